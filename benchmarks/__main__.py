@@ -9,7 +9,8 @@ from benchmarks.api import api_rows
 from benchmarks.crowds import crowd_rows, growth_rows
 from benchmarks.delivery import corpus_rows, folder_rows
 from benchmarks.figures import table
-from benchmarks.overload import neighbour_rows, overload_rows
+from benchmarks.neighbours import neighbour_rows
+from benchmarks.overload import overload_rows
 from benchmarks.soak import soak_rows
 from benchmarks.stack import Plan
 from benchmarks.webhooks import webhook_rows

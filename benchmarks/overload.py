@@ -1,19 +1,14 @@
-"""Past the usual sizes: many watchers, many requests at once, and neighbours that take all they can."""
+"""Past the usual sizes: many watchers, and many requests at once."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.api import Side, sides, watch_rows
-from benchmarks.delivery import many_objects
 from benchmarks.figures import Cost, Row, by_cpu, interleaved, percentile
 from benchmarks.load import Client, client, in_flight
-from benchmarks.stack import Plan, check, forestay_object, fresh_stack
-from benchmarks.syncing import application, refresh, settings, until_synced
-from tests.support.applications import API, deployment
-from tests.support.waiting import eventually
+from benchmarks.stack import Plan, check, fresh_stack
 
 _BUSY = 128
 _FLOOD = 1000
@@ -55,34 +50,3 @@ def _beside_a_flood(load: Client, quiet: Client, side: Side, count: int) -> tupl
     wait, codes = load.run(both())
     check(codes.keys() <= {201, 429}, codes)
     return wait, codes
-
-
-def neighbour_rows(plan: Plan) -> Iterator[Row]:
-    with fresh_stack() as stack:
-        namespace, repository = stack.namespace("shop"), stack.repository("small")
-        stack.apply(
-            forestay_object("Policy", "shop", None, {"namespaces": [namespace], "requirePinned": "tag"})
-        )
-        repository.commit({"small/map.yaml": settings("map"), "stuck/web.yaml": deployment("web")})
-        stack.apply(application("small", namespace, repository, {"path": "small"}))
-
-        def commit_to_cluster() -> float:
-            commit, began = (
-                repository.commit({"small/map.yaml": settings("map", time.time())}),
-                time.perf_counter(),
-            )
-            until_synced(stack, namespace, ["small"], commit, partial(refresh, stack, namespace, "small"))
-            return time.perf_counter() - began
-
-        alone = [commit_to_cluster() for _ in range(20)]
-        count = plan.sized(20_000)
-        waiting = {"wait": True, "timeout": "1h"}
-        stack.apply(application("stuck", namespace, repository, {"path": "stuck"}, syncPolicy=waiting))
-        stack.apply(application("huge", stack.namespace("huge"), many_objects(stack, "huge", count), {}))
-        beside, huge = [], f"{API}/namespaces/huge/applications/huge"
-        while "lastSync" not in stack.get(huge)["status"].get("sync", {}):
-            beside.append(commit_to_cluster())
-        eventually(lambda: stack.get(huge)["status"]["sync"]["lastSync"]["succeeded"])
-        name = f"A small sync at p95, beside one that is stuck and one of {count:,} objects"
-        note = f"the slowest took {max(beside):.1f} s"
-        yield Row(name, "s", [percentile(beside, 0.95)], [percentile(alone, 0.95)], None, note)
