@@ -10,9 +10,9 @@ from pydantic import Field
 from forestay.api.core_url import check_core_url
 from forestay.api.errors import FieldError
 from forestay.api.images import image_prefix
-from forestay.api.locations import parse_url
 from forestay.api.model import Json, Model
 from forestay.api.scalars import ObjectName, checked_by, matching
+from forestay.api.urls import parse_url
 from forestay.api.versions import Version, VersionOrEmpty
 
 DEFAULT_WINDOW_SECONDS = 20

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from forestay.api.errors import FieldError
-from forestay.api.locations import DIGEST, OCI_TAG, check_path, check_revision, parse_url
+from forestay.api.locations import DIGEST, OCI_TAG, check_path, check_revision
 from forestay.api.model import Json, Model
 from forestay.api.scalars import ObjectName, checked_by, matching
+from forestay.api.urls import parse_url
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")

@@ -7,7 +7,6 @@ import hashlib
 
 import orjson
 
-from forestay.api.locations import parse_url
 from forestay.api.model import Json
 from forestay.api.names import GROUP
 from forestay.api.platform import PLATFORM_FIELD_MANAGER, PLATFORM_LABEL, Platform
@@ -19,6 +18,7 @@ from forestay.api.platform_status import (
     RecoveryStatus,
 )
 from forestay.api.reasons import Reason
+from forestay.api.urls import parse_url
 from forestay.controllers.platform.installed import Installed
 from forestay.controllers.platform.planner import Plan, change_of
 from forestay.controllers.platform.session import Session

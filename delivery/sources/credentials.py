@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from forestay.api.locations import Location
 from forestay.api.reasons import Reason
+from forestay.api.urls import Location
 from forestay.delivery.failures import Retryable
 from forestay.delivery.masking import mask
 

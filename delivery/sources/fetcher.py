@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forestay.api.limits import Limits
-from forestay.api.locations import DIGEST, OCI_TAG, Location
+from forestay.api.locations import DIGEST, OCI_TAG
 from forestay.api.reasons import Reason
+from forestay.api.urls import Location
 from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.cache import Cache
 from forestay.delivery.sources.chart_index import Index, IndexEntry, index_key, read_index

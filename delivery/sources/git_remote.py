@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from forestay.api.locations import Location
 from forestay.api.reasons import Reason
+from forestay.api.urls import Location
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.network import admit, find_route, system_ca_file
 from forestay.delivery.sources.paths import too_large

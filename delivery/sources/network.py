@@ -8,8 +8,8 @@ import ssl
 import urllib.request
 from typing import NamedTuple
 
-from forestay.api.locations import Location, parse_url
 from forestay.api.reasons import Reason
+from forestay.api.urls import Location, parse_url
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.flights import Permit
 

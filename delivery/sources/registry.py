@@ -12,8 +12,9 @@ from urllib.parse import urlencode
 import aiohttp
 import orjson
 
-from forestay.api.locations import DIGEST, parse_url
+from forestay.api.locations import DIGEST
 from forestay.api.reasons import Reason
+from forestay.api.urls import parse_url
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.archives import unpack_layers
 from forestay.delivery.sources.paths import Budget

@@ -17,8 +17,8 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from forestay.api.limits import Limits
-from forestay.api.locations import Location
 from forestay.api.reasons import Reason
+from forestay.api.urls import Location
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.credentials import Credentials
 from forestay.delivery.sources.flights import Permit

@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forestay.api.locations import parse_url
 from forestay.api.source import Source
-from forestay.api.urls import normalise_url
+from forestay.api.urls import normalise_url, parse_url
 from forestay.api.validation import field_errors
 
 GIT = {"repoURL": "https://git.example.com/web.git"}

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forestay.api import urls
 from forestay.api.patterns import Pattern
-from forestay.api.urls import normalise_url, url_pattern
+from forestay.api.urls import Location, normalise_url, parse_url, url_pattern
 
 
 @pytest.mark.parametrize(
@@ -72,3 +73,46 @@ def test_dot_segments_resolve_as_a_client_resolves_them(segments):
 )
 def test_patterns(pattern, url, expected):
     assert Pattern(url_pattern(pattern)).matches(normalise_url(url)) == expected
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://Git.Example.com/Shop/web.git", Location("https", "git.example.com", 443, "/Shop/web.git")),
+        ("git@git.example.com:shop/web", Location("ssh", "git.example.com", 22, "shop/web")),
+        ("ssh://git@[2001:DB8:0::1]:2222/web", Location("ssh", "2001:db8::1", 2222, "/web")),
+        ("file:///srv/web", Location("file", "", 0, "/srv/web")),
+    ],
+)
+def test_where_a_url_is_fetched_from(url, expected):
+    assert parse_url(url) == expected
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("HTTPS://a/b", "https://a./b", "https://a:/b", "https://a:0/b", "https://@a/b", "https://a/b?c"),
+        *("a:b", "git@a:-b", "git@[::1]:b", "file://localhost/b", "https://a/" + "b" * 2000),
+    ],
+    ids=lambda url: url[:20],
+)
+def test_some_urls_can_be_judged_and_are_never_fetched(url):
+    assert "://" in normalise_url(url)
+    with pytest.raises(ValueError, match="must"):
+        parse_url(url)
+
+
+@pytest.mark.parametrize("read", [normalise_url, parse_url])
+def test_only_so_many_urls_are_remembered(read):
+    url = "https://git.example.com/remembered.git"
+    first = read(url)
+    assert read(url) is first
+    for number in range(urls._REMEMBERED_URLS):
+        read(f"https://git.example.com/{number}")
+    assert read(url) == first
+    assert read(url) is not first
+
+
+def test_a_long_url_is_not_remembered():
+    url = "https://git.example.com/" + "a" * 2000
+    assert normalise_url(url) is not normalise_url(url)

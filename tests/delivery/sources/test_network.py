@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from forestay.api.locations import parse_url
+from forestay.api.urls import parse_url
 from forestay.delivery.failures import Stalled
 from forestay.delivery.sources.network import Route, check_address, find_route
 
