@@ -11,7 +11,7 @@ from forestay.storage.records import Owner
 from tests.storage.samples import APPS, WEB, create, update
 
 
-async def test_each_round_tidies_up_to_the_revision_of_the_round_before(storage, raw, monkeypatch):
+async def test_each_round_tidies_up_to_the_revision_of_an_interval_before(storage, raw, monkeypatch):
     finished = asyncio.Queue()
 
     async def wait_for_the_test(seconds):
@@ -32,12 +32,19 @@ async def test_each_round_tidies_up_to_the_revision_of_the_round_before(storage,
     paused = await next_round([])
     assert (await storage.objects.list(APPS, None, revision=first.revision)).items == [first]
 
-    await update(storage, second, count=2)
-    await next_round(paused)
+    third = await update(storage, second, count=2)
+    for _ in range(upkeep.ROUNDS_IN_AN_INTERVAL):
+        assert (await storage.objects.list(APPS, None, revision=first.revision)).items == [first]
+        paused = await next_round(paused)
     assert (await storage.objects.list(APPS, None, revision=second.revision)).items == [second]
     with pytest.raises(Compacted):
         await storage.objects.list(APPS, None, revision=first.revision)
     assert not await raw.dump(b"/forestay/claims/")
+
+    await next_round(paused)
+    assert (await storage.objects.list(APPS, None, revision=third.revision)).items == [third]
+    with pytest.raises(Compacted):
+        await storage.objects.list(APPS, None, revision=second.revision)
     for replica in replicas:
         replica.cancel()
 
