@@ -13,10 +13,12 @@ import json
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -26,6 +28,7 @@ from forestay.delivery.sources.paths import ENTRY_BYTES
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MOST_ENTRIES = 5000
+SUPERSEDED_SECONDS = 120.0
 
 Fill = Callable[[Path, Permit], Awaitable[None]]
 
@@ -33,6 +36,8 @@ Fill = Callable[[Path, Permit], Awaitable[None]]
 class _Entry(NamedTuple):
     size: int
     urls: list[str]
+    subject: str = ""
+    """What it is one version of, such as a repository."""
 
 
 class Cache:
@@ -49,6 +54,7 @@ class Cache:
         self._scratch.mkdir(exist_ok=True)
         self._entries = _load(self._store)  # the least recently used comes first
         self._in_use: Counter[str] = Counter()
+        self._used_at = dict.fromkeys(self._entries, time.monotonic())
 
     def close(self) -> None:
         self._lock.close()
@@ -73,15 +79,16 @@ class Cache:
             if name in self._entries and not (self._store / name / "files").is_dir():
                 del self._entries[name]
             while name not in self._entries:
-                await self._flights.join(name, subject, permit, lambda check: self._add(name, check, fill))
+                await self._flights.join(name, subject, permit, partial(self._add, name, subject, fill))
             entry = self._entries[name] = self._entries.pop(name)
+            self._used_at[name] = time.monotonic()
             for url in entry.urls:
                 permit(url)
             yield self._store / name / "files"
         finally:
             self._in_use -= Counter([name])
 
-    async def _add(self, name: str, permit: Permit, fill: Fill) -> None:
+    async def _add(self, name: str, subject: str, fill: Fill, permit: Permit) -> None:
         urls: list[str] = []
 
         def note(url: str) -> None:
@@ -91,13 +98,27 @@ class Cache:
         async with self.scratch() as scratch:
             (scratch / "new/files").mkdir(parents=True)
             await fill(scratch / "new/files", note)
-            entry = _Entry(await asyncio.to_thread(_size, scratch / "new"), list(dict.fromkeys(urls)))
+            size = await asyncio.to_thread(_size, scratch / "new")
+            entry = _Entry(size, list(dict.fromkeys(urls)), subject)
             (scratch / "new/entry.json").write_text(json.dumps(entry._asdict()))
-            for unwanted in [name, *self._make_room(entry.size)]:
+            for unwanted in [name, *self._drop_superseded(subject), *self._make_room(size)]:
+                self._used_at.pop(unwanted, None)
                 with suppress(FileNotFoundError):
                     (self._store / unwanted).rename(scratch / unwanted)
             (scratch / "new").rename(self._store / name)
-            self._entries[name] = entry
+            self._entries[name], self._used_at[name] = entry, time.monotonic()
+
+    def _drop_superseded(self, subject: str) -> list[str]:
+        """Renders are stored, so an old commit is seldom read again, and would only fill the disk."""
+        idle_since = time.monotonic() - SUPERSEDED_SECONDS
+        dropped = [
+            name
+            for name, entry in self._entries.items()
+            if entry.subject == subject and name not in self._in_use and self._used_at[name] <= idle_since
+        ]
+        for name in dropped:
+            del self._entries[name]
+        return dropped
 
     def _make_room(self, size: int) -> list[str]:
         size += sum(entry.size for entry in self._entries.values())

@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from forestay.api.limits import Limits
@@ -69,6 +71,8 @@ class Flights:
             ours = flight is None or not flight.serves(asked, max_age)
             if flight is None or ours:
                 flight = self._start(key, subject, permit, work)
+                if max_age is None:  # it serves nobody once it has ended
+                    flight.task.add_done_callback(partial(self._forget, key))
             await asyncio.wait([flight.task])  # unlike a plain await, this leaves it running for the others
             if not ours:
                 for url in flight.urls:
@@ -103,7 +107,11 @@ class Flights:
         finally:
             flight.ended = time.monotonic()
 
+    def _forget(self, key: Hashable, ended: asyncio.Future[Any]) -> None:
+        if (flight := self._flights.get(key)) and flight.task is ended:
+            del self._flights[key]
+
     def _forget_old(self) -> None:
-        for key, flight in list(self._flights.items())[:2]:
+        for key, flight in list(islice(self._flights.items(), 2)):
             if time.monotonic() - flight.ended > _KEPT_SECONDS:
                 del self._flights[key]

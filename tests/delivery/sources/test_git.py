@@ -110,6 +110,22 @@ async def test_the_cache_outlasts_a_restart_and_stays_bounded(rendering, reposit
     await rendering.failure("SourceUnreachable", revision=commits[0])
 
 
+async def test_a_new_commit_clears_out_the_idle_ones_of_its_repository(rendering, repository, monkeypatch):
+    other = Repository(repository.path.with_name("other"))
+    other.commit({"other.yaml": config_map("other")})
+    await rendering.release(repoURL=other.url)
+    for number in range(2):
+        repository.commit({"a.yaml": config_map(f"map-{number}")})
+        await rendering.release()
+    assert len(list(rendering.cache.rglob("a.yaml"))) == 2
+
+    monkeypatch.setattr("forestay.delivery.sources.cache.SUPERSEDED_SECONDS", 0)
+    repository.commit({"a.yaml": config_map("last")})
+    assert names(await rendering.release()) == ["last"]
+    assert len(list(rendering.cache.rglob("a.yaml"))) == 1
+    assert len(list(rendering.cache.rglob("other.yaml"))) == 1
+
+
 async def test_processes_may_be_given_the_same_cache_folder(rendering, repository):
     repository.commit({"a.yaml": config_map("a")})
     second = type(rendering)(rendering.cache, repository.url)
