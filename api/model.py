@@ -13,8 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from forestay.api.errors import FieldError
-
-Json = dict[str, Any]
+from forestay.api.plain_json import Json as Json
 
 
 class Model(BaseModel):

@@ -19,9 +19,9 @@ from forestay.api.model import (
     Resource,
     Status,
 )
-from forestay.api.names import GROUP
+from forestay.api.names import EXACT_VERSION, GROUP
 from forestay.api.scalars import NamespaceName, ObjectName, checked_by
-from forestay.api.source import EXACT_VERSION, Chart, ReleaseName, Source
+from forestay.api.source import Chart, ReleaseName, Source
 from forestay.api.versions import Version
 
 BETA_LABEL = f"{GROUP}/beta"

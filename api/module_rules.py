@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from forestay.api.model import Json
 from forestay.api.module import BETA_LABEL, INTERNAL_LABEL, Mode, Module, ModulePatch, ModuleVersion
+from forestay.api.plain_json import merged_over
 
 Needs = Mapping[str, Sequence[str]]
 """Each module's `dependsOn`."""
@@ -26,16 +27,6 @@ def patched(name: str, module: Module | None, patches: Iterable[ModulePatch]) ->
             mode = patch.spec.mode or mode
     # A module may have become critical after the patch was written.
     return Patched(values, None if mode == "disabled" and module and module.spec.critical else mode)
-
-
-def merged_over(base: Json, over: Json) -> Json:
-    """As Helm merges values. A null stays, so that Helm removes the chart's default with it."""
-    return base | {
-        key: merged_over(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
-        for key, value in over.items()
-    }
 
 
 def source_at(module: Module, version: ModuleVersion, values: Json) -> Json:

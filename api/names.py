@@ -1,5 +1,7 @@
 """Names that Forestay fixes in a cluster."""
 
+import re
+
 GROUP = "forestay.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -22,3 +24,7 @@ DEPLOYER_ROLE = "forestay-deployer"
 CLUSTER_DEPLOYER_USER = "forestay:cluster-deployer"
 AGGREGATE_TO_DEPLOYER_LABEL = f"{GROUP}/aggregate-to-deployer"
 AGGREGATE_TO_CLUSTER_DEPLOYER_LABEL = f"{GROUP}/aggregate-to-cluster-deployer"
+
+# What a chart may be called, and a version that is no range.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+EXACT_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?")

@@ -1,6 +1,5 @@
 """Where an Application's manifests come from."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -9,12 +8,11 @@ from pydantic import Field
 from forestay.api.errors import FieldError
 from forestay.api.locations import DIGEST, OCI_TAG, check_path, check_revision
 from forestay.api.model import Json, Model
+from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.scalars import ObjectName, checked_by, matching
 from forestay.api.urls import parse_url
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
-EXACT_VERSION = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?")
 
 
 def _check_repo_url(url: str) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 
 
 class ObjectRef(NamedTuple):

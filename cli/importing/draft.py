@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from forestay.api.model import Json
-from forestay.api.source import EXACT_VERSION
+from forestay.api.names import EXACT_VERSION
 from forestay.cli.importing.original import Note, Original, Part, Unconvertible
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from forestay.api.limits import Limits
-from forestay.api.module_rules import merged_over
+from forestay.api.plain_json import merged_over
 from forestay.delivery.render.chart_files import Files, load_chart, read_mapping, subcharts
 from forestay.delivery.sources.paths import Budget
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
+from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.reasons import Reason
-from forestay.api.source import EXACT_VERSION, NAME
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
 from forestay.delivery.sources.paths import Budget, printable

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
-from forestay.api.module_rules import merged_over
+from forestay.api.plain_json import merged_over
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import strings_in

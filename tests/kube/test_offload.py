@@ -82,3 +82,11 @@ async def test_a_busy_worker_dies_with_a_parent_that_is_killed(tmp_path):
         finally:
             parent.kill()
     await until_gone(int((tmp_path / "pid").read_text()))
+
+
+def test_reading_a_source_loads_no_models():
+    """They would triple the time that a worker takes to start."""
+    modules = ["folder", "values", "dependencies", "helm_output", "kustomize_output"]
+    imports = "".join(f"import forestay.delivery.render.{name};" for name in modules)
+    script = f"import sys; {imports} print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

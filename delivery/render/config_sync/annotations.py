@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 from forestay.delivery.render.config_sync.declared import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
 from forestay.kube.objects import ObjectRef, annotation, group_of

@@ -14,13 +14,13 @@ from forestay.delivery.render.config_sync.declared import (
     of_kind,
 )
 from forestay.delivery.render.config_sync.hierarchy_rules import (
-    CLUSTER_WIDE,
     DEPTH_LABEL,
     Folder,
     check_scopes,
     kinds_not_inherited,
     shown,
 )
+from forestay.delivery.render.config_sync.layout import CLUSTER_WIDE
 from forestay.delivery.render.config_sync.scopes import Scopes
 from forestay.delivery.render.config_sync.selectors import Selectors
 from forestay.kube.selectors import Selector

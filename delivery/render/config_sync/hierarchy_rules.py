@@ -17,12 +17,12 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     of_kind,
 )
+from forestay.delivery.render.config_sync.layout import CLUSTER_WIDE, NAMESPACES, REGISTRY, SYSTEM
 from forestay.delivery.render.config_sync.scopes import Scopes
 from forestay.delivery.render.config_sync.selectors import refuse_unknown_fields
 from forestay.kube.labels import is_key, is_subdomain
 from forestay.kube.objects import dig
 
-FOLDERS = SYSTEM, REGISTRY, CLUSTER_WIDE, NAMESPACES = "system", "clusterregistry", "cluster", "namespaces"
 DEPTH_LABEL = ".tree.hnc.x-k8s.io/depth"
 
 Folder = tuple[str, ...]

@@ -4,6 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+FOLDERS = SYSTEM, REGISTRY, CLUSTER_WIDE, NAMESPACES = "system", "clusterregistry", "cluster", "namespaces"
+"""Those at the top of a hierarchy."""
+
 NamespaceLabels = Mapping[str, Mapping[str, str]]
 """The labels of each namespace, by its name."""
 
