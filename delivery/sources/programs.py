@@ -7,7 +7,6 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled
+from forestay.delivery.sources.spawning import spawned
 from forestay.kube.offload import Arguments, Result, WorkerDied, offload
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -77,23 +77,11 @@ async def _run(
     """Callers set the time limit: cancelling ends the program and its children."""
     name = command[0]
     sizes = (str(limits.render_memory_bytes), str(limits.checkout_bytes))
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-S", str(_LAUNCHER), str(_lifeline()), *sizes, *confinement),
-        *(_find(name), *command[1:]),
-        cwd=folder,
-        env={"HOME": str(folder), "TMPDIR": str(folder), "LC_ALL": "C"} | environment,
-        stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        pass_fds=[_lifeline()],
-        start_new_session=True,
-    )
-    assert process.stdout and process.stderr
-    errors = asyncio.create_task(_read_start(process.stderr, _ERROR_BYTES))
-    try:
-        if process.stdin:
-            process.stdin.write(stdin)
-            process.stdin.close()
+    launcher = (sys.executable, "-I", "-S", str(_LAUNCHER), str(_lifeline()), *sizes, *confinement)
+    environment = {"HOME": str(folder), "TMPDIR": str(folder), "LC_ALL": "C"} | environment
+    launch = (*launcher, _find(name), *command[1:])
+    async with spawned(launch, folder, environment, stdin, _lifeline()) as process:
+        reading_errors = asyncio.create_task(_read_start(process.stderr, _ERROR_BYTES))
         output = bytearray()
         while chunk := await process.stdout.read(2**20):
             output += chunk
@@ -101,12 +89,8 @@ async def _run(
                 raise Stalled(
                     Reason.LIMIT_EXCEEDED, f"{name} wrote more than {limits.describe('render_bytes')}"
                 )
-        outcome = Outcome(await process.wait(), bytes(output), await asyncio.shield(errors))
-    except BaseException:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await asyncio.gather(_read_start(process.stdout, 0), errors, process.wait())
-        raise
+        errors = await reading_errors
+        outcome = Outcome(await process.wait(), bytes(output), errors)
     if outcome.code and _OUT_OF_MEMORY.search(outcome.errors):
         raise _out_of_memory(name, limits)
     if outcome.code == 128 + signal.SIGKILL:
