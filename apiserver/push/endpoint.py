@@ -11,6 +11,7 @@ from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
 from forestay.api.names import SYSTEM_NAMESPACE
 from forestay.apiserver.objects.failures import from_storage
+from forestay.apiserver.push.bodies import Bodies
 from forestay.apiserver.push.events import read_event, require_credentials
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
@@ -22,8 +23,7 @@ log = logging.getLogger(__name__)
 PATH = "/push"
 SECRET = "forestay-push"
 
-_READ_SECONDS = 10
-_AT_ONCE = 16  # anyone may call, and each call can hold megabytes
+_CHECKS_AT_ONCE = 2  # anyone may call, and the threads serve the whole process
 _EVENTS = Counter("forestay_push_events", "Events from Git hosts, by the answer's code.", ["code"])
 
 
@@ -32,7 +32,8 @@ class PushEndpoint:
 
     def __init__(self, cluster: Cluster, pushes: Pushes) -> None:
         self._pushes = pushes
-        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._bodies = Bodies()
+        self._checks = asyncio.Semaphore(_CHECKS_AT_ONCE)
         self._secret = Informer(
             cluster,
             f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/secrets",
@@ -58,14 +59,8 @@ class PushEndpoint:
             message = f"push events are off; turn them on with the Secret {SYSTEM_NAMESPACE}/{SECRET}"
             raise StatusError(404, "NotFound", message)
         require_credentials(request.headers)
-        try:
-            async with asyncio.timeout(_READ_SECONDS), self._slots:
-                push = await asyncio.to_thread(read_event, request.headers, await request.read(), secrets)
-        except TimeoutError:
-            raise unavailable(f"the event was not read within {_READ_SECONDS} seconds") from None
-        except web.HTTPRequestEntityTooLarge:
-            message = f"the event is larger than {request.client_max_size} bytes; see the limit request-bytes"
-            raise StatusError(413, "RequestEntityTooLarge", message) from None
+        async with self._bodies.hold(request) as body, self._checks:
+            push = await asyncio.to_thread(read_event, request.headers, body, secrets)
         if push is None:
             return 200, {"message": "the signature is right, and only pushes are acted on"}
         await self._pushes.announce(push)
