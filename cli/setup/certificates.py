@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -16,9 +16,10 @@ from forestay.kube.client import Cluster
 
 log = logging.getLogger(__name__)
 
+ETCD_SERVER = "forestay-etcd-server"
+
 _LOCAL = ("localhost", "127.0.0.1")  # for a port-forward
 _SERVICE = f"{SERVICE}.{SYSTEM_NAMESPACE}.svc"
-_ETCD_SERVER = "forestay-etcd-server"
 _MEMBERS = tuple(f"forestay-etcd-{number}.{SYSTEM_NAMESPACE}.svc" for number in range(3))
 
 
@@ -41,7 +42,7 @@ SERVING = Domain(
 ETCD = Domain(
     "forestay-etcd-authority",
     (
-        Subject(_ETCD_SERVER, "forestay-etcd", (*_MEMBERS, *_LOCAL)),
+        Subject(ETCD_SERVER, "forestay-etcd", (*_MEMBERS, *_LOCAL)),
         Subject("forestay-etcd-client", "forestay"),
     ),
     tell_etcd,
@@ -56,17 +57,21 @@ class Times:
 
 
 class Incomplete(Exception):
-    """The user has supplied only some of the Secrets that belong together."""
+    """A Secret that only the user can supply is missing."""
 
 
 class Certificates:
-    def __init__(self, cluster: Cluster, domain: Domain, times: Times, is_supplied: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, domain: Domain, times: Times, is_supplied: bool, unused: Collection[str] = ()
+    ) -> None:
+        """`unused` names the Secrets that nothing mounts."""
         self.expiries: dict[str, datetime] = {}
         """By Secret."""
         self._cluster = cluster
         self._domain = domain
         self._times = times
         self._is_supplied = is_supplied
+        self._unused = unused
         self._in_place: tuple[Trust, float] | None = None
         """What everyone has been told, and since when. A restart begins the wait again."""
         self._awaited: str | None = None
@@ -106,10 +111,13 @@ class Certificates:
     def _require_the_rest(self, held: list[Secret]) -> None:
         """Nothing can be issued to match a Secret of the user's, since its authority's key is theirs."""
         supplied = [each.name for each in held if each.is_supplied]
-        missing = [each.name for each in held if not each.live]
-        if self._is_supplied and missing == [_ETCD_SERVER]:
-            return  # as it should be with the user's own etcd
-        if supplied and missing:
+        missing = [each.name for each in held if not each.live and each.name not in self._unused]
+        if missing and not supplied:
+            raise Incomplete(
+                f"the Secret {', '.join(missing)} is missing, and is yours to supply; "
+                f"create it in {SYSTEM_NAMESPACE}"
+            )
+        if missing:
             raise Incomplete(
                 f"the Secret {', '.join(missing)} is missing, and is not made because you supplied "
                 f"{', '.join(supplied)}; create it in {SYSTEM_NAMESPACE}, signed by the same authority"

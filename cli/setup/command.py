@@ -34,6 +34,9 @@ def setup(
     authority_lifetime: Annotated[timedelta, typer.Option(parser=duration, help="Of an authority.")],
     settle_time: Annotated[timedelta, typer.Option(parser=duration, help="Between a rotation's steps.")],
     leave: Annotated[list[Part] | None, typer.Option(help="What not to make. Repeat it for several.")] = None,
+    runs_etcd: Annotated[
+        bool, typer.Option("--runs-etcd", help="With etcd's certificates left, wait for the server's too.")
+    ] = False,
     kubeconfig: Annotated[Path | None, typer.Option(help="Default: the pod's account.", exists=True)] = None,
     bind_address: Annotated[str, typer.Option(help="The address to listen on.")] = "0.0.0.0",
     port: Annotated[int, typer.Option(help="For health and metrics.", min=1, max=65535)] = 8080,
@@ -57,6 +60,6 @@ def setup(
             )
         times = Times(lifetime, authority_lifetime, settle_time)
         try:
-            asyncio.run(serve(kubeconfig, bind_address, port, times, leave or ()))
+            asyncio.run(serve(kubeconfig, bind_address, port, times, leave or (), runs_etcd))
         except ConfigException as error:
             raise CommandError(f"no cluster to talk to ({error}); check --kubeconfig.") from None

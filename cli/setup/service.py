@@ -13,7 +13,7 @@ from forestay.api.errors import StatusError
 from forestay.api.names import API_SERVICE
 from forestay.cli.install.routes import API_SERVICES
 from forestay.cli.setup import once
-from forestay.cli.setup.certificates import ETCD, SERVING, Certificates, Incomplete, Times
+from forestay.cli.setup.certificates import ETCD, ETCD_SERVER, SERVING, Certificates, Incomplete, Times
 from forestay.cli.setup.command import Part
 from forestay.cli.setup.own_secrets import SECRETS
 from forestay.controllers.policy.publisher import watch_one
@@ -28,12 +28,13 @@ _EXPIRY = "forestay_certificate_expiry_timestamp_seconds"
 
 
 class Setup:
-    def __init__(self, cluster: Cluster, times: Times, supplied: Collection[Part]) -> None:
+    def __init__(self, cluster: Cluster, times: Times, supplied: Collection[Part], runs_etcd: bool) -> None:
+        unused = [ETCD_SERVER] if Part.ETCD in supplied and not runs_etcd else []
         self._cluster = cluster
         self._times = times
         self._certificates = {
             Part.SERVING: Certificates(cluster, SERVING, times, Part.SERVING in supplied),
-            Part.ETCD: Certificates(cluster, ETCD, times, Part.ETCD in supplied),
+            Part.ETCD: Certificates(cluster, ETCD, times, Part.ETCD in supplied, unused),
         }
         self._tasks: dict[Part, Callable[[], Awaitable[bool | None]]] = {
             part: each.keep for part, each in self._certificates.items()
@@ -92,10 +93,15 @@ class Setup:
 
 
 async def serve(
-    kubeconfig: Path | None, address: str, port: int, times: Times, supplied: Collection[Part]
+    kubeconfig: Path | None,
+    address: str,
+    port: int,
+    times: Times,
+    supplied: Collection[Part],
+    runs_etcd: bool,
 ) -> None:
     cluster = await Cluster.connect(kubeconfig)
-    setup, app = Setup(cluster, times, supplied), web.Application()
+    setup, app = Setup(cluster, times, supplied, runs_etcd), web.Application()
     app.add_routes(setup.routes())
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()

@@ -16,6 +16,9 @@
         {{- end }}
         {{- if or $supplied.etcdCertificates .Values.etcd.servers }}
         - --leave=etcd-certificates
+        {{- if not .Values.etcd.servers }}
+        - --runs-etcd
+        {{- end }}
         {{- end }}
         {{- if $supplied.recordKey }}
         - --leave=record-key

@@ -126,6 +126,16 @@ def test_uninstall_takes_only_the_bindings_of_a_role_that_it_removes(rendered):
         assert is_own_binding({"roleRef": {"name": role}}) == (("ClusterRole", role) in rendered())
 
 
+@pytest.mark.parametrize(("servers", "is_awaited"), [([], True), (["etcd.servers={https://a:1}"], False)])
+def test_setup_waits_for_a_supplied_server_certificate_only_if_etcd_is_installed(
+    rendered, servers, is_awaited
+):
+    (container,) = pods(rendered("supplied.etcdCertificates=true", *servers))["forestay-setup"]["containers"]
+    assert "--leave=etcd-certificates" in container["args"]
+    assert ("--runs-etcd" in container["args"]) is is_awaited
+    assert CliRunner().invoke(app, [*container["args"], "--help"]).exit_code == 0
+
+
 def test_setup_has_no_right_to_what_the_user_supplies(rendered):
     def names(*assignments):
         rules = rendered(*assignments)["Role", "forestay-setup"]["rules"]
