@@ -49,21 +49,41 @@ class Resealer:
             await asyncio.sleep(LOOK_SECONDS)
 
     async def reseal(self, since: int = 0, fence: Fence | None = None) -> int:
-        """See to the chunks written after revision `since`, and return the revision that is then done."""
+        """See to what was written after revision `since`, and return the revision that is then done."""
         revision, moved = (await self._database.read()).revision, 0
-        for area in _BATCHES if revision > since else ():
-            batches = self._database.scan(area, batch=_KEYS_PER_READ, revision=revision, keys_only=True)
-            keys = [
-                each.key async for _, found in batches for each in found.entries if each.mod_revision > since
-            ]
-            for key in keys:
-                try:
-                    moved += await self._move(area, key, fence)
-                except Unreadable as error:
-                    log.error("%s stays as it is: %s", key.decode(errors="replace"), error)
+        for area, key in await self._due(since, revision) if revision > since else ():
+            try:
+                moved += await self._move(area, key, fence)
+            except Unreadable as error:
+                log.error("%s stays as it is: %s", key.decode(errors="replace"), error)
         if moved:
             log.info("moved %d chunks of records to the key %s", moved, self._keyring.ids[0])
         return revision
+
+    async def _due(self, since: int, revision: int) -> list[tuple[bytes, bytes]]:
+        """Chunks, each with its area.
+
+        One that no pointer names yet cannot be moved, and does not change when its pointer comes. Its claim
+        does, so that makes it due again.
+        """
+        claimed = {
+            layout.CHUNKS + each.key.removeprefix(layout.CLAIMS)
+            async for each in self._keys(layout.CLAIMS, revision)
+            if each.mod_revision > since
+        }
+        return [
+            (area, each.key)
+            for area in _BATCHES
+            async for each in self._keys(area, revision)
+            if each.mod_revision > since or each.key.rpartition(b"/")[0] in claimed
+        ]
+
+    async def _keys(self, area: bytes, revision: int) -> AsyncIterator[Message]:
+        async for _, found in self._database.scan(
+            area, batch=_KEYS_PER_READ, revision=revision, keys_only=True
+        ):
+            for entry in found.entries:
+                yield entry
 
     async def _move(self, area: bytes, key: bytes, fence: Fence | None) -> bool:
         """A chunk that someone writes meanwhile is left for the next look."""
@@ -80,7 +100,7 @@ class Resealer:
         }
         shared = (each for each in by_name.values() if each and not each.inline and each.digest == part)
         if (pointer := next(shared, None) if index else by_name.get(part)) is None:
-            return False  # a dead writer left it, and the sweep removes it
+            return False  # its pointer is yet to come, or its writer died and the sweep removes it
         (chunk,), number = chunks.entries, int(index[0]) if index else 0
         where = place(Owner(owner, uids.entries[0].value.decode()), pointer.digest, number, pointer.chunks)
         sealed = self._keyring.seal(self._keyring.unseal(chunk.value, where), where)

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from forestay.storage.chunks import Chunks
 from forestay.storage.database import Database
 from forestay.storage.errors import Unreadable
 from forestay.storage.keyring import Keyring, key_id
@@ -55,6 +56,24 @@ async def test_a_record_that_is_written_meanwhile_is_not_put_back(storage, repli
     await rotating.resealer.reseal(await rotating.resealer.reseal())
     only_new = await replica(keyring=Keyring([NEW]))
     assert (await only_new.records.read(OWNER, "ledger")).data == b"new"
+
+
+async def test_chunks_that_get_their_pointer_after_a_look_are_moved_by_the_next(
+    storage, replica, raw, monkeypatch
+):
+    await create(storage)
+    rotating, upload, looks = await replica(keyring=Keyring([NEW, KEY])), Chunks.upload, []
+
+    async def look_before_the_commit(*arguments):
+        claim_stands = await upload(*arguments)
+        looks.append(await rotating.resealer.reseal())
+        return claim_stands
+
+    monkeypatch.setattr(Chunks, "upload", look_before_the_commit)
+    await storage.records.write(OWNER, "large", LARGE)
+    await rotating.resealer.reseal(looks[-1])
+    assert await keys_in_use(raw) == set(Keyring([NEW]).ids)
+    assert (await (await replica(keyring=Keyring([NEW]))).records.read(OWNER, "large")).data == LARGE
 
 
 async def test_a_record_whose_key_is_lost_does_not_stop_the_others(storage, replica, raw, caplog):
