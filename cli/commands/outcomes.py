@@ -1,8 +1,10 @@
 """Tell from a status whether a request has ended, and how. Nothing here reads or writes."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from forestay.api.model import Json
+from forestay.api.reasons import Reason
 from forestay.cli.commands.wording import short, verdict
 from forestay.kube.objects import dig
 
@@ -69,29 +71,53 @@ def against_history(outcome: Outcome, revisions: list[Json], to: int) -> Outcome
     return Outcome(False, f"{later} has taken the place of the rollback to revision {to}")
 
 
-def of_update(body: Json, after: int, request_id: str | None = None) -> Outcome | None:
-    """For a Platform. `after` is the number of the last update that began before ours was asked for."""
-    status = body.get("status", {})
-    if status.get("update") or status.get("request") or verdict(body)[1] == "Pending":
-        return None
-    attempt = status.get("lastAttempt")
-    if not attempt or attempt["number"] <= after:
-        return settled(body)
-    # Another can begin in the moment of the call, while ours goes on to wait for a maintenance window.
-    is_earlier = request_id and dig(body, "spec", "requestID") == request_id != attempt.get("requestID")
-    return settled(body) if is_earlier else _of_attempt(attempt)
+def of_update(body: Json, after: int, request_id: str, versions: Mapping[str, str]) -> Outcome | None:
+    """For a Platform. `after` is the number of the last update that began before ours was asked for.
+
+    `versions` is what was asked for, by module.
+    """
+    ours = [
+        each
+        for each in _ended_after(body, after)
+        if each["type"] in ("update", "modules")
+        and each.get("requestID") == request_id
+        and each.get("reason") != Reason.SUPERSEDED
+    ]
+    # Without one, there was nothing to change, or a later request took over and may have kept our versions.
+    outcome = _of_attempt(ours[0]) if ours else _at_rest(body)
+    if not outcome or not outcome.succeeded:
+        return outcome
+    changes = ours[0].get("components", ()) if ours else ()
+    reached = {each["name"]: each.get("version") for each in dig(body, "status", "components") or ()}
+    reached |= {each["name"]: dig(each, "after", "version") for each in changes}
+    missed = [
+        f"{name} is at {found}, not {version}"
+        for name, version in versions.items()
+        if (found := reached.get(name)) and found != version
+    ]
+    return (
+        Outcome(False, f"a later change took this update's place: {', '.join(missed)}") if missed else outcome
+    )
 
 
 def of_platform_rollback(body: Json, after: int) -> Outcome | None:
     """An update can follow a refused rollback at once, and its success is not the rollback's."""
-    status = body.get("status", {})
-    if status.get("request"):
+    if dig(body, "status", "request"):
         return None
-    ended = filter(None, [status.get("lastAttempt"), *(status.get("history") or ())])
-    ours = [each for each in ended if each["number"] > after and each["type"] == "rollback"]
-    if ours:
-        return _of_attempt(min(ours, key=lambda each: each["number"]))
-    return of_update(body, after)
+    ours = [each for each in _ended_after(body, after) if each["type"] == "rollback"]
+    return _of_attempt(ours[0]) if ours else _at_rest(body)
+
+
+def _ended_after(body: Json, after: int) -> list[Json]:
+    """The oldest comes first."""
+    ended = [dig(body, "status", "lastAttempt"), *(dig(body, "status", "history") or ())]
+    return sorted(
+        (each for each in ended if each and each["number"] > after), key=lambda each: each["number"]
+    )
+
+
+def _at_rest(body: Json) -> Outcome | None:
+    return None if dig(body, "status", "update") else settled(body)
 
 
 def _of_attempt(attempt: Json) -> Outcome:

@@ -124,7 +124,8 @@ async def request(target: Target, subresource: str, fields: Json, manner: Manner
     def judge(body: Json) -> outcomes.Outcome | None:
         if subresource == "rollback":
             return outcomes.of_platform_rollback(body, after)
-        return outcomes.of_update(body, after, answer["requestID"])
+        asked = (answer.get("pins") or {}) | {answer["module"]: answer["version"]}
+        return outcomes.of_update(body, after, answer["requestID"], asked)
 
     return await follow(target, judge, progress, manner.timeout, bool(manner.output))
 

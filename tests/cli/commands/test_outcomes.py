@@ -3,6 +3,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from forestay.api.errors import forbidden
+from forestay.cli.commands import updating
 from forestay.cli.commands.acting import Manner, request
 from forestay.cli.commands.outcomes import of_platform_rollback, of_request, of_update
 
@@ -47,21 +48,66 @@ def test_a_request_ends_only_on_its_own_result(asked, seen, succeeded):
     assert (outcome and outcome.succeeded) is succeeded
 
 
+def attempt(number, result, request="ours", to="2.0", **more):
+    changes = [{"name": "core", "after": {"version": to}}]
+    return {
+        "number": number,
+        "type": "update",
+        "result": result,
+        "requestID": request,
+        "components": changes,
+    } | more
+
+
+def platform(condition, running, *history, **status):
+    """The oldest attempt comes first."""
+    components = [{"name": "core", "version": running}]
+    return body(condition, lastAttempt=history[-1], history=history[::-1], components=components, **status)
+
+
 @pytest.mark.parametrize(
     ("seen", "succeeded"),
     [
-        (body("Stalled", generation=2, lastAttempt={"number": 3, "result": "Failed"}), None),
-        (body("Reconciling", lastAttempt={"number": 3, "result": "Succeeded"}), None),
-        (body(update={"number": 5}, lastAttempt={"number": 4, "result": "Succeeded"}), None),
-        (body(request={"id": "1"}), None),
-        (body(lastAttempt={"number": 4, "result": "Succeeded"}), True),
-        (body("Stalled", lastAttempt={"number": 4, "result": "Degraded"}), False),
-        (body(lastAttempt={"number": 3, "result": "Failed"}), True),
+        (platform("Stalled", "1.0", attempt(3, "Failed", "earlier"), generation=2), None),
+        (platform("Reconciling", "1.0", attempt(3, "Succeeded", "earlier")), None),
+        (platform("Reconciling", "1.0", attempt(4, "Succeeded", "earlier")), None),  # began during the call
+        (platform("Ready", "1.0", attempt(4, "Succeeded", "earlier"), update={"number": 5}), None),
+        (platform("Ready", "1.0", attempt(3, "Succeeded", "earlier"), request={"id": "1"}), None),
+        (platform("Ready", "1.0", attempt(4, "Succeeded", type="recovery"), update={"number": 5}), None),
+        (platform("Reconciling", "2.0", attempt(4, "Succeeded")), True),
+        (platform("Stalled", "2.0", attempt(4, "Degraded")), False),
+        (platform("Ready", "2.0", attempt(3, "Failed", "earlier")), True),  # nothing to change
     ],
 )
 def test_an_update_is_not_judged_by_an_earlier_one(seen, succeeded):
-    outcome = of_update(seen, after=3)
+    outcome = of_update(seen, 3, "ours", {"core": "2.0"})
     assert (outcome and outcome.succeeded) is succeeded
+
+
+CALLED_OFF = attempt(4, "Refused", reason="Superseded")
+
+
+@pytest.mark.parametrize(
+    ("seen", "code"),
+    [
+        (platform("Ready", "3.0", attempt(4, "Failed"), attempt(5, "Succeeded", "later", "3.0")), 1),
+        (platform("Ready", "2.0", attempt(4, "Failed"), attempt(5, "Succeeded", "later")), 1),
+        (platform("Stalled", "2.0", attempt(4, "Succeeded"), attempt(5, "Failed", "later", "3.0")), 0),
+        (platform("Ready", "3.0", attempt(4, "Succeeded"), attempt(5, "Succeeded", "later", "3.0")), 0),
+        (platform("Ready", "3.0", attempt(4, "Succeeded", "later", "3.0")), 1),  # ours never began
+        (platform("Ready", "2.0", attempt(4, "Succeeded", "later")), 0),
+        (platform("Ready", "3.0", attempt(4, "Succeeded", to="3.0")), 1),  # an edit that kept the requestID
+        (platform("Ready", "3.0", CALLED_OFF, attempt(5, "Succeeded", "later", "3.0")), 1),
+        (platform("Ready", "2.0", CALLED_OFF, attempt(5, "Succeeded", "later")), 0),
+        (platform("Ready", "1.0", CALLED_OFF), 1),
+    ],
+)
+async def test_an_update_is_not_judged_by_a_later_one(seen, code):
+    target = AsyncMock()
+    target.call.return_value = {"result": "Started", "module": "core", "version": "2.0", "requestID": "ours"}
+    later = {"spec": {"requestID": "later"}, "metadata": {"generation": 1, "resourceVersion": "1"}}
+    target.fetch.side_effect = [body(lastAttempt={"number": 3}), seen | later]
+    assert await updating.request(target, "update", {}, Manner(True, "1m", None)) == code
 
 
 @pytest.mark.parametrize(
@@ -73,13 +119,6 @@ def test_another_commit_does_not_pass_for_the_expected_one(applied, source, succ
         sync={"revision": source, "lastSync": {"succeeded": True, "revision": applied}}, lastRequest=OURS
     )
     assert of_request(seen, "10", "sync", expected="abc").succeeded is succeeded
-
-
-@pytest.mark.parametrize(("attempted", "succeeded"), [("earlier", None), ("ours", True)])
-def test_an_update_that_began_during_the_call_is_not_ours(attempted, succeeded):
-    seen = body("Reconciling", lastAttempt={"number": 4, "result": "Succeeded", "requestID": attempted})
-    outcome = of_update(seen | {"spec": {"requestID": "ours"}}, 3, "ours")
-    assert (outcome and outcome.succeeded) is succeeded
 
 
 @pytest.mark.parametrize("result", ["Succeeded", "Refused"])
