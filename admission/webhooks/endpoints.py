@@ -4,7 +4,6 @@ A call that cannot be judged gets an HTTP error rather than a denial, so that th
 decides: a namespace whose Policies only warn is never blocked.
 """
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
@@ -14,6 +13,7 @@ from prometheus_client import Counter, Histogram
 
 from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.verdict import Verdict
+from forestay.admission.webhooks.bodies import Bodies
 from forestay.admission.webhooks.drift import judge_drift
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.admission.webhooks.keep_images import keep_image
@@ -21,7 +21,7 @@ from forestay.admission.webhooks.mutation import image_patch
 from forestay.admission.webhooks.protections import Protections
 from forestay.admission.webhooks.review import Review
 from forestay.admission.webhooks.validation import judge_write
-from forestay.api.errors import StatusError, unavailable
+from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.kube.client import Cluster
 
@@ -31,6 +31,7 @@ DRIFT_PATH = "/webhooks/drift"
 KEEP_IMAGES_PATH = "/webhooks/keep-images"
 TIMEOUT_SECONDS = 10
 
+_LARGEST_BODIES = 32
 _REVIEWS = Counter("forestay_admission_reviews", "Calls of the webhooks, by answer.", ["webhook", "result"])
 _SECONDS = Histogram(
     "forestay_admission_duration_seconds",
@@ -47,6 +48,7 @@ class Webhooks:
         self._index = index
         self._protections = protections
         self._cluster = cluster
+        self._bodies = Bodies("review", seconds=TIMEOUT_SECONDS, room=_LARGEST_BODIES)
         self.routes = [
             web.post(MUTATE_PATH, self._serve_mutate),
             web.post(VALIDATE_PATH, self._serve_validate),
@@ -103,16 +105,7 @@ class Webhooks:
         self, request: web.Request, decide: Callable[[Review], Awaitable[Json]], namespaced: bool
     ) -> tuple[Json, int]:
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                review = Review.parse(await request.read(), namespaced=namespaced)
-                return await decide(review), 200
-        except TimeoutError:
-            failure = unavailable(f"the review was not read and judged within {TIMEOUT_SECONDS} seconds")
-        except web.HTTPRequestEntityTooLarge:
-            message = (
-                f"the review is larger than {request.client_max_size} bytes; see the limit request-bytes"
-            )
-            failure = StatusError(413, "RequestEntityTooLarge", message)
+            async with self._bodies.hold(request) as body:
+                return await decide(Review.parse(body, namespaced=namespaced)), 200
         except StatusError as error:
-            failure = error
-        return failure.to_status(), failure.code
+            return error.to_status(), error.code

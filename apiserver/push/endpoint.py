@@ -7,11 +7,11 @@ from base64 import b64decode
 from aiohttp import web
 from prometheus_client import Counter
 
+from forestay.admission.webhooks.bodies import Bodies
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
 from forestay.api.names import SYSTEM_NAMESPACE
 from forestay.apiserver.objects.failures import from_storage
-from forestay.apiserver.push.bodies import Bodies
 from forestay.apiserver.push.events import read_event, require_credentials
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 PATH = "/push"
 SECRET = "forestay-push"
 
+_READ_SECONDS = 10
+_LARGEST_BODIES = 8
 _CHECKS_AT_ONCE = 2  # anyone may call, and the threads serve the whole process
 _EVENTS = Counter("forestay_push_events", "Events from Git hosts, by the answer's code.", ["code"])
 
@@ -32,7 +34,7 @@ class PushEndpoint:
 
     def __init__(self, cluster: Cluster, pushes: Pushes) -> None:
         self._pushes = pushes
-        self._bodies = Bodies()
+        self._bodies = Bodies("event", seconds=_READ_SECONDS, room=_LARGEST_BODIES)
         self._checks = asyncio.Semaphore(_CHECKS_AT_ONCE)
         self._secret = Informer(
             cluster,
