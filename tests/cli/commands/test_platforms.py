@@ -1,8 +1,9 @@
 import json
+import subprocess
 
 import pytest
 
-from tests.support.commands import error_of, rows_of
+from tests.support.commands import SCRIPTS, error_of, rows_of
 from tests.support.platforms import GOOD, MISSING
 from tests.support.waiting import eventually
 
@@ -43,3 +44,20 @@ def test_a_module_that_fails_gives_exit_code_1(forestay, kit):
     ).stdout
     assert f"chronos {GOOD[0]} -> {MISSING}  Restored" in failed
     assert "Phase:       Degraded" in forestay("platform", "status", code=1).stdout
+
+
+@pytest.mark.long
+def test_an_update_whose_place_is_taken_gives_exit_code_1(forestay, kit):
+    _, ours, theirs = GOOD
+    kit.platform(stability={"windowSeconds": 1, "maxWaitSeconds": 30})
+    eventually(lambda: kit.status().get("phase") == "Current")
+    kit.set_pipelines({"billing": "stuck"})
+    update = ["platform", "update", "--wait", "--timeout=90s", "--version"]
+    command = [SCRIPTS / "forestay", *update, ours, "--kubeconfig", forestay.kubeconfig]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as first:
+        eventually(lambda: kit.status().get("update", {}).get("step") == "Drain")
+        forestay("platform", "update", "--version", theirs)
+        eventually(lambda: kit.status().get("update", {}).get("target") == theirs)
+        kit.unstick()
+        assert f"{kit.core} is at {theirs}, not {ours}" in first.communicate()[0]
+    assert first.returncode == 1
