@@ -64,15 +64,27 @@ class Discovery:
                 return resource
         return None
 
+    async def deleted_with_a_namespace(self) -> list[Resource]:
+        """Each such kind once, in the version that its group prefers."""
+        found: dict[tuple[str, str], Resource] = {}
+        for group in await self._groups():
+            name = group["metadata"].get("name", "")
+            for version in group.get("versions") or ():
+                api_version = f"{name}/{version['version']}".lstrip("/")
+                for entry in version.get("resources") or ():
+                    if entry["scope"] == "Namespaced" and {"list", "delete"} <= {*(entry["verbs"] or ())}:
+                        kind, plural = (entry.get("responseKind") or {}).get("kind", ""), entry["resource"]
+                        found.setdefault((name, plural), Resource(api_version, kind, plural, True))
+        return [*found.values()]
+
     async def capabilities(self) -> tuple[str, tuple[str, ...]]:
         """The cluster's version, and each `group/version` and `group/version/Kind`, as Helm wants them."""
-        version, *documents = await asyncio.gather(
-            self._cluster.request("GET", "/version"),
-            self._cluster.request("GET", "/api", accept=_AGGREGATED),
-            self._cluster.request("GET", "/apis", accept=_AGGREGATED),
-        )
-        groups = [group for document in documents for group in document["items"]]
+        version, groups = await asyncio.gather(self._cluster.request("GET", "/version"), self._groups())
         return version["gitVersion"], tuple(sorted(name for group in groups for name in _api_names(group)))
+
+    async def _groups(self) -> list[Json]:
+        reads = (self._cluster.request("GET", path, accept=_AGGREGATED) for path in ("/api", "/apis"))
+        return [group for document in await asyncio.gather(*reads) for group in document["items"]]
 
 
 def _api_names(group: Json) -> set[str]:

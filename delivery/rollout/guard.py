@@ -15,6 +15,7 @@ from forestay.api.model import Json
 from forestay.api.names import ADMIN_NAMESPACE, GROUP, OWNER_ANNOTATION
 from forestay.delivery.observe.pods import Dependent
 from forestay.delivery.observe.seen import Seen
+from forestay.delivery.rollout.contents import contents
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.targets import DEFINITION, NAMESPACE
@@ -209,6 +210,16 @@ class Guard:
         is_home = ref.group_kind == NAMESPACE and not session.unit.cluster
         if is_home and (resident := session.shared.neighbours.resident(ref.name)):
             return f"deleting it would delete {describe(resident)}"
+        return await self._holds_protected(ref, live)
+
+    async def _holds_protected(self, ref: ObjectRef, live: Json) -> str | None:
+        try:
+            inside = await contents(self._session.shared, ref, live)
+        except StatusError as error:  # someone's broken API keeps this object, and stalls nothing else
+            return f"what it holds cannot be listed, and may be protected: {error.message[:300]}"
+        for other, metadata in inside.items():
+            if why := protection(metadata):
+                return f"deleting it would delete {other}, and {why}"
         return None
 
 

@@ -292,6 +292,29 @@ def test_a_crd_goes_only_with_consent_and_takes_nobodys_objects_or_volumes(
     assert find(cluster, f"{DEFINITIONS}/{name}") is None
 
 
+def test_a_protected_object_that_was_made_by_hand_keeps_its_namespace_and_its_crd(
+    apps, repository, cluster, namespace, wide
+):
+    group, name = f"{namespace}.example.com", f"{namespace}-x"
+    kind, widgets = f"widgets.{group}", f"/apis/{group}/v1/namespaces/{name}/widgets"
+    repository.commit({**BASE, "old.yaml": [namespace_named(name), definition(group)]})
+    app = apps.create(spec=wide, automated=True, prune=True, pruneNamespaces=True, pruneCRDs=True)
+    app.synced()
+    mine = widget(group, "mine") | {"metadata": {"name": "mine", **PROTECTED}}
+    eventually(lambda: cluster.request("POST", widgets, mine).status == 201)
+    cluster.apply(config_map("plain", {"namespace": name}))
+
+    push(app, repository, {"old.yaml": None})
+    why = f'deleting it would delete Widget {name}/mine, and it is annotated forestay.dev/prune: "false"'
+    assert orphans(app, name, kind) == {name: why, kind: why}
+    assert uid(find(cluster, f"{widgets}/mine"))
+
+    cluster.request("PATCH", f"{widgets}/mine", {"metadata": {"annotations": None}})
+    app.refresh()
+    paths = f"/api/v1/namespaces/{name}", f"{DEFINITIONS}/{kind}"
+    eventually(lambda: not any(uid(find(cluster, path)) for path in paths))
+
+
 def test_objects_are_replaced_only_if_they_ask_for_it(apps, repository):
     names = ["a", "b", "c"]
     repository.commit({"maps.yaml": [frozen(name, None, level="1") for name in names]})
