@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from forestay.api.ledger import Operation
-from forestay.api.names import MANAGED_LABEL, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.observe.seen import Seen
@@ -19,7 +18,6 @@ from forestay.delivery.rollout.steps import Step, hook_step_name
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Desired, Target
 from forestay.delivery.rollout.writing import Writer
-from forestay.kube.client import MERGE_PATCH
 from forestay.kube.objects import ObjectRef, annotation
 
 _RUN_TO_AN_END = {("batch", "Job"), ("", "Pod")}
@@ -87,25 +85,13 @@ class Hooks:
         if not must_go and "before-hook-creation" not in _delete_policies(hook):
             return True
         if action is not Action.UPDATE:
-            await self._claim(hook, live["metadata"]["resourceVersion"])
+            await self._writer.claim(hook, live["metadata"]["resourceVersion"])
         try:
             return await self._delete(hook, "the hook is about to run again")
         except Kept as kept:
             if must_go:
                 raise Stalled(Reason.HOOK_FAILED, f"{hook}: its last run cannot be deleted: {kept}") from None
             return True
-
-    async def _claim(self, hook: Target, version: str) -> None:
-        """What Helm or another unit left behind becomes ours first, like anything else that we delete."""
-        session, metadata = self._session, hook.body["metadata"]
-        session.journal.enter(hook).uid = ""
-        await session.journal.save()
-        marks = {
-            "labels": {MANAGED_LABEL: metadata["labels"][MANAGED_LABEL]},
-            "annotations": {OWNER_ANNOTATION: session.unit.mark},
-            "resourceVersion": version,
-        }
-        await session.deployer.request("PATCH", hook.path, {"metadata": marks}, content_type=MERGE_PATCH)
 
     async def _create(self, hook: Target) -> Wait | None:
         self._session.journal.enter(hook).digest = ""  # a hook is written whether or not it has changed

@@ -61,6 +61,8 @@ class Change:
     rejection: StatusError | None = None
     objection: str = ""
     """For a conflict, why the object is not ours to write."""
+    then_replace: bool = False
+    """A takeover that also changes an immutable field. The object must be ours before it can be replaced."""
 
     @property
     def is_pending(self) -> bool:

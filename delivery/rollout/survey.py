@@ -120,6 +120,8 @@ class Survey:
                 predicted = await predict_adoption(session.deployer, target.path, predicted)
         except StatusError as error:
             if await self._may_replace(change, error):
+                if change.action is Action.TAKE_OVER:
+                    return replace(change, then_replace=True)
                 return replace(change, action=Action.REPLACE)
             return replace(change, rejection=error)
         if live and change.drifted and fingerprint(predicted) == fingerprint(live):
@@ -191,7 +193,7 @@ class Survey:
         target = change.target
         if (
             error.code != 422
-            or change.action is not Action.UPDATE
+            or change.action not in (Action.UPDATE, Action.TAKE_OVER)
             or annotation(target.body, _REPLACE) != "true"
         ):
             return False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
-from forestay.api.names import FIELD_MANAGER
+from forestay.api.names import FIELD_MANAGER, MANAGED_LABEL, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled, listed
 from forestay.delivery.observe.seen import fingerprint
@@ -17,6 +17,7 @@ from forestay.delivery.rollout.planner import Action, Change
 from forestay.delivery.rollout.session import Session, Wait, for_each
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import NAMESPACE, Desired, Target
+from forestay.kube.client import MERGE_PATCH
 from forestay.kube.objects import dig
 
 # A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
@@ -76,6 +77,7 @@ class Writer:
         return await self.write(changes)
 
     async def write(self, changes: Sequence[Change]) -> Wait | None:
+        changes = [await self._taken_over(change) if change.then_replace else change for change in changes]
         await self._require_replaceable(changes)
         for change in changes:
             self._session.journal.enter(change.target)
@@ -86,6 +88,27 @@ class Writer:
             return next(filter(None, await for_each(pending, self._write)), None)
         finally:
             self._survey.forget_dry_runs()
+
+    async def claim(self, target: Target, version: str) -> None:
+        """What Helm or another unit left behind becomes ours first, like anything else that we delete."""
+        session, metadata = self._session, target.body["metadata"]
+        session.journal.enter(target).uid = ""
+        await session.journal.save()
+        marks = {
+            "labels": {MANAGED_LABEL: metadata["labels"][MANAGED_LABEL]},
+            "annotations": {OWNER_ANNOTATION: session.unit.mark},
+            "resourceVersion": version,
+        }
+        await session.deployer.request("PATCH", target.path, {"metadata": marks}, content_type=MERGE_PATCH)
+
+    async def _taken_over(self, change: Change) -> Change:
+        """What is left to do once the object is ours."""
+        await self.claim(change.target, dig(change.live, "metadata", "resourceVersion"))
+        self._survey.forget_dry_runs()
+        rest = await self._survey.examine(change.target)
+        if failure := planner.refusal([rest]):
+            raise failure
+        return rest
 
     async def _intend(self, pending: Sequence[Change]) -> None:
         """Store which UID each will have, where that is known, so that a crash leaves none a stranger."""

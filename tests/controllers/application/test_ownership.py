@@ -4,6 +4,7 @@ import pytest
 
 from tests.controllers.application.deleting import (
     DEFINITIONS,
+    PROTECTED,
     definition,
     events,
     orphans,
@@ -135,6 +136,30 @@ def test_one_commit_moves_an_object_whichever_runs_first(apps, repository, prune
             app.synced(commit)
         assert (uid(apps.live("configmaps", "moving")), owner(apps, "moving")) == (before, taker)
     assert [events(app, "Deleted") for app in both.values()] == [[], []]
+
+
+@pytest.mark.parametrize("may_go", [True, False])
+def test_one_commit_moves_an_object_and_changes_an_immutable_field(apps, repository, may_go):
+    def frozen(level, annotations):
+        return config_map("moving", {"annotations": annotations}, level=level) | {"immutable": True}
+
+    repository.commit({**BASES, "a/moving.yaml": frozen("1", {} if may_go else PROTECTED["annotations"])})
+    giver, taker = (follow(apps, name) for name in "ab")
+    giver.synced()
+    taker.synced()
+    before = uid(apps.live("configmaps", "moving"))
+    commit = repository.commit(
+        {"a/moving.yaml": None, "b/moving.yaml": frozen("2", {"forestay.dev/replace": "true"})}
+    )
+    taker.refresh()
+    giver.synced(commit)
+    if may_go:
+        taker.synced(commit)
+    else:
+        assert "forestay.dev/prune" in taker.reports("ApplyFailed")
+    live = apps.live("configmaps", "moving")
+    assert (live["data"]["level"], uid(live) == before) == (("2", False) if may_go else ("1", True))
+    assert (owner(apps, "moving"), events(giver, "Deleted")) == ("b", [])
 
 
 def test_one_commit_swaps_two_objects(apps, repository):
