@@ -38,12 +38,18 @@ def source_at(module: Module, version: ModuleVersion, values: Json) -> Json:
         chart.setdefault("release", module.metadata.name)
         if inline := merged_over(chart.get("inlineValues", {}), values):
             chart["inlineValues"] = inline
+        if _has_null(values):
+            chart["dropNulls"] = True
     if chart and chart.get("ref"):
         chart |= {"version": version.version} | ({"digest": version.digest} if version.digest else {})
     else:
         is_artifact = source["repoURL"].startswith("oci://")
         source["revision"] = version.digest if is_artifact and version.digest else version.version
     return source
+
+
+def _has_null(values: Json) -> bool:
+    return any(each is None or (isinstance(each, dict) and _has_null(each)) for each in values.values())
 
 
 def is_offered(module: Module, labels: Mapping[str, str]) -> bool:

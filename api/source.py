@@ -148,6 +148,8 @@ class Chart(Model):
     """Values that win over those of the files. Later ones win."""
     inline_values: Json = Field(default_factory=dict)
     """Values that win over all others."""
+    drop_nulls: bool | None = None
+    """A `null` in `inlineValues` leaves no key behind. Helm keeps one that has no default to remove."""
 
     @classmethod
     def conflicts(cls, fields: Json) -> Iterator[FieldError]:
@@ -208,6 +210,13 @@ class Source(Model):
                 [ref] if ref.startswith("oci://") else [url for url in named if not url.startswith("oci:")]
             )
         return urls
+
+    def published_chart(self) -> tuple[str, str] | None:
+        """The name and version of a chart `ref`, which are known without fetching it."""
+        chart = self.chart
+        if not (chart and chart.ref and chart.version):
+            return None
+        return chart.ref.rstrip("/").rpartition("/")[2], chart.version
 
     def references(self) -> set[tuple[str, str]]:
         """The kind and name of each object in the Application's namespace that a render reads."""

@@ -13,6 +13,7 @@ from forestay.api.reasons import Reason
 from forestay.api.source import Chart, ValuesFrom
 from forestay.delivery.failures import Retryable
 from forestay.delivery.render.chart_files import mentions_lookup, survey_chart
+from forestay.delivery.render.chart_values import without_spare_nulls
 from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.helm_template import Template
 from forestay.delivery.render.job import Job
@@ -28,6 +29,10 @@ async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Releas
     copy = await private_copy(job, chart)
     async with job.working():
         survey = await in_worker(job.limits, survey_chart, copy, label, job.limits)
+        if chart.drop_nulls:
+            values = await in_worker(
+                job.limits, without_spare_nulls, values, chart.inline_values, copy, label, job.limits
+            )
     inputs = hashlib.sha256(f"{survey.digest} {name} {job.order.namespace} ".encode() + values).hexdigest()
     urls = list(job.fetcher.urls)
     charts = [ChartVersion(name=name, version=version) for name, version in survey.charts]
