@@ -202,7 +202,7 @@ class _Replica:
             self._applications,
             connections,
             index,
-            renderer.sources,
+            renderer,
         )
         singles: dict[str, Piece] = {
             "clusters": ClusterController(self._clusters, connections, settings.instance_id).run,

@@ -52,6 +52,24 @@ def check_render(
     return check.verdict()
 
 
+def check_restrictions(
+    claim: Claim,
+    objects: Iterable[Manifest],
+    charts: Iterable[ChartVersion],
+    rules_for: Callable[[str], Rules],
+    running: Mapping[ObjectRef, Json],
+    running_charts: Collection[ChartVersion] = (),
+) -> Verdict:
+    """What `check_render` says of images, pins and host paths. It needs only a part of the render."""
+    check = _RenderCheck(claim, rules_for)
+    for ref, manifest in check.identify(objects):
+        workload = Workload.of(Fields(manifest.body))
+        check.judge_workload(f"{ref} ({manifest.file})", ref, workload, running.get(ref))
+    for chart in charts:
+        check.judge_chart(chart, was_running=chart in running_charts)
+    return check.findings()
+
+
 class _RenderCheck:
     def __init__(self, claim: Claim, rules_for: Callable[[str], Rules]) -> None:
         self._claim = claim
@@ -90,6 +108,9 @@ class _RenderCheck:
         for need in (*self._place_needs(ref), *needs(body, ref), *host_paths):
             self._ask(who, need, _occasions(manifest.body))
         self._denials += [f"{who}: {field}: {problem}" for field, problem in body.malformed.items()]
+        self.judge_workload(who, ref, workload, before)
+
+    def judge_workload(self, who: str, ref: ObjectRef, workload: Workload, before: Json | None) -> None:
         if now := self._breaches(workload, ref):
             verdict = judge(who, now, self._breaches(Workload.of(Fields(before or {})), ref))
             self._denials += verdict.denials
@@ -135,7 +156,10 @@ class _RenderCheck:
         if reach.allow:
             wider = check_claim(replace(self._claim, allow=reach.allow), self._home)
             verdict = replace(verdict, grant=wider.grant)
-        return verdict + Verdict(tuple(self._denials), tuple(self._warnings)) + reach
+        return verdict + self.findings() + reach
+
+    def findings(self) -> Verdict:
+        return Verdict(tuple(self._denials), tuple(self._warnings))
 
     def _rules_of(self, namespace: str) -> Rules:
         if namespace not in self._rules:

@@ -1,28 +1,37 @@
 """A module that is a chart. A child Application delivers it, and the Platform decides when it rolls back."""
 
+from forestay.api.application import ApplicationSpec
+from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.platform_status import Change, ModuleState
 from forestay.api.reasons import Reason
 from forestay.controllers.platform.children import Children, health_of, state_of, status_of, verdict_of
+from forestay.controllers.platform.rehearsal import Rehearsal
 from forestay.delivery.failures import Stalled
 
 _REASONS = {reason.value: reason for reason in Reason}
 
 
 class ChartDriver:
-    def __init__(self, children: Children) -> None:
+    def __init__(self, children: Children, rehearsal: Rehearsal) -> None:
         self._children = children
+        self._rehearsal = rehearsal
 
     async def check(self, change: Change) -> None:
         child = await self._children.find(change.workload)
         if child and (pause := status_of(child).suspended) and pause.seconds_left() > 0:
             message = f"{_named(change)} was suspended by {pause.requested_by}; call its resume first"
             raise Stalled(Reason.SUSPENDED, message)
+        running: list[Release] = []
         if child and change.before and (ledger := await self._children.ledger(child)) and ledger.current:
             has_failed = ledger.current.status not in ("Applied", "Good")
-            change.before.revision = ((has_failed and ledger.last_good()) or ledger.current).number
+            revision = (has_failed and ledger.last_good()) or ledger.current
+            change.before.revision = revision.number
+            running = await self._children.releases(child, revision)
         if change.after:
             await self._children.write(change, change.after, dry_run=True)
+            spec = ApplicationSpec.model_validate(change.after.application)
+            await self._rehearsal.require_permitted(change.workload, spec, running)
 
     async def apply(self, change: Change) -> None:
         child = await self._children.find(change.workload)

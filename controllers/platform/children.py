@@ -2,17 +2,18 @@
 
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from forestay.admission.request import User
 from forestay.api.application import APPLICATION
 from forestay.api.cluster import record_name
+from forestay.api.content import Release
 from forestay.api.delivery_status import DeliveryStatus, PendingRequest
 from forestay.api.errors import StatusError
-from forestay.api.ledger import LEDGER_RECORD, Ledger
-from forestay.api.model import Condition, Json, timestamp
+from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Ledger, Revision
+from forestay.api.model import Condition, Json, Model, timestamp
 from forestay.api.names import API_VERSION, GROUP
 from forestay.api.platform import MODULE_LABEL, PLATFORM_FIELD_MANAGER, PLATFORM_LABEL, PLATFORM_USER
 from forestay.api.platform_status import Change, ModuleState
@@ -28,6 +29,8 @@ from forestay.delivery.failures import Stalled
 from forestay.delivery.observe.health import Health
 from forestay.kube.objects import annotation, dig
 from forestay.storage.records import Owner
+
+M = TypeVar("M", bound=Model)
 
 _VERSION = f"{GROUP}/module-version"
 _CONTENT = f"{GROUP}/module-content"
@@ -83,11 +86,17 @@ class Children:
         return child
 
     async def ledger(self, child: Json) -> Ledger | None:
+        return await self._record(child, LEDGER_RECORD, Ledger)
+
+    async def releases(self, child: Json, revision: Revision) -> list[Release]:
+        content = await self._record(child, CONTENT_RECORDS + revision.content, Content)
+        return content.releases if content else []
+
+    async def _record(self, child: Json, name: str, model: type[M]) -> M | None:
         metadata = child["metadata"]
         owner = Owner(self._registry.key(metadata["namespace"], metadata["name"]), metadata["uid"])
-        name = record_name(self._session.site.name, LEDGER_RECORD)
-        record = await self._registry.storage.records.read(owner, name)
-        return await compute(len(record.data), Ledger.model_validate_json, record.data) if record else None
+        record = await self._registry.storage.records.read(owner, record_name(self._session.site.name, name))
+        return await compute(len(record.data), model.model_validate_json, record.data) if record else None
 
     async def write(self, change: Change, state: ModuleState, *, dry_run: bool = False) -> None:
         session, spec = self._session, state.application or {}

@@ -18,8 +18,10 @@ from forestay.api.platform_spec import PlatformSpec
 from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
 from forestay.apiserver.registry import Registry
+from forestay.controllers.platform.charts import ChartDriver
 from forestay.controllers.platform.children import Children
 from forestay.controllers.platform.reconciler import FINALIZER, Reconciler
+from forestay.controllers.platform.rehearsal import Rehearsal
 from forestay.controllers.platform.reporting import report_failure
 from forestay.controllers.platform.self_update import SelfUpdates
 from forestay.controllers.platform.session import WRITTEN_BY_THE_API, Memory, Session
@@ -29,9 +31,9 @@ from forestay.controllers.platform.vendor import Vendor
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.rollout.session import as_failure
 from forestay.delivery.rollout.stability import Stability
-from forestay.delivery.sources.fetcher import Sources
 from forestay.kube.objects import dig
 from forestay.storage.database import Fence
 from forestay.storage.errors import Stale, Unavailable
@@ -72,7 +74,7 @@ class PlatformController:
         applications: Registry,
         connections: Connections,
         policies: PolicyIndex,
-        sources: Sources,
+        renderer: Renderer,
     ) -> None:
         self._settings = settings
         self._registry = platforms
@@ -80,7 +82,7 @@ class PlatformController:
         self._connections = connections
         self._cluster = connections.local
         self._policies = policies
-        self._sources = sources
+        self._renderer = renderer
         self._cache = platforms.storage.cache
         self._runner: Runner[str] | None = None
         self._namespaces: set[str] = set()
@@ -215,12 +217,13 @@ class PlatformController:
             obstacle = Stalled(Reason.INVALID_SPEC, message)
         modules = {name: module for name, module in self._modules.items() if module}
         children = Children(session, self._applications)
-        vendor = Vendor(session, self._sources, partial(self._wake, namespace))
+        vendor = Vendor(session, self._renderer.sources, partial(self._wake, namespace))
         survey = Survey(
             session, self._settings.instance, modules, [*filter(None, patches.values())], children, vendor
         )
         own = self._self_updates if session.platform.updates_forestay else None
-        reconciler = Reconciler(session, survey, children, vendor, own)
+        charts = ChartDriver(children, Rehearsal(session, self._renderer, self._policies, self._cluster))
+        reconciler = Reconciler(session, survey, children, charts, vendor, own)
         await reconciler.reconcile(may_act=not term.fence.only_report, obstacle=obstacle)
         if not session.status.update:
             session.site.end_pass()

@@ -35,13 +35,20 @@ _LONGEST_TIMER_SECONDS = 600
 
 class Reconciler:
     def __init__(
-        self, session: Session, survey: Survey, children: Children, vendor: Vendor, own: SelfUpdates | None
+        self,
+        session: Session,
+        survey: Survey,
+        children: Children,
+        charts: ChartDriver,
+        vendor: Vendor,
+        own: SelfUpdates | None,
     ) -> None:
         """`own` is given for the Platform of Forestay itself."""
         self._own = own
         self._session = session
         self._survey = survey
         self._children = children
+        self._charts = charts
         self._vendor = vendor
         self._found = Findings()
 
@@ -77,10 +84,10 @@ class Reconciler:
     async def _advance(self, now: Situation, update: Update, *, is_obstructed: bool = False) -> Situation:
         session = self._session
         core = self._survey.core_workload(now, update.core)
-        workloads, charts = (OwnDriver if self._own else WorkloadDriver)(session), ChartDriver(self._children)
+        workloads = (OwnDriver if self._own else WorkloadDriver)(session)
 
         def driver_for(change: Change) -> ModuleDriver:
-            return charts if change.kind == CHART else workloads
+            return self._charts if change.kind == CHART else workloads
 
         pipelines = Pipelines(session, core)
         procedure = Procedure(session, driver_for, pipelines, Recovery(session, core).check)

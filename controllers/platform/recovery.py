@@ -23,6 +23,7 @@ from forestay.controllers.platform.installed import Installed
 from forestay.controllers.platform.planner import Plan, change_of
 from forestay.controllers.platform.session import Session
 from forestay.delivery.failures import Stalled
+from forestay.delivery.rollout.differences import declared_part
 from forestay.kube.objects import annotation, dig
 
 SINK_PORT, CONTROL_PORT = 1718, 1719
@@ -73,7 +74,8 @@ def service_for(platform: Platform, core: Installed) -> Json:
         "type": shape.type,
         "selector": {**core.live.selector},
         "ports": [
-            {"name": name, "port": port} | ({"nodePort": node} if node else {}) for name, port, node in ports
+            {"name": name, "port": port, "targetPort": port} | ({"nodePort": node} if node else {})
+            for name, port, node in ports
         ],
         "loadBalancerClass": shape.load_balancer_class,
         "loadBalancerIP": shape.load_balancer_ip,
@@ -156,7 +158,7 @@ class Recovery:
         if live and not self._is_ours(live):
             message = f"the Service {self._name} exists and is not this Platform's; delete or rename it"
             raise Stalled(Reason.CONFLICT, message)
-        if live and annotation(live, _DIGEST) == annotation(wanted, _DIGEST):
+        if live and _is_as_wanted(live, wanted):
             return live
         deployer = await session.site.deployer(session.namespace)
         return await deployer.apply(self._path, wanted, PLATFORM_FIELD_MANAGER, dry_run=dry_run)
@@ -164,6 +166,13 @@ class Recovery:
     def _is_ours(self, service: Json) -> bool:
         label = dig(service, "metadata", "labels", PLATFORM_LABEL)
         return label == self._session.platform.metadata.name and annotation(service, _DIGEST) is not None
+
+
+def _is_as_wanted(live: Json, wanted: Json) -> bool:
+    """The digest among the annotations tells of a field that is no longer wanted."""
+    # A label that someone adds to the selector could leave it with no pods.
+    has_same_pods: bool = live["spec"].get("selector") == wanted["spec"].get("selector")
+    return has_same_pods and declared_part(live, wanted) == wanted
 
 
 def _address(service: Json) -> str | None:

@@ -85,5 +85,5 @@ async def test_a_deleted_platform_tries_to_resume_even_if_it_no_longer_knows_the
     now = situation(core="renamed")
     now.platform.metadata.deletion_timestamp = "2026-01-01T00:00:00Z"
     session, survey = owing(core, ["orders"], now), SimpleNamespace(core_workload=lambda *_: None)
-    await Reconciler(session, survey, None, None, None)._resume_what_is_owed(now)
+    await Reconciler(session, survey, None, None, None, None)._resume_what_is_owed(now)
     assert (core.states["orders"], session.status.paused_pipelines) == (state, None)

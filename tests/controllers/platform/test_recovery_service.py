@@ -6,6 +6,8 @@ import pytest
 from forestay.api.platform_status import RecoveryChange, RecoverySettings, RecoveryStatus
 from forestay.controllers.platform import recovery
 from tests.controllers.platform.situations import platform
+from tests.controllers.platform.watching import Watched, idle_workload
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize(
@@ -32,3 +34,18 @@ async def test_only_a_call_that_succeeded_opens_the_service(monkeypatch, action,
     await recovery.Recovery(session, object()).settle(may_write=True)
     assert apply.called is opens
     assert made.status.disaster_recovery.service == (name if opens else None)
+
+
+@pytest.mark.long
+def test_an_edit_of_the_service_is_undone(cluster, namespace):
+    watched, path = Watched(cluster, namespace), f"/api/v1/namespaces/{namespace}/services/acme-recovery"
+    shape = {"service": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}}
+    core = idle_workload(namespace, "core", "example.com/acme-core-hub:1")
+    cluster.apply(core, watched.body(disasterRecovery=shape, stability={"windowSeconds": 1}))
+    watched.reports("Current")
+    watched.call("recovery", action="setup")
+    watched.ended(1, "Succeeded")
+    made = eventually(lambda: cluster.get(path))["spec"]
+    for edit in ({"loadBalancerSourceRanges": None}, {"selector": {"also": "this"}}):
+        assert cluster.request("PATCH", path, {"spec": edit}).json["spec"] != made
+        eventually(lambda: cluster.get(path)["spec"] == made)

@@ -19,7 +19,7 @@ async def reconcile(now):
     session = Session(now.platform, Memory("uid"), None, None, None)
     session.save = answer
     survey = SimpleNamespace(look=answer, ask_for_channel=answer, core_workload=lambda *_: None)
-    reconciler = Reconciler(session, survey, None, SimpleNamespace(poll=answer), None)
+    reconciler = Reconciler(session, survey, None, None, SimpleNamespace(poll=answer), None)
     await reconciler.reconcile(may_act=True, obstacle=Stalled(Reason.INVALID_SPEC, "spec.new: unknown"))
     return session.status
 
