@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import count
 
 from forestay.admission.chain.chain import Chain
-from forestay.api.ledger import LEDGER_RECORD, Ledger
+from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Ledger
 from forestay.api.limits import Limits
 from forestay.apiserver.kinds.application import ApplicationStrategy
 from forestay.apiserver.registry import Registry
@@ -179,6 +179,18 @@ class Controllers:
         paths = [f"/{group}/namespaces/{app.namespace}/{plural}" for group, plural in COLLECTIONS]
         items = [item for path in paths for item in self._cluster.get(path, params=managed)["items"]]
         return {item["metadata"]["name"]: item for item in items}
+
+    async def outgrow(self, app, number):
+        """Leave a stored revision as an upgrade of the cluster would: with too old a `kubeVersion`."""
+        await self.stop()
+        records, key = self._storage.records, self._registry.key(app.namespace, app.name)
+        owner = Owner(key, self._cluster.get(app.path)["metadata"]["uid"])
+        ledger = Ledger.model_validate_json((await records.read(owner, LEDGER_RECORD)).data)
+        name = CONTENT_RECORDS + ledger.revision(number).content
+        content = Content.model_validate_json((await records.read(owner, name)).data)
+        content.releases[0].kube_version = "<1.20.0"
+        await records.write(owner, name, content.model_dump_json().encode())
+        await self.restart()
 
     async def inventory(self, app):
         body = find(self._cluster, app.path)
