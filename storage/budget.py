@@ -20,6 +20,8 @@ from forestay.storage.layout import Key
 from forestay.storage.packing import Pointer
 
 ESTIMATE_SECONDS = 10.0
+# An estimate of many records lasts longer, so that adding up never takes more than a small share of the time.
+_SECONDS_PER_RECORD = 0.002
 
 
 @dataclass
@@ -41,35 +43,44 @@ class Budget:
         self._limits = limits
         self._accounts: defaultdict[str, _Account] = defaultdict(_Account)
 
+    def is_ample(self, namespace: str) -> bool:
+        """Whether the last measurement, and all that this replica has written since, leave half of it."""
+        account = self._accounts.get(namespace)
+        if not account or not account.expires:
+            return False
+        return account.measured + account.unmeasured < self._limits.namespace_record_bytes / 2
+
     @asynccontextmanager
-    async def room_for(self, owner: Key, name: str, pointer: Pointer) -> AsyncIterator[None]:
-        account = self._accounts[owner.namespace]
+    async def room_for(self, owner: Key, new: Mapping[str, Pointer]) -> AsyncIterator[None]:
+        """`new` are by the name of their record."""
+        account, size = self._accounts[owner.namespace], sum(pointer.size for pointer in new.values())
         async with account.lock:
-            estimate = account.measured + account.unmeasured + pointer.size
+            estimate = account.measured + account.unmeasured + size
             if time.monotonic() > account.expires or estimate > self._limits.namespace_record_bytes:
-                await self._check(account, owner, name, pointer)
-            account.being_written += pointer.size
+                await self._check(account, owner, new)
+            account.being_written += size
         try:
             yield
         finally:
-            account.being_written -= pointer.size
-            account.written_since += pointer.size
+            account.being_written -= size
+            account.written_since += size
 
-    async def _check(self, account: _Account, owner: Key, name: str, pointer: Pointer) -> None:
+    async def _check(self, account: _Account, owner: Key, new: Mapping[str, Pointer]) -> None:
         account.expires, account.written_since = 0.0, 0
         pointers: dict[bytes, Pointer | None] = {}
         async for _, found in self._database.scan(
             layout.RECORDS + layout.path(owner.namespace, ""), batch=2000
         ):
             pointers |= {entry.key: Pointer.decode(entry.value) for entry in found.entries}
-        account.measured, account.expires = _total(pointers), time.monotonic() + ESTIMATE_SECONDS
-        after = _total(pointers | {layout.owned(layout.RECORDS, owner, name): pointer})
+        lasts = max(ESTIMATE_SECONDS, len(pointers) * _SECONDS_PER_RECORD)
+        account.measured, account.expires = _total(pointers), time.monotonic() + lasts
+        after = _total(pointers | {layout.owned(layout.RECORDS, owner, name): new[name] for name in new})
         # A write that frees space passes even over the limit, or a lowered limit could never be met.
         if after > account.measured and after + account.unmeasured > self._limits.namespace_record_bytes:
             scope = f"the namespace {owner.namespace}" if owner.namespace else "cluster-scoped objects"
             limit = self._limits.describe("namespace_record_bytes")
             raise OverBudget(
-                f"the record {name} of {owner} would bring the records of {scope} to "
+                f"the record {', '.join(new)} of {owner} would bring the records of {scope} to "
                 f"{after + account.unmeasured} bytes, past {limit}; keep less history or raise the limit"
             )
 

@@ -5,7 +5,7 @@ is that transaction's revision.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple, TypeVar
 
@@ -77,11 +77,36 @@ class Records:
             if head.pointer and head.pointer.digest == digest:
                 return head.version
             packed = packed or await _compute(len(data), lambda: pack(self._keyring, owner, digest, data))
-            async with self._budget.room_for(owner.key, name, packed[0]):
+            async with self._budget.room_for(owner.key, {name: packed[0]}):
                 version = await self._commit(owner, name, head.version, *packed, fence)
             if version:
                 await self._release(owner, head.pointer)
                 return version
+
+    def is_slight(self, owner: Owner, data: bytes) -> bool:
+        """Whether it suits `write_together`: it is small, and the namespace is far from its budget."""
+        return len(data) <= _ON_LOOP_BYTES and self._budget.is_ample(owner.key.namespace)
+
+    async def write_together(
+        self, owner: Owner, records: Mapping[str, Record], *, fence: Fence | None = None
+    ) -> int | None:
+        """Replace small records in one transaction, with no read before it, and return their version.
+
+        Each comes with the version that it replaces, or 0. If that is wrong, or the old or the new content
+        needs chunks, nothing is written and the answer is None. `write` can then do it, or say why not.
+        """
+        conditions, changes, pointers = [owner_exists(owner)], [], {}
+        for name, (data, replaces) in records.items():
+            pointer, chunks = pack(self._keyring, owner, self._keyring.digest(owner.uid.encode(), data), data)
+            if not pointer.inline:
+                return None
+            pointers[name] = pointer
+            for area, value in (layout.RECORDS, pointer.encode()), (layout.INLINE, chunks[0]):
+                key = layout.owned(area, owner.key, name)
+                conditions.append(messages.changed_at(key, replaces))
+                changes.append(messages.put(key, value))
+        async with self._budget.room_for(owner.key, pointers):
+            return await self._database.write(conditions, changes, fence)
 
     async def delete(self, owner: Owner, name: str, *, fence: Fence | None = None) -> None:
         key = layout.owned(layout.RECORDS, owner.key, name)
@@ -92,12 +117,16 @@ class Records:
                 return
 
     async def names(self, owner: Owner) -> list[str]:
+        return sorted(await self.versions(owner))
+
+    async def versions(self, owner: Owner) -> dict[str, int]:
+        """Of all its records, by name."""
         prefix = layout.all_owned(layout.RECORDS, owner.key)
         wanted = messages.get(layout.uid_key(owner.key)), messages.get_under(prefix)
         _, (uids, records) = await self._database.read(*wanted)
         if not _is_owner(owner, uids.entries):
-            return []
-        return sorted(layout.parts_of(entry.key, prefix)[0] for entry in records.entries)
+            return {}
+        return {layout.parts_of(entry.key, prefix)[0]: entry.mod_revision for entry in records.entries}
 
     async def wait(self, owner: Owner, name: str, version: int, timeout: float) -> Record | None:
         """Return the record as soon as its version is not `version` (0: it does not exist yet).

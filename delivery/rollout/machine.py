@@ -78,6 +78,7 @@ class Machine:
         await self._attempt(lambda: self._protector.publish(self._found))
         await self._attempt(self._tidy)
         report = await self._reporter.report(self._found, self._accepted)
+        await session.flush()
         self._protector.describe(report.status)
         if report.is_usable and not session.neighbour.is_usable:
             session.shared.neighbours.tell_waiting(session.neighbour)

@@ -179,13 +179,13 @@ class Operator:
             ):
                 await retire_helm_record(session.deployer, content.namespace, name)
         history.succeed(session.ledger, operation, revision)
-        await session.journal.save()
+        await session.journal.save_soon()
         if operation.type == "rollback":
-            await session.announce(
+            session.announce_when_stored(
                 "RolledBack", f"Revision {revision.number} restored revision {revision.restores}"
             )
         else:
-            await session.announce(
+            session.announce_when_stored(
                 "Synced", f"Synced revision {revision.number} ({revision.source_revision})"
             )
 

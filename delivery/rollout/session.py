@@ -72,6 +72,7 @@ class Session:
         self.source_seen_at = time.monotonic()
         """When the source check that this unit acts on began."""
         self.next_pass: float | None = None
+        self._untold: list[tuple[str, str]] = []
 
     @property
     def ledger(self) -> Ledger:
@@ -112,7 +113,19 @@ class Session:
             self.masker = Masker(self.ledger.secret_strings)
 
     async def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if self._untold:
+            await self.flush()
         await self.unit.announce(reason, self.masker.text(message), warning=warning)
+
+    def announce_when_stored(self, reason: str, message: str) -> None:
+        """For what the journal has only staged."""
+        self._untold.append((reason, message))
+
+    async def flush(self) -> None:
+        await self.journal.flush()
+        while self._untold:
+            reason, message = self._untold.pop(0)
+            await self.unit.announce(reason, self.masker.text(message))
 
 
 def as_failure(error: Failure | StatusError) -> Failure:

@@ -34,6 +34,7 @@ async def stand_by(
         return Report(state, failure.reason, message, status, removed=not journal.inventory)
     diff = with_failure(Diff(), failure, Masker([]))
     await journal.publish(DIFF_RECORD, diff, 0)
+    await journal.flush()
     names = [PREVIEW_RECORDS + preview.id for preview in previews]
     for name in names:
         await journal.leave(name, preview_record(diff), PREVIEW_RECORDS, names)

@@ -1,5 +1,7 @@
 """Begin a revision. Everything that can be known to fail is found here, before the first write."""
 
+from collections.abc import Mapping
+
 from forestay.api.delivery_status import PendingRequest
 from forestay.api.ledger import AUTOMATION, Revision
 from forestay.api.model import timestamp
@@ -7,11 +9,12 @@ from forestay.delivery.rollout import history, planner
 from forestay.delivery.rollout.adoption import helm_records, secret_refusal
 from forestay.delivery.rollout.fetching import cluster_version
 from forestay.delivery.rollout.journal import sized
-from forestay.delivery.rollout.planner import Action
+from forestay.delivery.rollout.planner import Action, Change
 from forestay.delivery.rollout.planning import examine_hooks
 from forestay.delivery.rollout.stages import Stages
-from forestay.delivery.rollout.steps import steps
+from forestay.delivery.rollout.steps import Step, steps
 from forestay.delivery.rollout.targets import Desired, release_digests
+from forestay.kube.objects import ObjectRef
 
 
 async def start_sync(
@@ -28,10 +31,21 @@ async def start_sync(
     events = history.hook_events(
         ledger, revision, rollback=False, force=force, prune=policy.prune, adopted=adopted
     )
-    await require_feasible(stages, desired, events, force=force)
+    changes = await require_feasible(stages, desired, events, force=force)
     if await stages.writer.create_namespaces(desired):  # only now can what goes there be dry-run
-        await require_feasible(stages, desired, events, force=force)
+        changes = await require_feasible(stages, desired, events, force=force)
     history.begin(ledger, revision, events, force=force)
+    _enter_new_objects(stages, steps(desired, events, prune_first=policy.prune_first)[0], changes)
+
+
+def _enter_new_objects(stages: Stages, first: Step, changes: Mapping[ObjectRef, Change]) -> None:
+    """If the first step only creates, its intent is stored with the operation, which saves a write."""
+    journal = stages.session.journal
+    planned = [changes[target.ref] for target in first.targets] if first.action == "apply" else []
+    if all(change.action is Action.CREATE and not change.rejection for change in planned):
+        for change in planned:
+            if change.target.ref not in journal.inventory:
+                journal.enter(change.target)
 
 
 async def _running_already(stages: Stages, desired: Desired) -> set[str]:
@@ -72,7 +86,7 @@ async def start_rollback(
 
 async def require_feasible(
     stages: Stages, desired: Desired, events: dict[str, str], *, force: bool = False
-) -> None:
+) -> dict[ObjectRef, Change]:
     session = stages.session
     await stages.writer.require_namespaces(desired)
     changes = await stages.survey.plan(desired)
@@ -88,6 +102,7 @@ async def require_feasible(
     )
     if failure:
         raise failure
+    return changes
 
 
 async def _new_revision(

@@ -10,7 +10,7 @@ from forestay.storage import chunks, packing
 from forestay.storage.database import Database
 from forestay.storage.errors import OverBudget, Stale, Unreadable
 from forestay.storage.keyring import Keyring
-from forestay.storage.records import Owner, Records
+from forestay.storage.records import Owner, Record, Records
 from tests.storage.samples import KEY, WEB, create, update
 
 OWNER = Owner(WEB, "uid-1")
@@ -298,3 +298,34 @@ async def test_wait_reports_a_change_a_deletion_and_a_timeout(storage, records, 
     assert await records.wait(OWNER, "answer", 0, timeout=600) == record
     assert await records.wait(OWNER, "answer", record.version, timeout=0.05) is None
     assert await once_waiting(record.version, lambda: storage.objects.delete(WEB, owner.revision)) is None
+
+
+async def test_small_records_are_written_together_or_not_at_all(storage, records, owner):
+    first = await records.write_together(OWNER, {"a": Record(b"1", 0), "b": Record(b"2", 0)})
+    large = await records.write(OWNER, "large", noise(LARGE))
+    assert await records.versions(OWNER) == {"a": first, "b": first, "large": large}
+    for name, obstacle in (
+        ("b", Record(b"exists", 0)),
+        ("b", Record(b"another version", large)),
+        ("b", Record(noise(LARGE), first)),
+        ("large", Record(b"would leave its chunks behind", large)),
+    ):
+        assert await records.write_together(OWNER, {"a": Record(b"3", first), name: obstacle}) is None
+    assert await records.write_together(Owner(WEB, "uid-2"), {"a": Record(b"3", first)}) is None
+    assert await records.read(OWNER, "a") == (b"1", first)
+    second = await records.write_together(OWNER, {"a": Record(b"3", first), "c": Record(b"4", 0)})
+    assert [await records.read(OWNER, name) for name in "abc"] == [
+        (b"3", second),
+        (b"2", first),
+        (b"4", second),
+    ]
+
+
+async def test_records_written_together_count_together_towards_the_budget(replica):
+    records = (await replica(limits=Limits(namespace_record_bytes=10_000))).records
+    await records.write(OWNER, "a", b"")
+    assert records.is_slight(OWNER, b"")
+    with pytest.raises(OverBudget):
+        await records.write_together(OWNER, {name: Record(noise(6000), 0) for name in "bc"})
+    assert await records.write_together(OWNER, {"b": Record(noise(6000), 0)})
+    assert not records.is_slight(OWNER, b"")
