@@ -45,7 +45,8 @@ class DeliveredStrategy(Strategy):
         self._storage = storage
 
     def finalizers_for(self, body: Json) -> list[str]:
-        has_run = dig(body, "status", "observedGeneration") not in (None, -1)
+        status = body.get("status", {})  # the shard is named before the first pass, which may report late
+        has_run = "shard" in status or status.get("observedGeneration", -1) != -1
         deletes = dig(body, "spec", "syncPolicy", "deletionPolicy") == "delete"
         return [DELIVERY_FINALIZER] if has_run and deletes else []
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from forestay.api.application import ApplicationSpec
 from forestay.api.delivery_status import DeliveryStatus, PendingPreview, Suspension
-from forestay.api.model import Json, Resource, Status
+from forestay.api.errors import FieldError
+from forestay.api.model import Json, Metadata, Resource, Status
 from forestay.api.names import DELIVERY_FINALIZER
 from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _TERMINATING_TRY_SECONDS = 30
 _DELETING_LOOK_SECONDS = 5
+_FIRST_REPORT_SECONDS = 3
 _WRITTEN_BY_THE_API = ("request", "suspended", "previews")
 _ROUTINE = (Reason.PROGRESSING, Reason.SYNCED)
 _NORMAL = (Reason.AWAITING_SYNC, Reason.SUSPENDED, Reason.DEPENDENCY_NOT_READY)
@@ -74,6 +76,10 @@ class Reconciler(ABC):
         self._in_conflict: set[Key] = set()
         self._term: Term | None = None
         self._deleting_since: dict[Key, float] = {}
+        self._valid: dict[Key, tuple[str, int]] = {}
+        self._first_report_due: dict[Key, float] = {}
+        self._reported: dict[Key, str] = {}
+        """The resourceVersion that the last report left."""
         registry.storage.cache.subscribe(self.kind.plural, self._stored_changed)
 
     @abstractmethod
@@ -147,7 +153,11 @@ class Reconciler(ABC):
                 if placement.stored == placement.wanted and job.key not in self._moving:
                     return await self._reconcile(term, job, stored.decode(), mark)
                 if not job.member:
-                    await self._move(term, job, stored.decode()["metadata"]["uid"], placement.shard)
+                    uid = stored.decode()["metadata"]["uid"]
+                    if placement.stored is None and job.key not in self._moving:
+                        await self._registry.change_status(*job.key, uid, _placed, fence=term.fence)
+                    else:
+                        await self._move(term, job, uid, placement.shard)
         except Interrupted:
             pass
         except (Unavailable, Stale, Fenced) as error:
@@ -187,7 +197,7 @@ class Reconciler(ABC):
 
     async def _reconcile(self, term: Term, job: Job, body: Json, mark: str | None) -> Next:
         has_work = await self._settle_finalizer(term, job.key, body)
-        if has_work and not (problems := field_errors(self.kind.model, body)):
+        if has_work and not (problems := self._problems(job.key, body)):
             return await self._converge(term, job, body)
         if mark:
             term.fleet.set_aside(mark)
@@ -197,6 +207,14 @@ class Reconciler(ABC):
         message = ", ".join(f"{problem.field}: {problem.message}" for problem in problems)
         await self._write_status(term, job.key, body, _stalled(Reason.INVALID_SPEC, message))
         return next_look(deleting="deletionTimestamp" in body["metadata"])
+
+    def _problems(self, key: Key, body: Json) -> list[FieldError]:
+        """A spec that has passed is not checked again."""
+        spec = body["metadata"]["uid"], body["metadata"]["generation"]
+        problems = [] if self._valid.get(key) == spec else field_errors(self.kind.model, body)
+        if not problems and key in self._placements:
+            self._valid[key] = spec
+        return problems
 
     def _stored_changed(self, old: Stored | None, new: Stored | None) -> None:
         if not (stored := new or old):
@@ -208,7 +226,8 @@ class Reconciler(ABC):
             self._placements[key] = Placement.of(body)
         else:
             self._moving.discard(key)
-            self._deleting_since.pop(key, None)
+            for each in (self._deleting_since, self._valid, self._first_report_due, self._reported):
+                each.pop(key, None)
         if orders(before) != orders(body):
             self._sketches.pop(key, None)
         (self._in_conflict.add if _reports_conflict(body) else self._in_conflict.discard)(key)
@@ -249,7 +268,7 @@ class Reconciler(ABC):
             self._mark(key, spec.destination.cluster or ""),
             metadata.generation,
             spec,
-            partial(record_event, self._local, resource),
+            partial(record_event, self._local, _identity(resource)),
             calls.request,
             suspended=spec.sync_policy.suspend
             or bool(calls.suspended and calls.suspended.seconds_left() > 0),
@@ -263,9 +282,20 @@ class Reconciler(ABC):
         if outcome.report.removed:
             await self._release(term, key, unit.owner.uid)
             return Next.never()
+        if (delay := self._first_report_delay(key, status, outcome)) > 0:
+            return Next.after(min(delay, delay if outcome.again_in is None else outcome.again_in))
         await self._write_status(term, key, body, outcome)
         await announce_trouble(unit.announce, status, outcome.report)
         return next_look(outcome, status.suspended, deleting=unit.deleting)
+
+    def _first_report_delay(self, key: Key, status: DeliveryStatus, outcome: Outcome) -> float:
+        """That the source of a new object is being checked is worth a write only if it takes a while."""
+        report = outcome.report
+        if status.conditions or report.is_conclusive or report.answered or outcome.previews_answered:
+            self._first_report_due.pop(key, None)
+            return 0
+        now = time.monotonic()
+        return self._first_report_due.setdefault(key, now + _FIRST_REPORT_SECONDS) - now
 
     async def _release(self, term: Term, key: Key, uid: str) -> None:
         await self._registry.change_finalizers(*key, uid, remove=[DELIVERY_FINALIZER], fence=term.fence)
@@ -301,7 +331,13 @@ class Reconciler(ABC):
             status = self.status_model.model_validate(current.get("status", {}))
             return merged(status, generation, outcome.report, outcome.previews_answered).to_json()
 
-        await self._registry.change_status(*key, uid, change, fence=term.fence)
+        version = body["metadata"]["resourceVersion"]
+        if self._reported.get(key) == version and change(body) == body["status"]:
+            return
+        self._reported.pop(key, None)  # a write may happen although it fails
+        written = await self._registry.change_status(*key, uid, change, fence=term.fence)
+        if written and key in self._placements:
+            self._reported[key] = written["metadata"]["resourceVersion"]
         if outcome.previews_answered:  # the next pass reads the cache, and must not meet them again
             await self._registry.storage.cache.catch_up()
 
@@ -340,6 +376,19 @@ def orders(body: Json | None) -> list[object] | None:
     metadata = body["metadata"]
     told = [dig(body, "status", name) for name in _WRITTEN_BY_THE_API]
     return [metadata["uid"], metadata["generation"], metadata.get("finalizers"), *told]
+
+
+def _identity(resource: Resource) -> Resource:
+    """A unit stays in memory, and its Events need nothing else of the object."""
+    metadata = resource.metadata
+    named = Metadata(name=metadata.name, namespace=metadata.namespace, uid=metadata.uid)
+    return Resource(api_version=resource.api_version, kind=resource.kind, metadata=named)
+
+
+def _placed(body: Json) -> Json:
+    """A new object has run nowhere, so there is nothing to stop. It starts when the cache shows its shard."""
+    placement = Placement.of(body)
+    return {**body.get("status", {}), "shard": placement.shard}
 
 
 def _reports_conflict(body: Json | None) -> bool:
