@@ -34,6 +34,7 @@ class Intake:
         self._session = session
         self._checks = checks
         self._running: tuple[asyncio.Task[Rendered | None], Fetch, float] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._held: Hold | None = None
         self._inputs = ""
         self._request_id = ""
@@ -59,6 +60,7 @@ class Intake:
         self._next_at, self._renders_again = 0, True
 
     def cancel(self) -> None:
+        self._stop_timer()
         if self._running:
             self._running[0].cancel()
             self._running = None
@@ -92,12 +94,24 @@ class Intake:
         if self.checked_at < self._needed_at or self.complete_until < session.neighbour.wanted_at:
             self._start(wanted_at, None if self.is_current else request)
         elif now >= self._next_at:
-            self._start(now - (0 if self.failure else session.unit.policy.interval_seconds / 2), None)
-        else:
-            session.again_in(self._next_at - now)
+            self._start_routine_check()
+        else:  # starting needs no pass, which halves those of an idle unit
+            self._stop_timer()
+            self._timer = asyncio.get_running_loop().call_later(
+                self._next_at - now, self._start_routine_check
+            )
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _start_routine_check(self) -> None:
+        max_age = 0 if self.failure else self._session.unit.policy.interval_seconds / 2
+        self._start(time.monotonic() - max_age, None)
 
     def _start(self, not_before: float, request: PendingRequest | None) -> None:
         session = self._session
+        self._stop_timer()
         self._not_before = not_before
         fetch = Fetch(session, self._checks, session.unit.spec.source)
         task = asyncio.create_task(self._check(fetch, not_before, request))

@@ -200,21 +200,27 @@ class Neighbours:
             for mark, other in self._others(unit.mark)
             if (not other.checked_at or other.follows(repository)) and self._may_inherit(other, kin)
         }
-        behind = [mark for mark, other in rivals.items() if not self._refresh(mark, other, unit.mark, since)]
-        if behind:
+        if behind := [mark for mark, other in rivals.items() if not self._has_checked(mark, other, since)]:
+            # All must check, so waiting for one is enough. A crowd would otherwise wake itself n times over.
+            rivals[behind[-1]].waiting.add(unit.mark)
             return Objection(f"waiting for {describe(behind[0])} to check its source", is_brief=True)
         if unit.deleting:  # which must work with the repository gone
             return None
         for mark, other in rivals.items():
             if other.is_unsure and other.might_declare(kin):
+                other.waiting.add(unit.mark)
                 return Objection(
                     f"{describe(mark)} follows the same repository and cannot tell if it declares it"
                 )
         return None
 
     def _refresh(self, mark: str, other: Neighbour, asker: str, since: float) -> bool:
-        """Whether it has checked its source since then. If not, it will."""
+        """As `_has_checked`, and its next check wakes `asker`."""
         other.waiting.add(asker)
+        return self._has_checked(mark, other, since)
+
+    def _has_checked(self, mark: str, other: Neighbour, since: float) -> bool:
+        """Whether it has checked its source since then. If not, it will."""
         if other.checked_at >= since:
             return True
         if other.wanted_at < since:

@@ -136,6 +136,8 @@ class Pruner:
         session, since = self._session, self._session.source_seen_at
         if session.unit.deleting:  # it checks no source any more, and its successor may be brand new
             since = self._deleting_since = self._deleting_since or time.monotonic()
+        if not refs:
+            return {}
         await session.shared.distant.learn_of_heirs(session.unit, refs)
         return session.shared.neighbours.objections(session.unit, refs, since)
 

@@ -19,6 +19,10 @@ Answer = TypeVar("Answer")
 FAILURE_SECONDS = 2.0
 _KEPT_SECONDS = 3600
 _AT_ONCE = 32
+# A crowd that keeps arriving would have the remote asked without a break. So after work that was shared, the
+# next waits a little for each who shared it, and gathers more.
+_GATHER_SECONDS = 0.05
+_LONGEST_GATHER_SECONDS = 1.0
 
 
 class _Flight:
@@ -29,6 +33,7 @@ class _Flight:
         self.ended = math.inf
         self.urls: list[str] = []
         self.refused = False
+        self.joined = 0
         self._permit = permit
 
     def permit(self, url: str) -> None:
@@ -73,7 +78,9 @@ class Flights:
                 flight = self._start(key, subject, permit, work)
                 if max_age is None:  # it serves nobody once it has ended
                     flight.task.add_done_callback(partial(self._forget, key))
-            await asyncio.wait([flight.task])  # unlike a plain await, this leaves it running for the others
+            if not flight.task.done():
+                flight.joined += not ours
+                await asyncio.wait([flight.task])  # unlike a plain await, this leaves it running for others
             if not ours:
                 for url in flight.urls:
                     permit(url)
@@ -96,6 +103,8 @@ class Flights:
     ) -> Any:
         if earlier:
             await asyncio.wait([earlier.task])  # whoever asks meanwhile joins this flight
+            pause = min(earlier.joined * _GATHER_SECONDS, _LONGEST_GATHER_SECONDS)
+            await asyncio.sleep(earlier.ended + pause - time.monotonic() if earlier.ended < math.inf else 0)
             earlier = None  # or each failure's traceback would keep all those before it alive
         try:
             async with self._slots, asyncio.timeout(self._limits.fetch_seconds):
