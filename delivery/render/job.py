@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
@@ -16,6 +16,7 @@ from forestay.delivery.failures import Retryable
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.documents import Encoded, check_size
 from forestay.delivery.render.order import Order
+from forestay.delivery.render.turns import Turns
 from forestay.delivery.sources.credentials import ANONYMOUS, Credentials
 from forestay.delivery.sources.fetcher import Fetcher
 from forestay.delivery.sources.programs import too_slow
@@ -33,6 +34,7 @@ class Job:
     credentials: Credentials = ANONYMOUS
     """Those of the source's own repository."""
     checkout: Path | None = None
+    folder_turns: Turns = field(default_factory=Turns)
     _objects: int = 0
     _bytes: int = 0
     _seconds: float = 0

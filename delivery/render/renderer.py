@@ -22,6 +22,7 @@ from forestay.delivery.render.job import Job
 from forestay.delivery.render.order import Capabilities, Order
 from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_ref
 from forestay.delivery.render.release_file import read_release_file
+from forestay.delivery.render.turns import Turns
 from forestay.delivery.sources.fetcher import Fetcher, Sources
 from forestay.delivery.sources.paths import printable, resolve
 from forestay.delivery.sources.programs import in_worker
@@ -39,6 +40,7 @@ class Renderer:
         self._sources = Sources(cache_dir, limits, allow_local_sources)
         self.compatibility = Compatibility(self._sources)
         self._slots = asyncio.Semaphore(WORKERS - 1)  # one worker stays free for the API
+        self._folder_turns = Turns()
 
     @property
     def sources(self) -> Sources:
@@ -95,6 +97,7 @@ class Renderer:
         try:
             async with Fetcher(self._sources, order.permit) as fetcher:
                 job = Job(order, fetcher, self._sources.limits, self._slots, self.compatibility)
+                job.folder_turns = self._folder_turns
                 if order.source.repo_url and (order.source.secret_ref or not order.checkout):
                     job.credentials = await job.credentials_for(
                         order.source.repo_url, order.source.secret_ref
@@ -129,7 +132,7 @@ async def render_checkout(job: Job, known: Sequence[Release]) -> list[Release]:
 
 async def _render_folder(job: Job, path: str) -> Release:
     sync_format = job.order.layout.format if job.order.layout else None
-    async with job.working():
+    async with job.folder_turns.take(), job.working():
         encoded = await in_worker(job.limits, read_folder, job.root, path, job.limits, sync_format)
     if encoded is None:
         encoded = await kustomize.build(job, path)

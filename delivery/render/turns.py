@@ -1,0 +1,38 @@
+"""Keep quick work in one worker process."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+_PATIENCE_SECONDS = 0.3
+_FIRST_PATIENCE_SECONDS = 3.0  # the first also waits for the worker to start
+
+
+class Turns:
+    """One at a time, but nobody waits long for any one of those ahead.
+
+    Most folders are read in a few milliseconds. Side by side, a crowd of them would start every worker, at
+    over 20 MB each, and be no faster.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._patience = _FIRST_PATIENCE_SECONDS
+
+    @asynccontextmanager
+    async def take(self) -> AsyncIterator[None]:
+        await self._lock.acquire()
+        patience, self._patience, is_ours = self._patience, _PATIENCE_SECONDS, True
+
+        def pass_on() -> None:
+            nonlocal is_ours
+            if is_ours:
+                is_ours = False
+                self._lock.release()
+
+        timer = asyncio.get_running_loop().call_later(patience, pass_on)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            pass_on()
