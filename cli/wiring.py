@@ -10,7 +10,6 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 
 import uvloop
-from kubernetes_asyncio.config.config_exception import ConfigException
 
 from forestay.admission.chain.chain import Chain
 from forestay.admission.webhooks.endpoints import Webhooks
@@ -45,6 +44,7 @@ from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.rollout.fleet import FleetSettings
 from forestay.kube.client import Cluster
+from forestay.kube.library import load_credential_readers
 from forestay.storage.errors import StorageError
 from forestay.storage.etcd import EtcdSettings
 from forestay.storage.guard import Guard
@@ -71,6 +71,9 @@ def run(settings: Settings) -> None:
 
 
 async def _run(settings: Settings) -> None:
+    load_credential_readers()
+    from kubernetes_asyncio.config.config_exception import ConfigException
+
     shutdown, task = Shutdown(settings.shutdown_delay), asyncio.current_task()
     assert task
 

@@ -13,6 +13,7 @@ import orjson
 from forestay.api.acting import ONLY_REPORTING, has_outlived_lease, may_act
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
+from forestay.kube.library import load_credential_readers
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -43,7 +44,8 @@ class Cluster:
     @classmethod
     async def connect(cls, kubeconfig: Path | None) -> Self:
         """Use a kubeconfig, or without one the pod's service account."""
-        from kubernetes_asyncio import client, config  # slow to import
+        load_credential_readers()
+        from kubernetes_asyncio import client, config
 
         configuration = client.Configuration()
         if kubeconfig:
