@@ -68,13 +68,13 @@ class Stack(ClusterHandle):
     def open_files(self) -> int:
         return len(list(Path(f"/proc/{self.forestay.pid}/fd").iterdir()))
 
-    def measure(self, work: Callable[[], object]) -> Cost:
+    def measure(self, work: Callable[[], object], daemon: str = FORESTAY) -> Cost:
         """The peak is Forestay's own, as the baselines have no process to put beside it."""
         peak, done = [0.0], threading.Event()
 
         def look() -> None:
             while True:
-                peak[0] = max(peak[0], self.megabytes(FORESTAY))
+                peak[0] = max(peak[0], self.megabytes(daemon))
                 if done.wait(_LOOK_SECONDS * 4):
                     return
 
