@@ -9,7 +9,7 @@ from typing import Literal
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
 from forestay.admission.policy.render import check_render
-from forestay.admission.policy.rules import CompiledPolicy, Policies, Rules
+from forestay.admission.policy.rules import CompiledPolicy, Rules
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.application import ApplicationSpec
@@ -181,7 +181,7 @@ class _Check:
             if ref.group_kind == NAMESPACE
         }
         foresees = unit.scope == "root" and not unit.cluster and desired.own_kinds
-        foresight = Foresight(stand_in.policies or Policies(), shaping) if foresees else None
+        foresight = Foresight(stand_in.known_policies, shaping) if foresees else None
 
         def rules_for(namespace: str) -> Rules:
             rules = stand_in.rules_for(namespace, declared)

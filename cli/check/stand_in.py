@@ -64,16 +64,18 @@ class StandIn:
     def namespaces(self) -> dict[str, dict[str, str]]:
         return {each.name: labels_of(each.body) for each in self.objects if each.kind == NAMESPACE}
 
+    @cached_property
+    def known_policies(self) -> Policies:
+        return Policies(_shipped().values()) if self.policies is None else self.policies
+
     def rules_for(self, namespace: str, declared: Mapping[str, Mapping[str, str]]) -> Rules:
         """`declared` are the labels of the Namespaces in the render."""
-        if self.policies is None:
-            return Rules()
         if namespace not in self.namespaces and namespace not in declared:
-            for policy in self.policies.all:
+            for policy in self.known_policies.all:
                 if policy.selector and any(each.key != NAME_LABEL for each in policy.selector.requirements):
                     advice = f"add the Namespace {namespace}, with its labels, to -f"
                     raise CannotTell(f"{policy} selects namespaces by label; {advice}")
-        return self.policies.selecting(
+        return self.known_policies.selecting(
             namespace, self.namespaces.get(namespace) or declared.get(namespace, {})
         )
 
@@ -105,8 +107,11 @@ def policies_in(objects: Sequence[Given]) -> Policies:
     given = _compiled(objects)
     if not given:
         raise CommandError("there is no Policy in the files of --policy.")
-    shipped = _compiled(read_objects([Path(str(files("forestay.manifests") / "admin-policy.yaml"))]))
-    return Policies((shipped | given).values())
+    return Policies((_shipped() | given).values())
+
+
+def _shipped() -> dict[str, CompiledPolicy]:
+    return _compiled(read_objects([Path(str(files("forestay.manifests") / "admin-policy.yaml"))]))
 
 
 def _compiled(objects: Sequence[Given]) -> dict[str, CompiledPolicy]:

@@ -61,6 +61,14 @@ def test_a_refusal_gives_the_block_that_makes_it_pass(checking, repository):
     checking.answer(0, application(allow=allow, namespace="forestay-admin"), policy=policy())
 
 
+@pytest.mark.parametrize("declared", [obj("ClusterRole", "reader"), *policy()])
+def test_what_the_shipped_policy_grants_is_not_noted_as_missing(checking, repository, declared):
+    repository.commit({"a.yaml": declared})
+    assert checking.answer(0, sync(scope="root", namespace="forestay-admin"))["notes"] == []
+    [note] = checking.answer(0, sync(scope="root"))["notes"]
+    assert note.startswith("it needs a grant: spec.scope")
+
+
 def test_what_no_grant_could_give_is_refused_without_a_policy(checking, repository):
     repository.commit({"a.yaml": config_map("a")})
     answer = checking.answer(1, application(destination={"namespace": "forestay-system"}))
