@@ -17,6 +17,7 @@ KUBE_PROMETHEUS = {
         "hostPaths": ["/"],
         "networks": ["host"],
         "privileged": True,
+        "rbac": True,
     },
 }
 

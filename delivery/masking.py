@@ -24,6 +24,8 @@ class Masker:
         self._cores = {core for secret in distinct for core in _base64_cores(secret.strip())}
 
     def text(self, text: str) -> str:
+        if not self._forms:
+            return text
         pieces: list[str] = []
         done = 0
         for start, end in sorted(self._spans(text)):

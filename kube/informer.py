@@ -3,11 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, NoReturn, TypeVar
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.kube.client import Cluster, Params
+from forestay.kube.objects import is_before
+from forestay.kube.pacing import in_batches
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,15 @@ class Informer(Generic[T]):
         self._keep = keep
         self._params = params
         self._on_change = on_change
+        self._version = ""
+        self._advanced = asyncio.Event()
+
+    async def reach(self, version: str, seconds: float) -> None:
+        """Wait, but no longer than that, for `items` to show the write that got this resourceVersion."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self.error and is_before(self._version, version):
+                    await self._advanced.wait()
 
     async def run(self) -> NoReturn:
         delay = _FIRST_RETRY_SECONDS
@@ -65,13 +77,15 @@ class Informer(Generic[T]):
             version = page["metadata"]["resourceVersion"]
             # The items of a built-in kind's list do not say what they are.
             type_fields = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
-            listed |= {_key(item): self._keep(type_fields | item) for item in page["items"] or ()}
+            async for batch in in_batches(page["items"] or ()):
+                listed |= {_key(item): self._keep(type_fields | item) for item in batch}
         for key in self.items.keys() - listed.keys():
             self._store(key, None)
         for key, item in listed.items():
             self._store(key, item)
         self.error = None
         self.synced.set()
+        self._advance(version)
         return version
 
     async def _watch(self, version: str) -> str:
@@ -80,7 +94,13 @@ class Informer(Generic[T]):
             version = body["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 self._store(_key(body), None if event["type"] == "DELETED" else self._keep(body))
+            self._advance(version)
         return version
+
+    def _advance(self, version: str) -> None:
+        self._version = version
+        self._advanced.set()
+        self._advanced.clear()
 
     def _store(self, key: Key, new: T | None) -> None:
         old = self.items.pop(key, None)

@@ -33,6 +33,13 @@ def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+def is_before(version: str, other: str) -> bool:
+    """resourceVersions that are not numbers cannot be compared, and then only the same one will do."""
+    if version.isdecimal() and other.isdecimal():
+        return int(version) < int(other)
+    return version != other
+
+
 def dig(value: Any, *keys: str) -> Any:
     """Follow keys through a document that nothing has validated yet. None where the way ends."""
     for key in keys:

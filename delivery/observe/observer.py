@@ -32,11 +32,10 @@ class Observer:
         self._marks: dict[str, str] = {}
         self._finished: OrderedDict[str, Seen] = OrderedDict()
 
-    async def seen(self, user: str, resource: Resource, ref: ObjectRef) -> Seen | None:
-        """None proves nothing: the object may lack our label, or the watch may be behind."""
+    async def objects(self, user: str, resource: Resource) -> Informer[Seen]:
+        """Absence from it proves nothing: an object may lack our label, or the watch may be behind."""
         path = resource.collection()
-        informer = await self.watches.follow(user, path, Seen.of, self._object_changed, self._managed)
-        return informer.items.get((ref.namespace, ref.name)) if is_current(informer) else None
+        return await self.watches.follow(user, path, Seen.of, self._object_changed, self._managed)
 
     def finished(self, uid: str) -> Seen | None:
         """How a Job or Pod ended, even if its TTL has removed it since."""

@@ -43,12 +43,6 @@ class Seen:
             body["metadata"]["resourceVersion"],
         )
 
-    def is_older_than(self, version: str) -> bool:
-        """Versions that are not numbers cannot be compared, and then only the same one will do."""
-        if self.version.isdecimal() and version.isdecimal():
-            return int(self.version) < int(version)
-        return self.version != version
-
 
 def settable(body: Json) -> Json:
     """An object without the parts that change although nobody edited it."""

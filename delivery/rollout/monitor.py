@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from forestay.api.ledger import Entry
 from forestay.api.scalars import seconds
@@ -15,14 +15,14 @@ from forestay.delivery.rollout.stability import Stability
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Target
 from forestay.kube.objects import ObjectRef, dig
+from forestay.kube.pacing import in_batches
 from forestay.kube.pod_specs import POD_KINDS, pod_specs
 
 _RUN_NO_PODS = ("PodTemplate", "CronJob")
 _RETRY_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     target: Target
     health: Health
     seen: Seen | None = None
@@ -51,7 +51,19 @@ class Monitor:
         self._guard = guard
 
     async def standings(self, targets: Collection[Target]) -> list[Standing]:
-        return await for_each(targets, self.standing)
+        watched = await self._survey.sightings.watch_all(targets)
+        known: dict[Target, Standing] = {}
+        async for batch in in_batches(targets):
+            for target in batch:
+                if self._is_plain(target.ref) and (seen := self._survey.glance(target, watched)):
+                    known[target] = Standing(target, seen.health, seen)
+        rest = [target for target in targets if target not in known]
+        known.update(zip(rest, await for_each(rest, self.standing), strict=True))
+        return [known[target] for target in targets]
+
+    def _is_plain(self, ref: ObjectRef) -> bool:
+        """Whether its health is just what the object says."""
+        return not (is_workload(ref) or self._session.unit.is_itself(ref))
 
     async def standing(self, target: Target) -> Standing:
         session, ref = self._session, target.ref

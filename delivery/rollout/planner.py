@@ -28,6 +28,8 @@ from forestay.kube.objects import ObjectRef, dig
 EVERYTHING = ""
 """The pointer to a whole object."""
 
+# A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
+_ONLY_IF_ABSENT = "1"
 _ABSENT = object()
 _NEEDS_SOMETHING_ELSE = ("not found", "was found")
 _NEEDS_ROOM = ("already allocated", "exceeded quota")
@@ -48,7 +50,7 @@ class Action(Enum):
     CONFLICT = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Change:
     target: Target
     action: Action
@@ -70,6 +72,12 @@ class Change:
 
 
 Changes = Mapping[ObjectRef, Change]
+
+
+def with_version(body: Json, live: Json | None) -> Json:
+    """An apply of this is refused unless the object is still `live`, or still absent."""
+    version = live["metadata"]["resourceVersion"] if live else _ONLY_IF_ABSENT
+    return body | {"metadata": body["metadata"] | {"resourceVersion": version}}
 
 
 def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:

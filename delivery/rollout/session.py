@@ -136,7 +136,8 @@ def as_failure(error: Failure | StatusError) -> Failure:
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
     """Several at once. After a failure none starts, and those under way finish, so each write is noted."""
-    queue = list(enumerate(items))[::-1]
+    if not (queue := list(enumerate(items))[::-1]):
+        return []
     results: dict[int, R] = {}
 
     async def worker() -> None:

@@ -17,11 +17,13 @@ from forestay.delivery.observe.seen import Seen, fingerprint
 from forestay.delivery.render.config_sync.annotations import left_alone
 from forestay.delivery.rollout.adoption import predict_adoption
 from forestay.delivery.rollout.neighbours import describe
-from forestay.delivery.rollout.planner import Action, Change, leaving_to_others, was_applied
+from forestay.delivery.rollout.planner import Action, Change, leaving_to_others, was_applied, with_version
 from forestay.delivery.rollout.session import Session, for_each
+from forestay.delivery.rollout.sightings import Sightings, Watched
 from forestay.delivery.rollout.targets import NAMESPACE, SECRET, Desired, Target
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig
+from forestay.kube.pacing import in_batches
 
 _REPLACE = f"{GROUP}/replace"
 _TRIES = 3
@@ -31,16 +33,18 @@ _CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
 
 class Survey:
     def __init__(self, session: Session) -> None:
+        self.sightings = Sightings(session)
         self._session = session
         self._this_pass: dict[tuple[ObjectRef, str], Change] = {}
         self._lasting: dict[tuple[ObjectRef, str], tuple[str, Change]] = {}
-        self._written: dict[ObjectRef, str] = {}
+        self._likely_absent: dict[tuple[Resource, str], bool] = {}
+        """By kind and namespace. The first of each is always read, which shows that the deployer may read."""
         self._doubted: set[ObjectRef] = set()
         self._autoscaled: set[ObjectRef] = set()
         self._secrets_kept = False
 
     def begin_pass(self) -> None:
-        self._this_pass = {}
+        self._this_pass, self._likely_absent = {}, {}
 
     def forget_dry_runs(self) -> None:
         """After a write, what was predicted for other objects may no longer hold."""
@@ -51,24 +55,31 @@ class Survey:
         """Dry-run each object again: the cluster's defaults and webhooks may have changed since."""
         self._doubted, self._lasting = set(self._session.journal.inventory), {}
 
-    def note_write(self, stored: Json) -> None:
-        ref = ObjectRef.of(stored)
-        self._doubted.discard(ref)
-        self._written[ref] = stored["metadata"]["resourceVersion"]
+    def note_write(self, target: Target, stored: Json) -> None:
+        self._doubted.discard(target.ref)
+        self.sightings.note_write(target, stored)
 
     def keep_only(self, wanted: Iterable[Desired]) -> None:
-        keys = {(ref, target.digest) for desired in wanted for ref, target in desired.objects.items()}
-        self._lasting = {key: known for key, known in self._lasting.items() if key in keys}
-        self._written = {
-            ref: each for ref, each in self._written.items() if ref in self._session.journal.inventory
+        declared = [desired.objects for desired in wanted]
+        self._lasting = {
+            (ref, digest): known
+            for (ref, digest), known in self._lasting.items()
+            if any(ref in objects and objects[ref].digest == digest for objects in declared)
         }
+        self.sightings.forget_departed()
+
+    def glance(self, target: Target, watched: Watched) -> Seen | None:
+        """As `look`, from the watches alone. So None proves nothing."""
+        entry = self._session.journal.inventory.get(target.ref)
+        seen = entry and self.sightings.find(watched.get(target.resource), target.ref, entry)
+        return seen if entry and seen and self._is_ours(entry, seen.uid, seen.mark) else None
 
     async def look(self, resource: Resource, ref: ObjectRef, *, confirm: bool = False) -> Seen | None:
         """An object of the inventory as it is now, or None if it is gone or has passed to someone else."""
         entry = self._session.journal.inventory.get(ref)
         if entry is None:
             return None
-        seen = await self._watched(resource, ref, entry)
+        seen = self.sightings.find(await self.sightings.watch(resource), ref, entry) if entry.uid else None
         if seen is None and (confirm or not entry.completed):
             live = await self._session.shared.cluster.find(resource.path(ref))
             seen = Seen.of(live) if live else None
@@ -82,7 +93,23 @@ class Survey:
         targets = desired.objects.values() if targets is None else targets
         await session.shared.identities.bind(session.unit, {each.ref.namespace for each in targets} - {""})
         await self._learn_what_to_ignore(desired)
-        return {change.target.ref: change for change in await for_each(targets, self._change_for)}
+        watched = await self.sightings.watch_all(self._compared_live(targets))
+        changes: dict[ObjectRef, Change] = {}
+        unknown = []
+        async for batch in in_batches(targets):
+            for target in batch:
+                if not (known := self._remembered(target, watched)):
+                    unknown.append(target)
+                changes[target.ref] = known or Change(target, Action.CREATE)  # which keeps its place
+        return changes | {
+            each.target.ref: each for each in await for_each(unknown, self._examine_for_this_pass)
+        }
+
+    def _compared_live(self, targets: Collection[Target]) -> Iterable[Target]:
+        if self._session.unit.spec.drift_detection != "manifest":
+            return targets
+        inventory = self._session.journal.inventory
+        return (each for each in targets if not was_applied(each, inventory.get(each.ref)))
 
     async def left_to_others(self, desired: Desired) -> dict[ObjectRef, tuple[str, ...]]:
         """For each object, JSON pointers to the fields that are not compared."""
@@ -104,10 +131,17 @@ class Survey:
         change = Change(target, Action.CREATE, ignored, drifted=applied)
         if ref.namespace and not await session.shared.identities.exists(ref.namespace):
             return change
+        kin = target.resource, ref.namespace
+        if entry is None and self._likely_absent.get(kin) and (new := await self._predict_creation(target)):
+            return Change(target, Action.CREATE, ignored, predicted=new)
+        self._likely_absent.setdefault(kin, not session.unit.policy.adopt)
         try:
             live = await session.deployer.find(target.path)
         except StatusError as error:  # what cannot be read is not known to be missing
+            self._likely_absent[kin] = False
             return replace(change, drifted=False, rejection=error)
+        if entry is None:
+            self._likely_absent[kin] = live is None
         try:
             if live:
                 action, objection = await self.ownership(ref, live)
@@ -156,37 +190,37 @@ class Survey:
         """Stripping the mark from an object that we made is drift like any other."""
         return mark == self._session.unit.mark or (mark is None and uid == entry.uid)
 
-    async def _change_for(self, target: Target) -> Change:
-        key, ignored = (target.ref, target.digest), self._ignored(target)
-        if entry := self._session.journal.inventory.get(target.ref):
+    def _remembered(self, target: Target, watched: Watched) -> Change | None:
+        """What it needs, if that is known without asking the cluster."""
+        session, ref = self._session, target.ref
+        if entry := session.journal.inventory.get(ref):
             applied = was_applied(target, entry)
-            if applied and self._session.unit.spec.drift_detection == "manifest":
+            if applied and session.unit.spec.drift_detection == "manifest":
                 return Change(target, Action.UNCHANGED)
-            seen = await self._watched(target.resource, target.ref, entry)
+            seen = self.sightings.find(watched.get(target.resource), ref, entry)
             if seen is None and applied and entry.completed:
                 return Change(target, Action.UNCHANGED)
-            state = seen and (seen.fingerprint, ignored)
-            if (
-                applied
-                and state == (entry.fingerprint, tuple(entry.ignored))
-                and target.ref not in self._doubted
-            ):
+            state = seen and (seen.fingerprint, self._ignored(target))
+            if applied and state == (entry.fingerprint, tuple(entry.ignored)) and ref not in self._doubted:
                 return Change(target, Action.UNCHANGED)
-            was, known = self._lasting.get(key, ("", None))
+            was, known = self._lasting.get((ref, target.digest), ("", None))
             if known and state == (was, known.ignored) and applied == (known.drifted or not known.is_pending):
-                return replace(known, target=target)
-        if key not in self._this_pass:
-            self._this_pass[key] = await self.examine(target)
-        return replace(self._this_pass[key], target=target)
+                return _about(target, known)
+        known = self._this_pass.get((ref, target.digest))
+        return known and _about(target, known)
 
-    async def _watched(self, resource: Resource, ref: ObjectRef, entry: Entry) -> Seen | None:
-        if not entry.uid:
+    async def _examine_for_this_pass(self, target: Target) -> Change:
+        change = await self.examine(target)
+        self._this_pass[target.ref, target.digest] = change
+        return change
+
+    async def _predict_creation(self, target: Target) -> Json | None:
+        """One request tells that an object is absent and what it would become. None: ask the long way."""
+        try:
+            body = with_version(target.body, None)
+            return await self._session.deployer.apply(target.path, body, FIELD_MANAGER, dry_run=True)
+        except StatusError:
             return None
-        observer = self._session.shared.observer
-        seen = await observer.seen(self._session.unit.mark, resource, ref)
-        if (ended := observer.finished(entry.uid)) and ref.kind == "Job":
-            entry.completed = ended.health.state == "Healthy"
-        return None if seen is None or seen.is_older_than(self._written.get(ref, "0")) else seen
 
     async def _may_replace(self, change: Change, error: StatusError) -> bool:
         """Only if the new object is valid by itself, or the old one would be deleted for nothing."""
@@ -235,6 +269,11 @@ class Survey:
             pointers = [re.sub("^/stringData", "/data", each) for each in pointers]
             pointers += ["/data"] if self._secrets_kept else []
         return tuple(pointers)
+
+
+def _about(target: Target, change: Change) -> Change:
+    """An equal object of another revision may come from another file."""
+    return change if change.target is target else replace(change, target=target)
 
 
 def _is_torn(change: Change) -> bool:

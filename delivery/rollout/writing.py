@@ -19,9 +19,8 @@ from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import NAMESPACE, Desired, Target
 from forestay.kube.client import MERGE_PATCH
 from forestay.kube.objects import dig
+from forestay.kube.pacing import in_batches
 
-# A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
-_ONLY_IF_ABSENT = "1"
 _TRIES = 6
 
 
@@ -79,8 +78,9 @@ class Writer:
     async def write(self, changes: Sequence[Change]) -> Wait | None:
         changes = [await self._taken_over(change) if change.then_replace else change for change in changes]
         await self._require_replaceable(changes)
-        for change in changes:
-            self._session.journal.enter(change.target)
+        async for batch in in_batches(changes):
+            for change in batch:
+                self._session.journal.enter(change.target)
         if not (pending := [change for change in changes if change.is_pending]):
             return None
         await self._intend(pending)
@@ -151,13 +151,11 @@ class Writer:
     async def _send(self, change: Change) -> Json:
         session, target, live = self._session, change.target, change.live
         if target.ref.kind in ("Job", "Pod"):  # it may end and be removed before a later watch could list it
-            await session.shared.observer.seen(session.unit.mark, target.resource, target.ref)
+            await session.shared.observer.objects(session.unit.mark, target.resource)
         if live and change.action is Action.ADOPT:
             live = await inherit_fields(session.deployer, target.path, live)
         body = planner.leaving_to_others(target.body, live, change.ignored) if live else target.body
-        version = live["metadata"]["resourceVersion"] if live else _ONLY_IF_ABSENT
-        body = body | {"metadata": body["metadata"] | {"resourceVersion": version}}
-        return await session.deployer.apply(target.path, body, FIELD_MANAGER)
+        return await session.deployer.apply(target.path, planner.with_version(body, live), FIELD_MANAGER)
 
     async def _require_replaceable(self, changes: Sequence[Change]) -> None:
         """A commit that protects an object and changes it at once has protected it."""
@@ -190,7 +188,7 @@ class Writer:
             entry.uid, entry.completed = stored["metadata"]["uid"], False
         entry.digest, entry.fingerprint, entry.ignored = target.digest, fingerprint(stored), [*change.ignored]
         entry.revision, entry.proven = current.number if current else 0, False
-        self._survey.note_write(stored)
+        self._survey.note_write(target, stored)
         self._monitor.stability.reset(target.ref)
 
 
