@@ -5,7 +5,7 @@ Each group is asked for by itself, so that someone else's broken APIService stal
 
 import asyncio
 import time
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import quote
 
 from forestay.api.model import Json
@@ -16,8 +16,7 @@ _FRESH_SECONDS = 60
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(NamedTuple):
     api_version: str
     kind: str
     plural: str

@@ -20,7 +20,7 @@ MISSING = Health("Missing", "it does not exist")
 
 
 def worst(states: Iterable[HealthState]) -> HealthState:
-    return max(states, key=_BEST_TO_WORST.index, default="Healthy")
+    return max(set(states), key=_BEST_TO_WORST.index, default="Healthy")
 
 
 def health_of(body: Json) -> Health:

@@ -1,9 +1,10 @@
 """Each object's sync state, health and drift, for `resources` and for the lists in status."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from forestay.api.calls import Replicas, ResourceState
-from forestay.api.delivery_status import Drift, SyncState
+from forestay.api.delivery_status import Drift, HealthState, SyncState
 from forestay.delivery.masking import Masker
 from forestay.delivery.observe.health import MISSING, Health, health_of
 from forestay.delivery.rollout.differences import changed_fields, declared_part
@@ -18,41 +19,61 @@ _LONGEST_MESSAGE = 1000
 _UNKNOWN = Health("Unknown")
 
 
+class Listed(NamedTuple):
+    """A ResourceState that is cheap to make, since each pass lists every object. Its texts are masked."""
+
+    ref: ObjectRef
+    release: str
+    sync: SyncState
+    health: HealthState
+    message: str | None
+    replicas: tuple[int, int] | None
+    drift: Drift | None
+
+    def as_model(self) -> ResourceState:
+        return ResourceState(
+            **self.ref._asdict(),
+            release=self.release,
+            sync=self.sync,
+            health=self.health,
+            message=self.message,
+            drift=self.drift,
+            replicas=Replicas(desired=self.replicas[0], ready=self.replicas[1]) if self.replicas else None,
+        )
+
+
 def list_resources(
     session: Session, found: Findings, postponed: Mapping[ObjectRef, str]
-) -> dict[ObjectRef, ResourceState]:
-    targets = {
-        ref: each
-        for desired in (found.running, found.wanted)
-        if desired
-        for ref, each in desired.objects.items()
-    }
+) -> dict[ObjectRef, Listed]:
+    targets: dict[ObjectRef, Target] = {}
+    for desired in filter(None, (found.running, found.wanted)):
+        targets |= desired.objects
     states = {ref: _declared(session, found, target) for ref, target in targets.items()}
     for leftover in found.to_running.leftovers if found.to_running else ():
         ref, why = leftover.ref, leftover.objection or postponed.get(leftover.ref) or "it waits to be deleted"
-        if ref not in states:
-            states[ref] = _state(
-                session.masker, ref, leftover.entry.release, "OutOfSync", health_of(leftover.live)
-            )
-        states[ref].drift = Drift(reason="Unexpected", message=session.masker.text(why))
+        state = states.get(ref) or _listed(
+            session.masker, ref, leftover.entry.release, "OutOfSync", health_of(leftover.live)
+        )
+        states[ref] = state._replace(drift=Drift(reason="Unexpected", message=session.masker.text(why)))
     return states
 
 
-def _declared(session: Session, found: Findings, target: Target) -> ResourceState:
+def listing_hash(states: Iterable[Listed]) -> int:
+    return hash(tuple((each[:-1], each.drift.model_dump_json()) if each.drift else each for each in states))
+
+
+def _declared(session: Session, found: Findings, target: Target) -> Listed:
     ref = target.ref
-    standing = (found.standings or {}).get(ref)
-    was_never_applied = ref not in session.journal.inventory
-    health = standing.health if standing else MISSING if was_never_applied else _UNKNOWN
-    state = _state(session.masker, ref, target.release, _sync_state(session, found, target), health)
-    if standing and standing.seen and (replicas := standing.seen.replicas):
-        state.replicas = Replicas(desired=replicas[0], ready=replicas[1])
+    standing = found.standings.get(ref) if found.standings else None
+    health = standing.health if standing else _UNKNOWN if ref in session.journal.inventory else MISSING
+    replicas = standing.seen.replicas if standing and standing.seen else None
+    sync, drift = _sync_state(session, found, target), None
     change = found.to_running.changes.get(ref) if found.to_running else None
-    held = session.ledger.held
     if change and change.drifted:
-        state.drift = _drift(change, found.unrepaired.get(ref), session.masker)
-    elif held and found.wanted and found.wanted.digest == held.content and state.sync == "OutOfSync":
-        state.drift = Drift(reason="RolledBack")
-    return state
+        drift = _drift(change, found.unrepaired.get(ref), session.masker)
+    elif sync == "OutOfSync" and (held := session.ledger.held):
+        drift = Drift(reason="RolledBack") if found.wanted and found.wanted.digest == held.content else None
+    return _listed(session.masker, ref, target.release, sync, health, replicas, drift)
 
 
 def _sync_state(session: Session, found: Findings, target: Target) -> SyncState:
@@ -80,14 +101,16 @@ def _drift(change: Change, message: str | None, masker: Masker) -> Drift:
     return Drift(reason="Modified", fields=fields[:_MOST_FIELDS], fields_omitted=omitted, message=message)
 
 
-def _state(masker: Masker, ref: ObjectRef, release: str, sync: SyncState, health: Health) -> ResourceState:
-    return ResourceState(
-        group=ref.group,
-        kind=ref.kind,
-        namespace=masker.text(ref.namespace),
-        name=masker.text(ref.name),
-        release=release,
-        sync=sync,
-        health=health.state,
-        message=masker.text(health.message) or None,
-    )
+def _listed(
+    masker: Masker,
+    ref: ObjectRef,
+    release: str,
+    sync: SyncState,
+    health: Health,
+    replicas: tuple[int, int] | None = None,
+    drift: Drift | None = None,
+) -> Listed:
+    namespace, name = masker.text(ref.namespace), masker.text(ref.name)
+    if name != ref.name or namespace != ref.namespace:
+        ref = ref._replace(namespace=namespace, name=name)
+    return Listed(ref, release, sync, health.state, masker.text(health.message) or None, replicas, drift)

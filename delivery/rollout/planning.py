@@ -49,6 +49,8 @@ def obstacle(stages: Stages, plan: Plan) -> Failure | None:
     """What the plan already shows would stop a sync."""
     if not plan.verdict.allowed:
         return Stalled(Reason.NOT_ALLOWED, plan.verdict.message)
+    if not (plan.hooks or any(change.is_pending for change in plan.changes.values())):
+        return None
     events = {name: action for name, action in release_actions(stages, plan).items() if action != "unchanged"}
     makes_room = stages.session.unit.policy.prune_first and bool(plan.leftovers)
     return (

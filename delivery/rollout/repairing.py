@@ -44,9 +44,11 @@ class Repairer:
 
     def _is_owed(self, change: Change) -> bool:
         """Drift, or an object that a finished revision had to leave out and can now write."""
+        if not change.is_pending:
+            return False
         current = self._session.ledger.current
         has_finished = current is not None and current.status in ("Applied", "Good")
-        return change.drifted or (has_finished and change.is_pending and not refusal([change]))
+        return change.drifted or (has_finished and not refusal([change]))
 
     async def _repairable(self, plan: Plan, targets: Collection[Target], findings: Findings) -> list[Target]:
         """One object that the cluster refuses must not leave the others as they are."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from forestay.api.calls import Diff, Resources, ResourceState
+from forestay.api.calls import Diff, Resources
 from forestay.api.content import Release
 from forestay.api.delivery_status import (
     Compat,
@@ -33,7 +33,7 @@ from forestay.delivery.rollout.differences import Pair
 from forestay.delivery.rollout.findings import Findings
 from forestay.delivery.rollout.history import versions_of
 from forestay.delivery.rollout.journal import sized
-from forestay.delivery.rollout.listing import list_resources
+from forestay.delivery.rollout.listing import Listed, list_resources, listing_hash
 from forestay.delivery.rollout.monitor import is_workload
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.targets import digest
@@ -44,7 +44,6 @@ T = TypeVar("T")
 TO_ORPHAN = "\nTo leave the objects as they are, set spec.syncPolicy.deletionPolicy to orphan."
 
 _MOST_LISTED = 50
-_IDENTITY = {"group", "kind", "namespace", "name"}
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,7 @@ class Reporter:
         self._stages = stages
         self._session = stages.session
         self._texts: tuple[str, dict[str, str]] = "", {}
+        self._published: tuple[bool, int] | None = None
 
     def removal_report(self, found: Findings) -> Report:
         if found.failure:
@@ -119,7 +119,7 @@ class Reporter:
         return Report(state, reason, session.masker.text(message), status, retry, answered, is_conclusive)
 
     def _describe_source(
-        self, status: DeliveryStatus, found: Findings, states: dict[ObjectRef, ResourceState]
+        self, status: DeliveryStatus, found: Findings, states: dict[ObjectRef, Listed]
     ) -> None:
         session = self._session
         status.sync = SyncStatus(
@@ -151,7 +151,7 @@ class Reporter:
             status.releases, status.releases_omitted = bounded(
                 self._refused_releases(failure, states.values())
             )
-        drifts = [(each.model_dump(include=_IDENTITY), each.drift) for each in states.values() if each.drift]
+        drifts = [(each.ref._asdict(), each.drift) for each in states.values() if each.drift]
         if found.to_running:
             orphans = [
                 Orphan(**who, message=drift.message or "")
@@ -178,7 +178,7 @@ class Reporter:
         hooks_are_owed = ledger.current.unfinished is not None and bool(found.wanted.hooks)
         return "Synced" if found.to_wanted.is_met and not hooks_are_owed else "OutOfSync"
 
-    def _health(self, found: Findings, states: dict[ObjectRef, ResourceState]) -> HealthStatus:
+    def _health(self, found: Findings, states: dict[ObjectRef, Listed]) -> HealthStatus:
         desired = found.running or found.wanted
         if desired is None:
             return HealthStatus()
@@ -186,7 +186,7 @@ class Reporter:
         state = worst(each.health for each in own.values())
         workloads = [each.health for ref, each in own.items() if is_workload(ref)]
         ailing = [
-            f"{each.kind} {each.name}: {each.message}"
+            f"{each.ref.kind} {each.ref.name}: {each.message}"
             for each in own.values()
             if each.health == state and each.message
         ]
@@ -195,7 +195,7 @@ class Reporter:
             state=state, healthy=workloads.count("Healthy"), total=len(workloads), message=message
         )
 
-    def _releases(self, found: Findings, states: Collection[ResourceState]) -> list[ReleaseStatus]:
+    def _releases(self, found: Findings, states: Collection[Listed]) -> list[ReleaseStatus]:
         installed = self._session.ledger.installed
         content = found.wanted.content if found.wanted else None
         actions = planning.release_actions(self._stages, found.to_wanted) if found.to_wanted else {}
@@ -219,9 +219,7 @@ class Reporter:
             )
         return releases
 
-    def _refused_releases(
-        self, failure: Incompatible, states: Collection[ResourceState]
-    ) -> list[ReleaseStatus]:
+    def _refused_releases(self, failure: Incompatible, states: Collection[Listed]) -> list[ReleaseStatus]:
         """An incompatible chart cannot be rendered, so there is nothing to compare."""
         ledger = self._session.ledger
         running = ledger.current.releases if ledger.current else []
@@ -299,10 +297,14 @@ class Reporter:
             "the cluster differs from the source; see diff, then call sync",
         )
 
-    async def _publish(self, found: Findings, states: dict[ObjectRef, ResourceState], size: int) -> None:
+    async def _publish(self, found: Findings, states: dict[ObjectRef, Listed], size: int) -> None:
         session = self._session
-        resources = Resources(planned=bool(found.wanted or found.running), resources=list(states.values()))
-        await session.journal.publish(RESOURCES_RECORD, resources, size)
+        is_planned = bool(found.wanted or found.running)
+        if (listing := (is_planned, listing_hash(states.values()))) != self._published:
+            models = await sized(size, lambda: [each.as_model() for each in states.values()])
+            resources = Resources(planned=is_planned, resources=models)
+            await session.journal.publish(RESOURCES_RECORD, resources, size)
+            self._published = listing
         if found.to_wanted:
             texts = await self._diff_texts(planning.pairs_by_release(self._stages, found.to_wanted))
             diff = planning.diff_answer(self._stages, found.to_wanted, texts, session.masker)
@@ -336,7 +338,7 @@ def _compat(release: Release, cluster_version: str, *, compatible: bool) -> Comp
     return Compat(compatible=compatible, kube_version=release.kube_version, cluster_version=cluster_version)
 
 
-def _is_kept(state: ResourceState) -> bool:
+def _is_kept(state: Listed) -> bool:
     return state.drift is not None and state.drift.reason == "Unexpected"
 
 

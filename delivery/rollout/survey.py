@@ -131,16 +131,16 @@ class Survey:
         change = Change(target, Action.CREATE, ignored, drifted=applied)
         if ref.namespace and not await session.shared.identities.exists(ref.namespace):
             return change
-        kin = target.resource, ref.namespace
-        if entry is None and self._likely_absent.get(kin) and (new := await self._predict_creation(target)):
-            return Change(target, Action.CREATE, ignored, predicted=new)
+        kin, is_new = (target.resource, ref.namespace), not (entry and entry.uid)
+        if is_new and self._likely_absent.get(kin) and (created := await self._predict_creation(target)):
+            return replace(change, predicted=created)
         self._likely_absent.setdefault(kin, not session.unit.policy.adopt)
         try:
             live = await session.deployer.find(target.path)
         except StatusError as error:  # what cannot be read is not known to be missing
             self._likely_absent[kin] = False
             return replace(change, drifted=False, rejection=error)
-        if entry is None:
+        if is_new:
             self._likely_absent[kin] = live is None
         try:
             if live:
@@ -211,6 +211,8 @@ class Survey:
 
     async def _examine_for_this_pass(self, target: Target) -> Change:
         change = await self.examine(target)
+        if change.live is None:  # no plan shows what a new object becomes, and there may be thousands
+            change = replace(change, predicted=None)
         self._this_pass[target.ref, target.digest] = change
         return change
 

@@ -183,9 +183,9 @@ def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) ->
 def _target(
     content: Content, release: Release, manifest: Manifest, is_hook: bool, resource: Resource, mark: str
 ) -> Target:
-    body = orjson.loads(orjson.dumps(manifest.body))
+    metadata = dict(manifest.body["metadata"])
+    body = manifest.body | {"metadata": metadata}  # all else is shared with the content, and never changed
     body.pop("status", None)
-    metadata = body["metadata"]
     for name in _SET_BY_THE_SERVER:
         metadata.pop(name, None)
     namespace = metadata.pop("namespace", None) or content.namespace
@@ -245,6 +245,7 @@ def _fold_string_data(secret: Json) -> None:
     texts, data = secret.pop("stringData", None) or {}, secret.get("data") or {}
     if not isinstance(texts, dict) or not isinstance(data, dict):
         raise ValueError("data and stringData must be mappings")
+    data = dict(data)
     for key, text in texts.items():
         if not isinstance(text, str | None):
             raise ValueError(f"stringData.{key} must be a string; quote it")
