@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -56,6 +57,8 @@ log = logging.getLogger(__name__)
 
 _LEASE_RETRY_SECONDS = 1.0
 _FIRST_LOAD_SECONDS = 5
+# While a thread works on a large Application, the loop waits this long after each of its system calls.
+_THREAD_SLICE_SECONDS = 0.0005
 HOLDER = f"{socket.gethostname()}/{os.getpid()}"
 
 Job = Coroutine[None, None, object]
@@ -66,6 +69,7 @@ class CannotStart(Exception):
 
 
 def run(settings: Settings) -> None:
+    sys.setswitchinterval(_THREAD_SLICE_SECONDS)
     with suppress(asyncio.CancelledError):
         uvloop.run(_run(settings))
 

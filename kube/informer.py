@@ -81,8 +81,9 @@ class Informer(Generic[T]):
                 listed |= {_key(item): self._keep(type_fields | item) for item in batch}
         for key in self.items.keys() - listed.keys():
             self._store(key, None)
-        for key, item in listed.items():
-            self._store(key, item)
+        async for pairs in in_batches(listed.items()):
+            for key, item in pairs:
+                self._store(key, item)
         self.error = None
         self.synced.set()
         self._advance(version)

@@ -95,7 +95,6 @@ class Checks:
         session, releases = self._session, desired.content.releases
         claim = session.unit.claim(desired.content.namespace)
         everything = (*desired.objects.values(), *desired.hooks)
-        objects = [Manifest.model_construct(file=target.file, body=target.declared) for target in everything]
         charts = [chart for release in releases for chart in release.charts]
         found = {ObjectRef(**dict(each)) for release in releases for each in release.looked_up}
         lookups = sorted(found.union(withheld).difference(session.journal.inventory))
@@ -104,11 +103,12 @@ class Checks:
             rules = self._foreseen(desired, rules)
 
         def check(running: dict[ObjectRef, Json], running_charts: Sequence[ChartVersion]) -> Verdict:
+            objects = (Manifest.model_construct(file=each.file, body=each.declared) for each in everything)
             return check_render(claim, objects, charts, lookups, rules.__getitem__, running, running_charts)
 
-        verdict = await sized(len(objects), lambda: check({}, ()))
+        verdict = await sized(len(everything), lambda: check({}, ()))
         if not verdict.allowed:
-            verdict = await sized(len(objects), partial(check, *await self._running()))
+            verdict = await sized(len(everything), partial(check, *await self._running()))
         urls = dict.fromkeys(url for release in releases for url in release.urls)
         return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
 

@@ -27,6 +27,7 @@ from forestay.delivery.rollout.reporting import Report
 from forestay.delivery.rollout.session import Session, Shared, as_failure
 from forestay.delivery.rollout.sites import Interrupted, Site
 from forestay.delivery.rollout.standing_by import stand_by
+from forestay.delivery.rollout.traffic import Traffic
 from forestay.delivery.rollout.unit import Unit, Wake, on_cluster, split_mark
 from forestay.kube.discovery import Discovery
 from forestay.storage.database import Fence
@@ -190,6 +191,7 @@ class Fleet:
                     observer=Observer(cluster, self._instance, self._home.wake),
                     identities=Identities(cluster, self._home.policies, self._instance, name),
                     lookup_turn=asyncio.Lock(),
+                    traffic=Traffic(),
                 )
                 self._sites[name] = Site(shared)
         self._standing_by.discard(unit.mark)

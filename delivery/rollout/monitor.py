@@ -10,10 +10,11 @@ from forestay.delivery.observe.health import HEALTHY, MISSING, Health
 from forestay.delivery.observe.seen import Seen
 from forestay.delivery.rollout.guard import Guard
 from forestay.delivery.rollout.planner import is_transient, was_applied
-from forestay.delivery.rollout.session import Session, for_each
+from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.stability import Stability
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Target
+from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.objects import ObjectRef, dig
 from forestay.kube.pacing import in_batches
 from forestay.kube.pod_specs import POD_KINDS, pod_specs

@@ -12,10 +12,10 @@ from forestay.delivery.rollout.adoption import secret_refusal
 from forestay.delivery.rollout.differences import Pair, unified_diffs
 from forestay.delivery.rollout.findings import Plan
 from forestay.delivery.rollout.planner import Action, Change, hook_refusal, refusal_up_front, was_applied
-from forestay.delivery.rollout.session import for_each
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.steps import steps
 from forestay.delivery.rollout.targets import Desired, Target
+from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.offload import WorkerDied, offload
 
 _DIFF_SECONDS = 120

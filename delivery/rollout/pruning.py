@@ -14,10 +14,11 @@ from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.rollout.app_sets import AppSet
 from forestay.delivery.rollout.guard import Guard, Kept, is_custom
 from forestay.delivery.rollout.neighbours import Objection
-from forestay.delivery.rollout.session import Session, Wait, for_each
+from forestay.delivery.rollout.session import Session, Wait
 from forestay.delivery.rollout.steps import stage_of
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Desired
+from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef
 
@@ -96,7 +97,7 @@ class Pruner:
             self._survey.forget_dry_runs()
         leaving = {leftover.ref for leftover in doomed}
         for order, group in groupby(sorted(doomed, key=_deletion_order), _deletion_order):
-            await for_each(group, lambda leftover: self._delete(leftover, leaving, result))
+            await self._session.send_each([*group], lambda leftover: self._delete(leftover, leaving, result))
             # A custom resource may need its operator, which comes next, to clear a finalizer.
             if result.lingering and order == (-_OBJECTS_STAGE, False):
                 break

@@ -1,6 +1,5 @@
 """What the stages of one unit share. Nothing here matters after a crash: the journal has all that does."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -21,6 +20,7 @@ from forestay.delivery.rollout.identities import Identities
 from forestay.delivery.rollout.journal import Journal
 from forestay.delivery.rollout.neighbours import Neighbours
 from forestay.delivery.rollout.targets import SECRET
+from forestay.delivery.rollout.traffic import Traffic
 from forestay.delivery.rollout.unit import Unit, Wake
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Discovery
@@ -29,7 +29,6 @@ from forestay.kube.objects import ObjectRef
 T = TypeVar("T")
 R = TypeVar("R")
 
-_REQUESTS_AT_ONCE = 32
 _SECRET_STRINGS_KEPT = 2000
 
 
@@ -51,6 +50,7 @@ class Shared:
     """Where the units' own objects are, with the Secrets and ConfigMaps that their sources name."""
     home_observer: Observer
     lookup_turn: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+    traffic: Traffic = field(default_factory=Traffic)
 
 
 class Wait(NamedTuple):
@@ -85,6 +85,10 @@ class Session:
         return (
             cluster if unit.cluster and unit.user == CLUSTER_DEPLOYER_USER else cluster.acting_as(unit.user)
         )
+
+    async def send_each(self, items: Collection[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+        """As `for_each`, for work that goes to the cluster."""
+        return await self.shared.traffic.for_each(self.unit.mark, items, work)
 
     def keeps_secret(self, ref: ObjectRef) -> bool:
         """Whether this is a Secret, and the current revision is a rollback that leaves their data alone."""
@@ -132,26 +136,3 @@ def as_failure(error: Failure | StatusError) -> Failure:
     if isinstance(error, Failure):
         return error
     return Retryable(Reason.CLUSTER_UNAVAILABLE if error.transient else Reason.APPLY_FAILED, error.message)
-
-
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-    """Several at once. After a failure none starts, and those under way finish, so each write is noted."""
-    if not (queue := list(enumerate(items))[::-1]):
-        return []
-    results: dict[int, R] = {}
-
-    async def worker() -> None:
-        while queue:
-            index, item = queue.pop()
-            try:
-                results[index] = await work(item)
-            except Exception:
-                queue.clear()
-                raise
-            await asyncio.sleep(0)  # answers from memory must not hold up the loop
-
-    workers = [worker() for _ in range(min(len(queue), _REQUESTS_AT_ONCE))]
-    for outcome in await asyncio.gather(*workers, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-    return [results[index] for index in range(len(results))]

@@ -18,9 +18,10 @@ from forestay.delivery.render.config_sync.annotations import left_alone
 from forestay.delivery.rollout.adoption import predict_adoption
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.planner import Action, Change, leaving_to_others, was_applied, with_version
-from forestay.delivery.rollout.session import Session, for_each
+from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.sightings import Sightings, Watched
 from forestay.delivery.rollout.targets import NAMESPACE, SECRET, Desired, Target
+from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig
 from forestay.kube.pacing import in_batches
@@ -29,6 +30,7 @@ _REPLACE = f"{GROUP}/replace"
 _TRIES = 3
 _REPLICAS = "/spec/replicas"
 _CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
+_SPECIAL_KINDS = (_CLUSTER_ROLE[1], SECRET[1])
 
 
 class Survey:
@@ -100,10 +102,16 @@ class Survey:
             for target in batch:
                 if not (known := self._remembered(target, watched)):
                     unknown.append(target)
-                changes[target.ref] = known or Change(target, Action.CREATE)  # which keeps its place
-        return changes | {
-            each.target.ref: each for each in await for_each(unknown, self._examine_for_this_pass)
-        }
+                changes[target.ref] = known or self._as_absent(target)
+        names = list({each.ref.namespace for each in unknown} - {""})
+        exists = dict(zip(names, await for_each(names, session.shared.identities.exists), strict=True))
+        unknown = [each for each in unknown if exists.get(each.ref.namespace, True)]
+        examined = await session.send_each(unknown, self._examine_for_this_pass)
+        return changes | {change.target.ref: change for change in examined}
+
+    def _as_absent(self, target: Target) -> Change:
+        applied = was_applied(target, self._session.journal.inventory.get(target.ref))
+        return Change(target, Action.CREATE, self._ignored(target), drifted=applied)
 
     def _compared_live(self, targets: Collection[Target]) -> Iterable[Target]:
         if self._session.unit.spec.drift_detection != "manifest":
@@ -126,9 +134,8 @@ class Survey:
 
     async def _examine_once(self, target: Target) -> Change:
         session, ref = self._session, target.ref
-        entry, ignored = session.journal.inventory.get(ref), self._ignored(target)
-        applied = was_applied(target, entry)
-        change = Change(target, Action.CREATE, ignored, drifted=applied)
+        entry, change = session.journal.inventory.get(ref), self._as_absent(target)
+        ignored, applied = change.ignored, change.drifted
         if ref.namespace and not await session.shared.identities.exists(ref.namespace):
             return change
         kin, is_new = (target.resource, ref.namespace), not (entry and entry.uid)
@@ -251,19 +258,22 @@ class Survey:
             self._autoscaled = await session.shared.observer.autoscaled(session.unit.mark)
 
     def _ignored(self, target: Target) -> tuple[str, ...]:
-        ref = target.ref
-        rules = self._session.unit.spec.ignore_differences
+        ref, unit = target.ref, self._session.unit
+        rules = unit.spec.ignore_differences
+        managed = self._session.shared.policies.managed_images.of(ref, unit.cluster)
+        if not (rules or managed or unit.layout or ref.kind in _SPECIAL_KINDS or ref in self._autoscaled):
+            return ()
         pointers = [
             each
             for rule in rules
             if rule.covers(ref.group, ref.kind, ref.name)
             for each in rule.json_pointers
         ]
-        if self._session.unit.layout:
+        if unit.layout:
             pointers += left_alone(target.body)
         if ref in self._autoscaled and dig(target.body, "spec", "replicas") is not None:
             pointers.append(_REPLICAS)
-        if managed := self._session.shared.policies.managed_images.of(ref, self._session.unit.cluster):
+        if managed:
             pointers += declared_image(target.body, managed)
         if ref.group_kind == _CLUSTER_ROLE and target.body.get("aggregationRule"):
             pointers.append("/rules")  # Kubernetes fills them in, and charts often declare `rules: []`

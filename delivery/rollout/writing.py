@@ -14,7 +14,7 @@ from forestay.delivery.rollout.adoption import inherit_fields
 from forestay.delivery.rollout.guard import Guard, Kept, protection
 from forestay.delivery.rollout.monitor import Monitor
 from forestay.delivery.rollout.planner import Action, Change
-from forestay.delivery.rollout.session import Session, Wait, for_each
+from forestay.delivery.rollout.session import Session, Wait
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import NAMESPACE, Desired, Target
 from forestay.kube.client import MERGE_PATCH
@@ -85,7 +85,7 @@ class Writer:
             return None
         await self._intend(pending)
         try:
-            return next(filter(None, await for_each(pending, self._write)), None)
+            return next(filter(None, await self._session.send_each(pending, self._write)), None)
         finally:
             self._survey.forget_dry_runs()
 
@@ -112,16 +112,19 @@ class Writer:
 
     async def _intend(self, pending: Sequence[Change]) -> None:
         """Store which UID each will have, where that is known, so that a crash leaves none a stranger."""
-        journal = self._session.journal
-        for change in pending:
-            entry, uid = journal.enter(change.target), dig(change.live, "metadata", "uid") or ""
-            if change.action not in (Action.UPDATE, Action.REPLACE):
-                entry.uid, entry.completed = "", False
-            elif change.action is Action.UPDATE and entry.uid not in ("", uid):
-                entry.uid, entry.completed = uid, False
-            if self._session.unit.spec.drift_detection == "manifest":
-                entry.digest = ""  # nothing else would tell, after a crash, that the write went through
-        await journal.save()
+        async for batch in in_batches(pending):
+            for change in batch:
+                self._note_intent(change)
+        await self._session.journal.save()
+
+    def _note_intent(self, change: Change) -> None:
+        entry, uid = self._session.journal.enter(change.target), dig(change.live, "metadata", "uid") or ""
+        if change.action not in (Action.UPDATE, Action.REPLACE):
+            entry.uid, entry.completed = "", False
+        elif change.action is Action.UPDATE and entry.uid not in ("", uid):
+            entry.uid, entry.completed = uid, False
+        if self._session.unit.spec.drift_detection == "manifest":
+            entry.digest = ""  # nothing else would tell, after a crash, that the write went through
 
     async def _write(self, change: Change) -> Wait | None:
         target = change.target

@@ -1,0 +1,68 @@
+"""Make many requests at once, but not at the expense of a unit that has only a few to make."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+AT_ONCE = 32
+AT_ONCE_GIVING_WAY = 4
+GIVING_WAY_SECONDS = 1.0
+LARGE = 200
+
+
+class Traffic:
+    """One for each cluster. A busy kube-apiserver answers as slowly as there are requests before ours."""
+
+    def __init__(self) -> None:
+        self._last_small: tuple[str, float] = "", 0
+
+    async def for_each(self, mark: str, items: Collection[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+        """For the unit with this mark. A large batch slows down while other units send small ones."""
+
+        def width() -> int:
+            other, at = self._last_small
+            gives_way = other not in ("", mark) and time.monotonic() - at < GIVING_WAY_SECONDS
+            return AT_ONCE_GIVING_WAY if gives_way else AT_ONCE
+
+        if len(items) > LARGE:
+            return await for_each(items, work, width)
+        if items:
+            self._last_small = mark, time.monotonic()
+        return await for_each(items, work)
+
+
+async def for_each(
+    items: Iterable[T], work: Callable[[T], Awaitable[R]], width: Callable[[], int] = lambda: AT_ONCE
+) -> list[R]:
+    """`width` at once. After a failure none starts, and those under way finish, so each write is noted."""
+    if not (queue := list(enumerate(items))[::-1]):
+        return []
+    results: dict[int, R] = {}
+    progressed = asyncio.Event()
+
+    async def worker(number: int) -> None:
+        while queue:
+            if number >= width():
+                await progressed.wait()
+                continue
+            index, item = queue.pop()
+            try:
+                results[index] = await work(item)
+            except BaseException:
+                queue.clear()
+                raise
+            finally:
+                if not queue or width() == AT_ONCE:
+                    progressed.set()
+                    progressed.clear()
+            await asyncio.sleep(0)  # answers from memory must not hold up the loop
+
+    workers = map(worker, range(min(len(queue), AT_ONCE)))
+    for outcome in await asyncio.gather(*workers, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return [results[index] for index in range(len(results))]
