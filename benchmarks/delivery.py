@@ -111,19 +111,20 @@ def corpus_rows(plan: Plan) -> Iterator[Row]:
 
     def run(by_forestay: bool, _: int) -> Cost:
         with fresh_stack() as stack:
-            repository = stack.repository("corpus")
-            repository.copy(corpus / "harbor-helm", "harbor")
-            commit = repository.copy(corpus / "kube-prometheus/manifests", "monitoring")
-            registry = application(
-                "harbor", stack.namespace("harbor"), repository, {"chart": {"path": "harbor"}}
-            )
+            # Two repositories, so that each sync pays for its own checkout.
+            charts, repository = stack.repository("charts"), stack.repository("manifests")
+            commits = {
+                "harbor": charts.copy(corpus / "harbor-helm", "harbor"),
+                "monitoring": repository.copy(corpus / "kube-prometheus/manifests", "monitoring"),
+            }
+            registry = application("harbor", stack.namespace("harbor"), charts, {"chart": {"path": "harbor"}})
             monitoring = application(
                 "monitoring", ADMIN, repository, {"path": "monitoring"}, **KUBE_PROMETHEUS
             )
 
             def sync(body: dict) -> None:
                 name, namespace = body["metadata"]["name"], body["metadata"]["namespace"]
-                until_synced(stack, namespace, [name], commit, partial(stack.apply, body))
+                until_synced(stack, namespace, [name], commits[name], partial(stack.apply, body))
 
             def apply_monitoring() -> None:
                 stack.kubectl("apply", "--server-side", "-f", "monitoring/setup", cwd=repository.path)
@@ -131,7 +132,7 @@ def corpus_rows(plan: Plan) -> Iterator[Row]:
                 stack.kubectl("apply", "--server-side", "-f", "monitoring", cwd=repository.path)
 
             helm = partial(
-                stack.run, "helm", "install", "harbor", "harbor", "-n", "harbor", cwd=repository.path
+                stack.run, "helm", "install", "harbor", "harbor", "-n", "harbor", cwd=charts.path
             )
             stack.settle()
             harbor[by_forestay].append(stack.measure(partial(sync, registry) if by_forestay else helm))
