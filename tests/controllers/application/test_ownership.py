@@ -41,17 +41,30 @@ def test_an_apply_at_version_one_only_creates(kubernetes, namespace, request, ki
         body, path = widget(group, "one"), f"/apis/{group}/v1/namespaces/{namespace}/widgets"
         eventually(lambda: kubernetes.get(path))
 
-    def apply(who):
+    def apply(who, **options):
         return kubernetes.request(
             "PATCH",
             f"{path}/one",
             body | {"metadata": {"name": "one", "resourceVersion": "1", "labels": {"who": who}}},
-            params={"fieldManager": "forestay", "force": "true"},
+            params={"fieldManager": "forestay", "force": "true", **options},
             headers={"Content-Type": "application/apply-patch+yaml"},
         ).status
 
+    assert apply("nobody", dryRun="All") == 201
     assert [apply("first"), apply("second"), apply("first")] == [201, 409, 409]
+    assert apply("second", dryRun="All") == 409
     assert kubernetes.get(f"{path}/one")["metadata"]["labels"] == {"who": "first"}
+
+
+def test_one_existing_object_among_many_new_ones_is_a_conflict(apps, repository, cluster, namespace):
+    """New objects of one kind are not read one by one: the dry run has to tell."""
+    names = [f"map-{number}" for number in range(40)]
+    cluster.kubectl("create", "configmap", names[-1], "--namespace", namespace)
+    repository.commit({"a/all.yaml": [config_map(name) for name in names]})
+    message = follow(apps, "a").reports("Conflict")
+    assert message.startswith(f"ConfigMap {namespace}/{names[-1]} ")
+    assert apps.live("configmaps", names[0]) is None
+    assert "annotations" not in apps.live("configmaps", names[-1])["metadata"]
 
 
 def test_a_copied_mark_proves_nothing(apps, repository, cluster, namespace):
