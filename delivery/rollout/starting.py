@@ -15,6 +15,7 @@ from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.steps import Step, steps
 from forestay.delivery.rollout.targets import Desired, release_digests
 from forestay.kube.objects import ObjectRef
+from forestay.kube.pacing import in_batches
 
 
 async def start_sync(
@@ -35,17 +36,18 @@ async def start_sync(
     if await stages.writer.create_namespaces(desired):  # only now can what goes there be dry-run
         changes = await require_feasible(stages, desired, events, force=force)
     history.begin(ledger, revision, events, force=force)
-    _enter_new_objects(stages, steps(desired, events, prune_first=policy.prune_first)[0], changes)
+    await _enter_new_objects(stages, steps(desired, events, prune_first=policy.prune_first)[0], changes)
 
 
-def _enter_new_objects(stages: Stages, first: Step, changes: Mapping[ObjectRef, Change]) -> None:
+async def _enter_new_objects(stages: Stages, first: Step, changes: Mapping[ObjectRef, Change]) -> None:
     """If the first step only creates, its intent is stored with the operation, which saves a write."""
     journal = stages.session.journal
     planned = [changes[target.ref] for target in first.targets] if first.action == "apply" else []
     if all(change.action is Action.CREATE and not change.rejection for change in planned):
-        for change in planned:
-            if change.target.ref not in journal.inventory:
-                journal.enter(change.target)
+        async for batch in in_batches(planned):
+            for change in batch:
+                if change.target.ref not in journal.inventory:
+                    journal.enter(change.target)
 
 
 async def _running_already(stages: Stages, desired: Desired) -> set[str]:
