@@ -131,9 +131,7 @@ def corpus_rows(plan: Plan) -> Iterator[Row]:
                 stack.kubectl("wait", "--for=condition=Established", "--all", "crd")
                 stack.kubectl("apply", "--server-side", "-f", "monitoring", cwd=repository.path)
 
-            helm = partial(
-                stack.run, "helm", "install", "harbor", "harbor", "-n", "harbor", cwd=charts.path
-            )
+            helm = partial(stack.run, "helm", "install", "harbor", "harbor", "-n", "harbor", cwd=charts.path)
             stack.settle()
             harbor[by_forestay].append(stack.measure(partial(sync, registry) if by_forestay else helm))
             stack.settle()

@@ -2,8 +2,9 @@
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
-from forestay.delivery.rollout.session import Shared, for_each
+from forestay.delivery.rollout.session import Shared
 from forestay.delivery.rollout.targets import NAMESPACE
+from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.client import METADATA_LIST
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, dig, group_of
