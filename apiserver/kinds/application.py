@@ -5,21 +5,16 @@ from dataclasses import replace
 from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.application import APPLICATION, ApplicationSpec
-from forestay.api.cluster import record_name
-from forestay.api.ledger import LEDGER_RECORD, Ledger
 from forestay.api.model import Json
 from forestay.api.validation import field_errors
 from forestay.apiserver.kinds.delivered import DeliveredStrategy, delivery_subresources
 from forestay.apiserver.kinds.platform import refuse_if_child
-from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.strategy import Call
 from forestay.apiserver.subresources.pauses import Pauses
 from forestay.apiserver.subresources.requests import post_rollback
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig
-from forestay.storage.objects import Key
 from forestay.storage.open import Storage
-from forestay.storage.records import Owner
 
 _HOLDS_CLAIMS = ("PersistentVolumeClaim", "StatefulSet")
 
@@ -59,12 +54,8 @@ class ApplicationStrategy(DeliveredStrategy):
             )
 
     async def _has_claims(self, request: Request, cluster: str) -> bool:
-        key = Key(APPLICATION.plural, request.namespace, request.name)
-        owner = Owner(key, dig(request.old_object, "metadata", "uid"))
-        if record := await self._storage.records.read(owner, record_name(cluster, LEDGER_RECORD)):
-            ledger = await compute(len(record.data), Ledger.model_validate_json, record.data)
-            return any(entry.kind in _HOLDS_CLAIMS for entry in ledger.inventory)
-        return False
+        ledger = await self._ledger(request, cluster)
+        return ledger is not None and any(entry.kind in _HOLDS_CLAIMS for entry in ledger.inventory)
 
 
 async def _post_rollback(call: Call) -> Json:

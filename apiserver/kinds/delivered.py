@@ -3,24 +3,32 @@
 from collections.abc import Sequence
 
 from forestay.admission.policy.grants import Claim, check_claim
+from forestay.admission.policy.render import check_restrictions
+from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api import calls
 from forestay.api.application import ApplicationSpec
+from forestay.api.cluster import record_name
+from forestay.api.content import ChartVersion
 from forestay.api.errors import forbidden
+from forestay.api.ledger import LEDGER_RECORD, Ledger
 from forestay.api.model import Json, Kind
 from forestay.api.names import DELIVERY_FINALIZER
 from forestay.api.source import Source
 from forestay.api.sync import Scope
+from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.strategy import Strategy, Subresource
 from forestay.apiserver.subresources.pauses import Pauses
 from forestay.apiserver.subresources.previews import post_diff
 from forestay.apiserver.subresources.reads import get_diff, get_history, get_resources
 from forestay.apiserver.subresources.requests import post_rollback, post_sync
 from forestay.kube.objects import dig
+from forestay.storage.objects import Key
 from forestay.storage.open import Storage
+from forestay.storage.records import Owner
 
 
 def delivery_subresources(pauses: Pauses) -> list[Subresource]:
@@ -58,13 +66,35 @@ class DeliveredStrategy(Strategy):
         # A new rule must not lock a team out of its object, so only new sources are refused.
         known = before.urls() if before else []
         verdict = sum((check_source(url, rules) for url in spec.source.urls() if url not in known), Verdict())
-        if not verdict.allowed:
-            raise forbidden(f'{kind} "{request.name}" is forbidden: spec.source: {verdict.message}')
-        # One commit may bring both an object and its grant, so asking for too much is stored.
         to = spec.destination
         claim = Claim(
             request.namespace, to.namespace or request.namespace, spec.allow, to.cluster or "", scope
         )
+        if (chart := spec.source.published_chart()) and chart != (before and before.published_chart()):
+            verdict += await self._judge_chart(request, claim, rules, *chart)
+        if not verdict.allowed:
+            raise forbidden(f'{kind} "{request.name}" is forbidden: spec.source: {verdict.message}')
+        # One commit may bring both an object and its grant, so asking for too much is stored.
         ungranted = check_claim(claim, rules).denials
         request.warnings += [*verdict.warnings, *spec.sync_policy.warnings()]
         request.warnings += [f"{denial}. Until then this {kind} does nothing" for denial in ungranted]
+
+    async def _judge_chart(
+        self, request: Request, claim: Claim, rules: Rules, name: str, version: str
+    ) -> Verdict:
+        """By the pins of its own namespace. Going back to the version that runs is never refused."""
+        chart = ChartVersion(name=name, version=version)
+        verdict = check_restrictions(claim, (), [chart], lambda _: rules, {})
+        ledger = None if verdict.allowed else await self._ledger(request, claim.cluster)
+        revisions = filter(None, (ledger.current, ledger.last_good())) if ledger else ()
+        if any((each.chart, each.version) == (name, version) for old in revisions for each in old.releases):
+            return check_restrictions(claim, (), [chart], lambda _: rules, {}, [chart])
+        return verdict
+
+    async def _ledger(self, request: Request, cluster: str) -> Ledger | None:
+        if not request.old_object:
+            return None
+        key = Key(self.kind.plural, request.namespace, request.name)
+        owner = Owner(key, request.old_object["metadata"]["uid"])
+        record = await self._storage.records.read(owner, record_name(cluster, LEDGER_RECORD))
+        return await compute(len(record.data), Ledger.model_validate_json, record.data) if record else None

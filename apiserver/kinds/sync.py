@@ -2,7 +2,9 @@
 
 from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
+from forestay.api.cluster import CLUSTER
 from forestay.api.model import Json
+from forestay.api.policy import LabelSelector
 from forestay.api.sync import SYNC, SyncSpec
 from forestay.api.validation import field_errors
 from forestay.apiserver.kinds.delivered import DeliveredStrategy, delivery_subresources
@@ -11,6 +13,7 @@ from forestay.apiserver.subresources.fleets import as_seen_from, taking_a_cluste
 from forestay.apiserver.subresources.pauses import Pauses
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig
+from forestay.kube.selectors import from_label_selector
 from forestay.storage.open import Storage
 
 
@@ -25,11 +28,30 @@ class SyncStrategy(DeliveredStrategy):
             return
         before = _readable(old)
         await self._judge(request, spec.as_application(), before.source if before else None, spec.scope)
+        if spec.cluster_selector is not None and await self._lacks_cluster_grant(
+            request, spec.cluster_selector
+        ):
+            request.warnings.append(
+                f"spec.clusterSelector: not every Cluster that it selects is granted to the namespace "
+                f"{request.namespace}; a Policy must have each in grant.clusters. "
+                "Until then this Sync does nothing there"
+            )
         if before and before.cluster_selector != spec.cluster_selector:
             request.warnings.append(
                 "spec.clusterSelector: what was delivered to a cluster that is no longer selected "
                 "keeps running there, and is no longer repaired, pruned or deleted"
             )
+
+    async def _lacks_cluster_grant(self, request: Request, wanted: LabelSelector) -> bool:
+        """With no grant at all, the answer does not tell whether any Cluster matches."""
+        rules, selector = (
+            await self._index.rules_for(request.namespace),
+            from_label_selector(wanted.to_json()),
+        )
+        return not any(policy.spec.grant.clusters for policy in rules.policies) or any(
+            selector.matches(each.labels) and not rules.grants_cluster(each.key.name)
+            for each in self._storage.cache.list(CLUSTER.plural, None).items
+        )
 
     async def with_status_for(self, call: Call) -> Json:
         cluster = call.query.get("cluster")

@@ -18,7 +18,11 @@ from tests.controllers.application.charts import (
 )
 from tests.controllers.application.deleting import definition
 from tests.support.applications import MERGE_PATCH, config_map, ready, secret
+from tests.support.policies import warnings_of
+from tests.support.source_servers import registry
 from tests.support.waiting import eventually
+
+__all__ = ["registry"]
 
 MAIN = config_map("main", colour="{{ .Values.colour }}")
 RED, BLUE = {"colour": "red"}, {"colour": "blue"}
@@ -278,3 +282,23 @@ def test_a_rollback_restores_secrets_unless_told_to_keep_them(apps, repository, 
     assert apps.live("configmaps", "main")["data"] == RED
     assert secret_data(apps, "login") == (second if keep else first)
     assert ("data" in apps.live("secrets", "filled"), bool(apps.live("secrets", "new"))) == (keep, keep)
+
+
+def test_a_write_that_breaks_a_chart_pin_is_refused_unless_that_version_runs(
+    apps, repository, policies, cluster, registry
+):
+    def move_to(version):
+        published = {"path": None, "ref": f"oci://{registry}/charts/shop", "version": version}
+        return cluster.request(
+            "PATCH", app.path, {"spec": {"source": {"chart": published}}}, headers=MERGE_PATCH
+        )
+
+    repository.commit(chart(MAIN, values=RED))
+    app = apps.create(source=CHART, automated=True)
+    app.reports("Synced")
+    policies.write(pins=[{"chart": "shop", "version": "2.0.0"}])
+    refused = move_to("3.0.0")
+    assert refused.status == 403 and 'use version "2.0.0"' in refused.json["message"]
+    assert move_to("2.0.0").status == 200
+    back = move_to("1.0.0")
+    assert back.status == 200 and "already there" in warnings_of(back)

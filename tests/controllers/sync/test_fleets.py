@@ -1,8 +1,12 @@
 """`clusterSelector`, with three real API servers: Forestay's own, and two that it delivers to."""
 
+from itertools import count
+
 import pytest
 
-from tests.support.applications import config_map, ready
+from tests.support.applications import API, config_map, ready
+from tests.support.policies import warnings_of
+from tests.support.syncs import own_kind
 from tests.support.waiting import eventually
 
 
@@ -68,6 +72,25 @@ def test_clusters_are_selected_by_label_and_one_that_leaves_keeps_its_objects(
     sync.delete()
     eventually(lambda: cluster.request("GET", sync.path).status == 404)
     assert [colour_in(each, namespace) for each in fleet] == [None, None]
+
+
+def test_a_selector_beyond_the_grant_is_stored_with_a_warning(cluster, syncs, policies, selector, namespace):
+    def is_warned():
+        answer = sync.patch(syncPolicy={"historyMax": next(numbers)})
+        return "grant.clusters" in warnings_of(answer)
+
+    sync, numbers = syncs.create(clusterSelector=selector), count(1)
+    assert is_warned()
+    policies.write("-fleet", grant={"clusters": [f"{namespace}-a"]})
+    try:
+        for name, expected in (("a", False), ("b", True)):
+            listed = own_kind("Cluster", f"{namespace}-{name}", secretRef={"name": "absent"})
+            listed["metadata"]["labels"] = selector["matchLabels"]
+            cluster.apply(listed)
+            assert is_warned() is expected
+    finally:
+        for name in "ab":
+            cluster.request("DELETE", f"{API}/clusters/{namespace}-{name}")
 
 
 def test_each_cluster_has_its_own_status_diff_history_pause_and_rollback(
