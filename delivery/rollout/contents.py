@@ -1,9 +1,9 @@
-"""What Kubernetes deletes along with a Namespace or a CRD, whoever made it."""
+"""What Kubernetes deletes along with an object, whoever made it: its contents, and what it owns."""
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.delivery.rollout.session import Shared
-from forestay.delivery.rollout.targets import NAMESPACE
+from forestay.delivery.rollout.targets import DEFINITION, NAMESPACE
 from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.client import METADATA_LIST
 from forestay.kube.discovery import Resource
@@ -11,6 +11,13 @@ from forestay.kube.objects import ObjectRef, dig, group_of
 
 # Their controllers copy annotations onto them, and leave them there when the workload loses them.
 _PAST_TEMPLATES = {("apps", "ReplicaSet"), ("apps", "ControllerRevision")}
+_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+_STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
+_HOLDERS = (
+    Resource("v1", "Namespace", "namespaces", namespaced=False),
+    Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False),
+    Resource(f"{DEFINITION[0]}/v1", DEFINITION[1], "customresourcedefinitions", namespaced=False),
+)
 
 
 async def contents(shared: Shared, ref: ObjectRef, live: Json) -> dict[ObjectRef, Json]:
@@ -21,9 +28,8 @@ async def contents(shared: Shared, ref: ObjectRef, live: Json) -> dict[ObjectRef
         namespace, resources = "", _served_by(live)
 
     async def objects_of(resource: Resource) -> list[tuple[ObjectRef, Json]]:
-        pages = shared.cluster.pages(resource.collection(namespace), accept=METADATA_LIST)
         try:
-            items = [item async for page in pages for item in page["items"] or ()]
+            items = await _metadata(shared, resource, namespace)
         except StatusError as error:
             if error.code == 404:  # the kind has gone, or was never established
                 return []
@@ -32,11 +38,58 @@ async def contents(shared: Shared, ref: ObjectRef, live: Json) -> dict[ObjectRef
         return [
             (ObjectRef(*kind, item["metadata"].get("namespace", ""), item["metadata"]["name"]), item)
             for item in items
-            if "deletionTimestamp" not in item["metadata"]
-            and not (kind in _PAST_TEMPLATES and dig(item, "metadata", "ownerReferences"))
+            if "deletionTimestamp" not in item["metadata"] and not (kind in _PAST_TEMPLATES and _owners(item))
         ]
 
     return dict(each for found in await for_each(resources, objects_of) for each in found)
+
+
+async def claims_that_follow(shared: Shared, ref: ObjectRef, live: Json) -> list[Json]:
+    """Those in a Namespace, or that the garbage collector would delete after their owner."""
+    if ref.group_kind == NAMESPACE:
+        return await _metadata(shared, _CLAIMS, ref.name)
+    claims, between = await _metadata(shared, _CLAIMS, ref.namespace), set()
+    if any(owner["kind"] == _STATEFUL_SETS.kind for claim in claims for owner in _owners(claim)):
+        # An operator's object usually owns its claims through one.
+        sets = await _metadata(shared, _STATEFUL_SETS, ref.namespace)
+        between = {each["metadata"]["uid"] for each in sets if _follows(each, ref, live)}
+    return [
+        claim
+        for claim in claims
+        if _follows(claim, ref, live) or any(owner["uid"] in between for owner in _owners(claim))
+    ]
+
+
+async def holders_that_follow(shared: Shared, ref: ObjectRef, live: Json) -> list[Json]:
+    """The Namespaces, volumes and CRDs that the garbage collector would delete after their owner."""
+    paths = [
+        resource.path(ObjectRef("", "", "", each["metadata"]["name"]))
+        for resource in _HOLDERS
+        for each in await _metadata(shared, resource, "")
+        if _follows(each, ref, live) and "deletionTimestamp" not in each["metadata"]
+    ]
+    return [body for body in await for_each(paths, shared.cluster.find) if body]
+
+
+def defined_by(definition: Json) -> tuple[str, str]:
+    return dig(definition, "spec", "group"), dig(definition, "spec", "names", "kind")
+
+
+def _follows(item: Json, ref: ObjectRef, live: Json) -> bool:
+    kind = defined_by(live) if ref.group_kind == DEFINITION else None
+    return any(
+        owner["uid"] == live["metadata"]["uid"] or (group_of(owner["apiVersion"]), owner["kind"]) == kind
+        for owner in _owners(item)
+    )
+
+
+def _owners(item: Json) -> list[Json]:
+    return item["metadata"].get("ownerReferences") or []
+
+
+async def _metadata(shared: Shared, resource: Resource, namespace: str) -> list[Json]:
+    pages = shared.cluster.pages(resource.collection(namespace), accept=METADATA_LIST)
+    return [item async for page in pages for item in page["items"] or ()]
 
 
 def _served_by(definition: Json) -> list[Resource]:

@@ -15,16 +15,14 @@ from forestay.api.model import Json
 from forestay.api.names import ADMIN_NAMESPACE, GROUP, OWNER_ANNOTATION
 from forestay.delivery.observe.pods import Dependent
 from forestay.delivery.observe.seen import Seen
-from forestay.delivery.rollout.contents import contents
+from forestay.delivery.rollout.contents import claims_that_follow, contents, defined_by, holders_that_follow
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.targets import DEFINITION, NAMESPACE
-from forestay.kube.client import METADATA_LIST
 from forestay.kube.discovery import Resource
-from forestay.kube.objects import ObjectRef, annotation, dig, group_of
+from forestay.kube.objects import ObjectRef, annotation, dig
 
 _VOLUMES = {("", "PersistentVolumeClaim"), ("", "PersistentVolume")}
-_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 _MAY_HOLD_CLAIMS = (NAMESPACE, DEFINITION, ("apps", "StatefulSet"))
 _PERMANENT_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", ADMIN_NAMESPACE)
 _PROTECTIONS = {
@@ -77,9 +75,8 @@ class Guard:
             or out_of_reach(ref, unit.scope)
             or await self._out_of_bounds(ref)
             or await self._locks_out(ref, leaving)
-            or self._lacks_consent(ref)
-            or await self._takes_volumes(ref, live)
-            or await self._takes_along(ref, live, leaving)
+            or await self._loses_data(ref, live, leaving)
+            or await self._owns_data(ref, live, leaving)
         )
 
     async def delete(
@@ -148,6 +145,23 @@ class Guard:
         is_last = is_last_root_grant(await policies.rules_for(unit.namespace), ref, leaving)
         return "a Sync never deletes the last Policy that grants it root" if is_last else None
 
+    async def _loses_data(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef]) -> str | None:
+        return (
+            self._lacks_consent(ref)
+            or await self._takes_volumes(ref, live)
+            or await self._takes_along(ref, live, leaving)
+        )
+
+    async def _owns_data(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef]) -> str | None:
+        """An operator's object may own a Namespace, a volume or a CRD, as a tenant owns its namespaces."""
+        if ref.namespace or not (is_custom(ref) or ref.group_kind == DEFINITION):
+            return None
+        for body in await holders_that_follow(self._session.shared, ref, live):
+            other = ObjectRef.of(body)
+            if why := protection(body) or await self._loses_data(other, body, leaving):
+                return f"it owns {other}, which would be deleted too: {why}"
+        return None
+
     def _lacks_consent(self, ref: ObjectRef) -> str | None:
         unit = self._session.unit
         if ref.group_kind == NAMESPACE:
@@ -164,7 +178,8 @@ class Guard:
         return None
 
     async def _takes_volumes(self, ref: ObjectRef, live: Json) -> str | None:
-        claims = await self._claims_that_follow(ref, live)
+        may_hold = ref.group_kind in _MAY_HOLD_CLAIMS or is_custom(ref)
+        claims = await claims_that_follow(self._session.shared, ref, live) if may_hold else []
         for claim in claims:
             if why := protection(claim):
                 return f"deleting it would delete the claim {claim['metadata']['name']}, and {why}"
@@ -174,27 +189,10 @@ class Guard:
             return "deleting it would delete a volume, which needs spec.syncPolicy.pruneVolumes"
         return None
 
-    async def _claims_that_follow(self, ref: ObjectRef, live: Json) -> list[Json]:
-        """Those in a Namespace, or that the garbage collector would delete after their owner."""
-        if not (ref.group_kind in _MAY_HOLD_CLAIMS or is_custom(ref)):
-            return []
-        namespace = ref.name if ref.group_kind == NAMESPACE else ref.namespace
-        pages = self._session.shared.cluster.pages(_CLAIMS.collection(namespace), accept=METADATA_LIST)
-        claims = [claim async for page in pages for claim in page["items"] or ()]
-        if ref.group_kind == NAMESPACE:
-            return claims
-
-        def goes(owner: Json) -> bool:
-            if ref.group_kind == DEFINITION:
-                return (group_of(owner["apiVersion"]), owner["kind"]) == _defined_by(live)
-            return bool(owner["uid"] == live["metadata"]["uid"])
-
-        return [claim for claim in claims if any(map(goes, claim["metadata"].get("ownerReferences", ())))]
-
     async def _takes_along(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef]) -> str | None:
         if ref.group_kind not in (NAMESPACE, DEFINITION):
             return None
-        defined = _defined_by(live)
+        defined = defined_by(live)
 
         def is_inside(other: ObjectRef) -> bool:
             return other.namespace == ref.name if ref.group_kind == NAMESPACE else other.group_kind == defined
@@ -221,7 +219,3 @@ class Guard:
             if why := protection(metadata):
                 return f"deleting it would delete {other}, and {why}"
         return None
-
-
-def _defined_by(definition: Json) -> tuple[str, str]:
-    return dig(definition, "spec", "group"), dig(definition, "spec", "names", "kind")

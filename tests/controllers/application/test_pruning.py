@@ -292,6 +292,7 @@ def test_a_crd_goes_only_with_consent_and_takes_nobodys_objects_or_volumes(
     assert find(cluster, f"{DEFINITIONS}/{name}") is None
 
 
+@pytest.mark.long
 def test_a_protected_object_that_was_made_by_hand_keeps_its_namespace_and_its_crd(
     apps, repository, cluster, namespace, wide
 ):
@@ -313,6 +314,42 @@ def test_a_protected_object_that_was_made_by_hand_keeps_its_namespace_and_its_cr
     app.refresh()
     paths = f"/api/v1/namespaces/{name}", f"{DEFINITIONS}/{kind}"
     eventually(lambda: not any(uid(find(cluster, path)) for path in paths))
+
+
+@pytest.mark.long
+def test_what_a_custom_resource_owns_needs_its_own_consent(apps, repository, cluster, namespace, policies):
+    def owned_by(body):
+        owner = {key: body[key] for key in ("apiVersion", "kind")}
+        return {"ownerReferences": [owner | {"name": body["metadata"]["name"], "uid": uid(body)}]}
+
+    group, name = f"{namespace}.example.com", f"{namespace}-x"
+    allow = {"clusterResources": [f"Widget.{group}", "CustomResourceDefinition.apiextensions.k8s.io"]}
+    policies.write(grant={"allow": allow})
+    kind = definition(group)
+    kind["spec"]["scope"] = "Cluster"
+    repository.commit({"kind.yaml": kind, "old.yaml": [widget(group, "tenant"), widget(group, "database")]})
+    app = apps.create(spec={"allow": allow}, automated=True, prune=True)
+    app.synced()
+    tenant, database = (cluster.get(f"/apis/{group}/v1/widgets/{each}") for each in ("tenant", "database"))
+    here = {"namespace": namespace}
+    [pods] = cluster.apply(
+        deployment("db", replicas=0, kind="StatefulSet", metadata=here | owned_by(database))
+    )
+    cluster.apply(namespace_named(name) | {"metadata": {"name": name, **owned_by(tenant)}})
+    cluster.apply(claim("data", here | owned_by(pods)))
+    try:
+        push(app, repository, {"old.yaml": None})
+        why = orphans(app, "tenant", "database")
+        assert f"Namespace {name}" in why["tenant"] and "pruneNamespaces" in why["tenant"]
+        assert "pruneVolumes" in why["database"]
+        app.patch(syncPolicy={"pruneNamespaces": True})
+        orphans(app, "database")
+        app.patch(syncPolicy={"pruneVolumes": True})
+        orphans(app)
+        assert cluster.get(f"/apis/{group}/v1/widgets")["items"] == []
+    finally:
+        cluster.request("DELETE", f"{DEFINITIONS}/widgets.{group}")
+        cluster.request("DELETE", f"/api/v1/namespaces/{name}")
 
 
 def test_objects_are_replaced_only_if_they_ask_for_it(apps, repository):
