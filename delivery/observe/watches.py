@@ -60,6 +60,9 @@ class Watches:
         watch = self._watches.get(_name(path, params))
         return set(watch.users) if watch else set()
 
+    def are_current(self, user: str) -> bool:
+        return all(is_current(self._watches[name].informer) for name in self._held.get(user, ()))
+
     def drop_unused(self, user: str) -> None:
         """Let go of what `user` has not asked for since the last call."""
         used = self._used.pop(user, set())

@@ -17,6 +17,7 @@ from forestay.delivery.rollout.session import Session, as_failure
 from forestay.delivery.rollout.targets import digest
 
 _FIRST_RETRY_SECONDS = 1.0
+_CHECKS_WITHOUT_A_PASS = 9
 _WILL_FAIL_AGAIN = (Reason.INVALID_MANIFEST, Reason.PATH_NOT_FOUND)
 
 
@@ -35,6 +36,7 @@ class Intake:
         self._checks = checks
         self._running: tuple[asyncio.Task[Rendered | None], Fetch, float] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._quiet_checks_left = 0
         self._held: Hold | None = None
         self._inputs = ""
         self._request_id = ""
@@ -59,6 +61,11 @@ class Intake:
         """The same commit may lead to other objects, through a remote base. A hold must outlast that."""
         self._next_at, self._renders_again = 0, True
 
+    def rest(self) -> None:
+        """The pass has left nothing to look at again, so a check with no news need not lead to another."""
+        if not self._running:
+            self._quiet_checks_left = _CHECKS_WITHOUT_A_PASS
+
     def cancel(self) -> None:
         self._stop_timer()
         if self._running:
@@ -71,7 +78,7 @@ class Intake:
 
     async def poll(self, request: PendingRequest | None) -> None:
         """Take in a check that has ended, and start one that is due."""
-        session = self._session
+        session, self._quiet_checks_left = self._session, 0
         inputs = await self._digest_inputs()
         now = time.monotonic()
         if inputs != self._inputs:
@@ -95,11 +102,14 @@ class Intake:
             self._start(wanted_at, None if self.is_current else request)
         elif now >= self._next_at:
             self._start_routine_check()
-        else:  # starting needs no pass, which halves those of an idle unit
-            self._stop_timer()
-            self._timer = asyncio.get_running_loop().call_later(
-                self._next_at - now, self._start_routine_check
-            )
+        else:
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        """Starting a check needs no pass."""
+        self._stop_timer()
+        delay = self._next_at - time.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(delay, self._start_routine_check)
 
     def _stop_timer(self) -> None:
         if self._timer:
@@ -115,8 +125,21 @@ class Intake:
         self._not_before = not_before
         fetch = Fetch(session, self._checks, session.unit.spec.source)
         task = asyncio.create_task(self._check(fetch, not_before, request))
-        task.add_done_callback(lambda _: session.shared.wake(session.unit.mark))
+        task.add_done_callback(self._check_ended)
         self._running, self._held = (task, fetch, time.monotonic()), session.ledger.held
+
+    def _check_ended(self, task: asyncio.Task[Rendered | None]) -> None:
+        session, mark = self._session, self._session.unit.mark
+        if self._quiet_checks_left and self._running and self._running[0] is task:
+            _, fetch, started_at = self._running
+            stands = not (task.cancelled() or task.exception() or task.result())
+            is_watched = session.shared.observer.watches.are_current(mark)
+            if stands and fetch.revision == self.revision and is_watched and not session.neighbour.waiting:
+                self._running, self._quiet_checks_left = None, self._quiet_checks_left - 1
+                self._note_end(fetch, started_at)
+                self._set_timer()
+                return
+        session.shared.wake(mark)
 
     async def _check(
         self, fetch: Fetch, not_before: float, request: PendingRequest | None
@@ -142,7 +165,6 @@ class Intake:
         return await fetch.render(revision, inputs, await self.known_releases())
 
     async def _collect(self, task: asyncio.Task[Rendered | None], fetch: Fetch, started_at: float) -> None:
-        session = self._session
         self._running = None
         try:
             if rendered := task.result():
@@ -150,6 +172,10 @@ class Intake:
             self.failure = None
         except (Failure, StatusError) as error:
             self.failure = as_failure(error)
+        self._note_end(fetch, started_at)
+
+    def _note_end(self, fetch: Fetch, started_at: float) -> None:
+        session = self._session
         if fetch.declares is not None:
             session.neighbour.declares = fetch.declares
         # Units that wait for each other would ask for checks without end if one with no news counted.

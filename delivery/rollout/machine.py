@@ -83,8 +83,17 @@ class Machine:
         if report.is_usable and not session.neighbour.is_usable:
             session.shared.neighbours.tell_waiting(session.neighbour)
         session.neighbour.is_usable = report.is_usable
+        if report.state == "Ready" and self._is_all_watched():
+            self.stages.intake.rest()
         return (
             await self._follower.end_pass(unit.sync.sync_policy, self._found, report) if unit.sync else report
+        )
+
+    def _is_all_watched(self) -> bool:
+        """No watch tells of a Sync's rivals, of an object that lost our label, or when an orphan may go."""
+        unit, plan = self._session.unit, self._found.to_running
+        return (
+            not unit.sync and unit.spec.drift_detection == "live" and plan is not None and not plan.leftovers
         )
 
     async def _attempt(self, phase: Callable[[], Awaitable[None]]) -> None:
