@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -11,6 +12,7 @@ _DURATION_PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)(h|ms|m|s)")
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
+@lru_cache(maxsize=256)
 def seconds(duration: str) -> float:
     if not duration or _DURATION_PART.sub("", duration):
         raise ValueError('must be a duration with a unit, such as "90s" or "1h30m"')

@@ -16,6 +16,7 @@ from forestay.api.names import DELIVERY_FINALIZER
 from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
 from forestay.apiserver.registry import Registry
+from forestay.controllers.delivery.first_reports import FirstReports
 from forestay.controllers.delivery.shards import Placement, Shards
 from forestay.controllers.delivery.status import merged
 from forestay.controllers.runner import Next
@@ -36,7 +37,6 @@ log = logging.getLogger(__name__)
 
 _TERMINATING_TRY_SECONDS = 30
 _DELETING_LOOK_SECONDS = 5
-_FIRST_REPORT_SECONDS = 3
 _WRITTEN_BY_THE_API = ("request", "suspended", "previews")
 _ROUTINE = (Reason.PROGRESSING, Reason.SYNCED)
 _NORMAL = (Reason.AWAITING_SYNC, Reason.SUSPENDED, Reason.DEPENDENCY_NOT_READY)
@@ -77,7 +77,7 @@ class Reconciler(ABC):
         self._term: Term | None = None
         self._deleting_since: dict[Key, float] = {}
         self._valid: dict[Key, tuple[str, int]] = {}
-        self._first_report_due: dict[Key, float] = {}
+        self._first_reports = FirstReports()
         self._reported: dict[Key, str] = {}
         """The resourceVersion that the last report left."""
         registry.storage.cache.subscribe(self.kind.plural, self._stored_changed)
@@ -191,6 +191,7 @@ class Reconciler(ABC):
 
     def _placement_changed(self, key: Key) -> None:
         if self._term and not self._is_here(key):
+            self._first_reports.forget(key)
             self._let_go(self._term, key)
         self._expect(key, self._units.get(key, ()))
         self._enqueue(self._jobs(key))
@@ -226,7 +227,8 @@ class Reconciler(ABC):
             self._placements[key] = Placement.of(body)
         else:
             self._moving.discard(key)
-            for each in (self._deleting_since, self._valid, self._first_report_due, self._reported):
+            self._first_reports.forget(key)
+            for each in (self._deleting_since, self._valid, self._reported):
                 each.pop(key, None)
         if orders(before) != orders(body):
             self._sketches.pop(key, None)
@@ -282,20 +284,11 @@ class Reconciler(ABC):
         if outcome.report.removed:
             await self._release(term, key, unit.owner.uid)
             return Next.never()
-        if (delay := self._first_report_delay(key, status, outcome)) > 0:
+        if (delay := self._first_reports.delay(key, status, outcome)) > 0:
             return Next.after(min(delay, delay if outcome.again_in is None else outcome.again_in))
         await self._write_status(term, key, body, outcome)
         await announce_trouble(unit.announce, status, outcome.report)
         return next_look(outcome, status.suspended, deleting=unit.deleting)
-
-    def _first_report_delay(self, key: Key, status: DeliveryStatus, outcome: Outcome) -> float:
-        """That the source of a new object is being checked is worth a write only if it takes a while."""
-        report = outcome.report
-        if status.conditions or report.is_conclusive or report.answered or outcome.previews_answered:
-            self._first_report_due.pop(key, None)
-            return 0
-        now = time.monotonic()
-        return self._first_report_due.setdefault(key, now + _FIRST_REPORT_SECONDS) - now
 
     async def _release(self, term: Term, key: Key, uid: str) -> None:
         await self._registry.change_finalizers(*key, uid, remove=[DELIVERY_FINALIZER], fence=term.fence)

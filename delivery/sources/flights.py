@@ -22,7 +22,7 @@ _AT_ONCE = 32
 # A crowd that keeps arriving would have the remote asked without a break. So after work that was shared, the
 # next waits a little for each who shared it, and gathers more.
 _GATHER_SECONDS = 0.05
-_LONGEST_GATHER_SECONDS = 1.0
+_LONGEST_GATHER_SECONDS = 2.0
 
 
 class _Flight:
