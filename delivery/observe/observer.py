@@ -1,7 +1,8 @@
 """Answers questions about the cluster from watches, and wakes the unit that a change concerns."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from forestay.api.model import Json
@@ -30,12 +31,24 @@ class Observer:
         self._managed = {"labelSelector": f"{MANAGED_LABEL}={instance}"}
         self._wake = wake
         self._marks: dict[str, str] = {}
+        self._held_back: dict[str, set[str]] = {}
         self._finished: OrderedDict[str, Seen] = OrderedDict()
 
     async def objects(self, user: str, resource: Resource) -> Informer[Seen]:
         """Absence from it proves nothing: an object may lack our label, or the watch may be behind."""
         path = resource.collection()
         return await self.watches.follow(user, path, Seen.of, self._object_changed, self._managed)
+
+    @contextmanager
+    def holding_back(self, user: str) -> Iterator[set[str]]:
+        """Gathers the UIDs of its objects that change, and wakes it at the end unless it has cleared them."""
+        changed = self._held_back[user] = set()
+        try:
+            yield changed
+        finally:
+            self._held_back.pop(user, None)
+            if changed:
+                self._wake(user)
 
     def finished(self, uid: str) -> Seen | None:
         """How a Job or Pod ended, even if its TTL has removed it since."""
@@ -84,8 +97,11 @@ class Observer:
             self._finished[new.uid] = new
             if len(self._finished) > _FINISHED_KEPT:
                 self._finished.popitem(last=False)
-        for mark in {seen.mark for seen in (old, new) if seen and seen.mark}:
-            self._wake(mark)
+        for mark, uid in {seen.mark: seen.uid for seen in (old, new) if seen and seen.mark}.items():
+            if mark in self._held_back:
+                self._held_back[mark].add(uid)
+            else:
+                self._wake(mark)
 
     def _dependent_changed(self, old: Dependent | None, new: Dependent | None) -> None:
         self.dependents.replace(old, new)

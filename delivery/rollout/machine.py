@@ -249,8 +249,25 @@ class Machine:
         by_hand = operation.type == "rollback" and operation.requested_by != AUTOMATION
         if session.unit.suspended and not by_hand:
             self._operator.stop_the_clock()
-        else:
+            return
+        with session.shared.observer.holding_back(session.unit.mark) as changed:
             self._found.wait = await self._operator.advance()
+            if session.ledger.operation:
+                return
+            if self._has_arrived():
+                # The rest of this pass looks at every object afresh, so its own writes call for no other.
+                await self.stages.survey.sightings.catch_up()
+                self.stages.survey.begin_pass()
+                changed.clear()
+            else:
+                session.again_in(0)  # a request or newer content may be waiting
+
+    def _has_arrived(self) -> bool:
+        """Whether the operation has brought what the source gives, and nothing was waiting for its end."""
+        unit, ledger, found = self._session.unit, self._session.ledger, self._found
+        if unit.request or ledger.held or found.failure or not (found.wanted and ledger.current):
+            return False
+        return ledger.current.content == found.wanted.digest and ledger.current.status == "Applied"
 
     async def _maintain(self) -> None:
         ledger, found = self._session.ledger, self._found

@@ -45,7 +45,7 @@ class Operator:
                 if isinstance(failure, Retryable) and self._time_left(operation) > 0:
                     raise failure from None
                 await self._fail(operation, revision, failure)
-            self._session.again_in(0)  # a request or newer content may be waiting
+                self._session.again_in(0)  # a request or newer content may be waiting
         return None
 
     async def run_steps(self, operation: Operation, revision: Revision) -> Wait | None:

@@ -41,6 +41,10 @@ class Sightings:
             await informer.reach(version, _CATCH_UP_SECONDS)
         return informer
 
+    async def catch_up(self) -> None:
+        """With all that the unit has written."""
+        await asyncio.gather(*map(self.watch, list(self._awaited)))
+
     async def watch_all(self, targets: Iterable[Target]) -> Watched:
         """The kinds of those that have been created."""
         inventory = self._session.journal.inventory
