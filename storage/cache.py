@@ -33,7 +33,6 @@ HEARTBEAT_SECONDS = 1.0
 OUTAGE_SECONDS = 5.0
 _RETRY_SECONDS = 0.2
 _LOAD_BATCH_SECONDS = 20.0
-_READ_MARKER = messages.get(layout.MARKER)
 
 
 class WatchCache:
@@ -62,17 +61,16 @@ class WatchCache:
         if revision is not None and self.ready.is_set() and revision <= self._history.revision:
             return
         deadline = asyncio.get_running_loop().time() + CALL_SECONDS
-        reading = await self._database.read(_READ_MARKER)
-        if revision is not None and revision > reading.revision:
-            raise FutureRevision(f"revision {revision} is ahead of the current one, {reading.revision}")
-        (marker,) = reading.firsts()
+        now, marker = await self._database.get(layout.MARKER)
+        if revision is not None and revision > now:
+            raise FutureRevision(f"revision {revision} is ahead of the current one, {now}")
         try:
-            async with asyncio.timeout_at(deadline):
-                while self._announced < (marker.mod_revision if marker else 1):
+            while self._announced < (marker.mod_revision if marker else 1):
+                async with asyncio.timeout_at(deadline):
                     await self._progress.wait()
         except TimeoutError:
             raise Unavailable(self._problem or "the cache has not caught up with etcd yet") from None
-        self._history.revision = max(self._history.revision, reading.revision)
+        self._history.revision = max(self._history.revision, now)
         self._confirm()
 
     def get(self, key: Key) -> Stored | None:
@@ -140,11 +138,10 @@ class WatchCache:
         self._available, self._confirmed_at, self._problem = True, time.monotonic(), ""
 
     async def _load(self) -> None:
-        reading = await self._database.read(_READ_MARKER)
-        (marker,) = reading.firsts()
+        now, marker = await self._database.get(layout.MARKER)
         before, index, pause = self._index, Index(), _Pacer()
         async for _, found in self._database.scan(
-            layout.OBJECTS, batch=SCAN_BATCH, revision=reading.revision, seconds=_LOAD_BATCH_SECONDS
+            layout.OBJECTS, batch=SCAN_BATCH, revision=now, seconds=_LOAD_BATCH_SECONDS
         ):
             for stored in (read_entry(entry) for entry in found.entries if entry.key != layout.MARKER):
                 known = before.get(stored.key)
@@ -153,7 +150,7 @@ class WatchCache:
 
         self._database.guard.saw(marker.mod_revision if marker else 0)
         self._history.close()
-        revision = max(reading.revision, self._history.revision)
+        revision = max(now, self._history.revision)
         self._index, self._history = index, History(marker.mod_revision if marker else 0, revision)
         # Whoever subscribes from here on starts from the new index.
         subscribers = self._subscribers.copy()
@@ -162,7 +159,7 @@ class WatchCache:
             await pause()
         self.ready.set()
         self._confirm()
-        self._announce(reading.revision)
+        self._announce(now)
 
     async def _apply_changes(self) -> None:
         """Return if the store is replaced or wiped, which must not pass for the deletion of objects."""

@@ -14,6 +14,7 @@ from forestay.storage.etcd import CALL_SECONDS, Etcd
 from forestay.storage.guard import Guard
 from forestay.storage.identity import FORMAT, READ_STATE, Identity, Problem, Progress, State, judge, went_back
 from forestay.storage.messages import TXN, Message
+from forestay.storage.shared_reads import Found, SharedReads
 
 
 class Fence(NamedTuple):
@@ -41,6 +42,15 @@ class Database:
     def __init__(self, etcd: Etcd, guard: Guard | None = None) -> None:
         self.etcd = etcd
         self.guard = guard or Guard()
+        self._shared = SharedReads(self._read_keys)
+
+    async def get(self, key: bytes) -> Found:
+        """One key, as fresh as `read` would give it, and cheaper when many ask at once."""
+        return await self._shared.get(key)
+
+    async def _read_keys(self, keys: Sequence[bytes]) -> list[Found]:
+        reading = await self.read(*map(messages.get, keys))
+        return [Found(reading.revision, entry) for entry in reading.firsts()]
 
     async def read(
         self, *ranges: Message, fence: Fence | None = None, seconds: float = CALL_SECONDS

@@ -6,9 +6,7 @@ skip an event: once the history has dropped one that it has not read, it ends.
 
 import asyncio
 from collections import defaultdict, deque
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Literal, Self
 
 from forestay.storage.errors import Compacted
@@ -33,11 +31,16 @@ class _Log:
 
     complete_after: int
     events: deque[Event] = field(default_factory=deque)
-    grown: asyncio.Event = field(default_factory=asyncio.Event)
+    waiting: set[asyncio.Future[bool]] = field(default_factory=set)
 
     def wake(self) -> None:
-        self.grown.set()
-        self.grown.clear()
+        for waiter in self.waiting:
+            _wake(waiter, True)
+
+
+def _wake(waiter: asyncio.Future[bool], has_grown: bool) -> None:
+    if not waiter.done():
+        waiter.set_result(has_grown)
 
 
 class History:
@@ -95,18 +98,30 @@ class Watch:
 
         Raises Compacted if the reader fell too far behind, or the cache had to load afresh.
         """
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while not self._has_unread():
-                    await self._log.grown.wait()
-        self._check_complete()
-        unread = list(takewhile(lambda event: event.revision > self.revision, reversed(self._log.events)))
+        # A bare future and timer: each event wakes every watcher, and asyncio's own helpers doubled the cost.
+        loop = asyncio.get_running_loop()
+        end, may_wait = None if timeout is None else loop.time() + timeout, True
+        while not (unread := self._unread()) and may_wait:
+            waiter: asyncio.Future[bool] = loop.create_future()
+            timer = None if end is None else loop.call_at(end, _wake, waiter, False)
+            self._log.waiting.add(waiter)
+            try:
+                may_wait = await waiter
+            finally:
+                self._log.waiting.remove(waiter)
+                if timer:
+                    timer.cancel()
         self.revision = max(self.revision, self._history.revision)
-        return unread[::-1]
+        return unread
 
-    def _has_unread(self) -> bool:
+    def _unread(self) -> list[Event]:
         self._check_complete()
-        return bool(self._log.events) and self._log.events[-1].revision > self.revision
+        unread = []
+        for event in reversed(self._log.events):
+            if event.revision <= self.revision:
+                break
+            unread.append(event)
+        return unread[::-1]
 
     def _check_complete(self) -> None:
         if self._history.closed or self.revision < self._log.complete_after:

@@ -68,7 +68,7 @@ def _stored(key: Key, revision: int, value: bytes, obj: Json) -> Stored:
     rest = value[len(_OPENING) :]
     data = b"".join((_VERSIONED_OPENING % revision, b"" if rest.startswith(b"}") else b",", rest))
     labels = obj.get("metadata", {}).get("labels") or {}
-    return Stored(key, revision, data, {intern(name): text for name, text in labels.items()})
+    return Stored(key, revision, data, {intern(name): intern(text) for name, text in labels.items()})
 
 
 def read_entry(entry: Message) -> Stored:
@@ -86,7 +86,7 @@ class ObjectStore:
         self._database = database
 
     async def get(self, key: Key) -> Stored | None:
-        (entry,) = (await self._database.read(messages.get(layout.object_key(key)))).firsts()
+        _, entry = await self._database.get(layout.object_key(key))
         return read_entry(entry) if entry else None
 
     async def create(self, key: Key, obj: Json, *, fence: Fence | None = None) -> Stored:
@@ -159,7 +159,7 @@ class ObjectStore:
     async def _find(self, receipt: bytes, after: int) -> int | None:
         """The revision of the write that left this receipt, if any has."""
         async with asyncio.timeout(CALL_SECONDS):
-            (latest,) = (await self._database.read(messages.get(layout.RECEIPT))).firsts()
+            _, latest = await self._database.get(layout.RECEIPT)
             if latest and latest.mod_revision > after:
                 async with aclosing(self._database.etcd.watch(layout.RECEIPT, after + 1)) as stream:
                     async for batch in stream:
