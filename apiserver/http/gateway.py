@@ -20,6 +20,7 @@ from forestay.apiserver.http.discovery import STATUS_VERBS, VERBS, Discovery, ca
 from forestay.apiserver.http.exchange import Answer, Exchange
 from forestay.apiserver.http.forms import JSON, accepted, not_acceptable
 from forestay.apiserver.http.target import Target
+from forestay.apiserver.http.traffic import InFlight, Turns
 from forestay.apiserver.http.verbs import Handler, Verbs
 from forestay.apiserver.http.watches import Watches
 from forestay.apiserver.objects.failures import details, from_storage, no_such_path, not_allowed, quoted
@@ -55,8 +56,9 @@ class Gateway:
         strategies = [registry.strategy for registry in registries]
         self._discovery = Discovery(strategies)
         self._openapi = openapi_documents(strategies)
-        self._in_flight = 0
-        metrics.IN_FLIGHT.set_function(lambda: self._in_flight)
+        self._in_flight = InFlight(limits.requests_in_flight)
+        self._turns = Turns()
+        metrics.IN_FLIGHT.set_function(lambda: self._in_flight.total)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         exchange = Exchange(request, Target.parse(request.method, request.raw_path), User(""), self._limits)
@@ -76,11 +78,8 @@ class Gateway:
             return await exchange.send(Answer.of_error(error))
         if exchange.target.verb == "watch":
             return await self._watch(exchange)
-        self._in_flight += 1
-        try:
+        with self._in_flight.counting(exchange.user.name):
             return await exchange.send(await self._audited_answer(exchange))
-        finally:
-            self._in_flight -= 1
 
     async def _watch(self, exchange: Exchange) -> web.StreamResponse:
         try:
@@ -110,13 +109,14 @@ class Gateway:
     async def _answer(self, exchange: Exchange) -> Answer:
         target = exchange.target
         # Discovery always passes: one failed probe would take the whole API away (D1).
-        if target.resource and self._in_flight > self._limits.requests_in_flight:
+        if target.resource and self._in_flight.is_too_many(exchange.user.name):
             message = (
                 f"too many requests: {self._limits.describe('requests_in_flight')} is reached; try again"
             )
             raise StatusError(429, "TooManyRequests", message, {"retryAfterSeconds": 1})
         async with asyncio.timeout(_REQUEST_SECONDS):
             await self._authorizer.check(exchange.user, target)
+            await self._turns.take(exchange.user.name)  # second, as a review wakes all who share it at once
             if self._storage.guard.only_report and target.verb not in ("get", "list"):
                 exchange.warnings.append(ONLY_REPORTING)
             handler = self._handler(target) if target.resource else self._describe
