@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from forestay.api.errors import FieldError
 from forestay.api.model import Model
+
+M = TypeVar("M", bound=Model)
 
 _EXPECTED_TYPE = {
     "string_type": "a string",
@@ -28,6 +30,15 @@ def field_errors(model: type[Model], document: Any) -> list[FieldError]:
     except ValidationError as error:
         problems = [_explain(details) for details in error.errors()]
     return problems + list(_conflicts(model, document, ""))
+
+
+def readable(model: type[M], document: Any) -> M | None:
+    """The document as a model, or None if `field_errors` has anything against it."""
+    try:
+        read = model.model_validate(document, by_name=False)
+    except ValidationError:
+        return None
+    return None if any(_conflicts(model, document, "")) else read
 
 
 def _explain(details: ErrorDetails) -> FieldError:
@@ -55,7 +66,8 @@ def _conflicts(model: type[Model], value: Any, path: str) -> Iterator[FieldError
         for problem in model.conflicts(value):
             yield problem._replace(field=prefix + problem.field)
         for name, nested in _nested_models(model):
-            yield from _conflicts(nested, value.get(name), prefix + name)
+            if name in value:
+                yield from _conflicts(nested, value[name], prefix + name)
 
 
 @cache

@@ -256,17 +256,18 @@ class Registry:
     async def _change_own(
         self, key: Key, uid: str, next_state: Callable[[Stored, Json], Awaitable[Json]], fence: Fence | None
     ) -> Json | None:
-        while stored := await self._objects.get(key):
+        async def attempt(stored: Stored) -> Written:
             old = stored.decode()
             if old["metadata"]["uid"] != uid:
-                break
+                return Written(stored.data, removed=True)
             obj = await next_state(stored, old)
-            if obj is old:
-                return old
+            return Written(stored.data) if obj is old else await self._store(stored, obj, False, fence)
+
+        written = await self._from_cache(key, attempt)
+        while not written and (stored := await self._objects.get(key)):
             with suppress(Stale):
-                written = await self._store(stored, obj, False, fence)
-                return None if written.removed else written.decode()
-        return None
+                written = await attempt(stored)
+        return written.decode() if written and not written.removed else None
 
     async def _update(
         self, stored: Stored, propose: Callable[[Json], Json], size: int, writer: Writer, subresource: str

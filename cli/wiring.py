@@ -1,6 +1,7 @@
 """Put the parts of one replica together, and run them until a signal says to stop."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -59,6 +60,7 @@ _LEASE_RETRY_SECONDS = 1.0
 _FIRST_LOAD_SECONDS = 5
 # While a thread works on a large Application, the loop waits this long after each of its system calls.
 _THREAD_SLICE_SECONDS = 0.0005
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 5000
 HOLDER = f"{socket.gethostname()}/{os.getpid()}"
 
 Job = Coroutine[None, None, object]
@@ -70,6 +72,9 @@ class CannotStart(Exception):
 
 def run(settings: Settings) -> None:
     sys.setswitchinterval(_THREAD_SLICE_SECONDS)
+    # What was imported stays for good, and walking it again would only stall the webhooks.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     with suppress(asyncio.CancelledError):
         uvloop.run(_run(settings))
 

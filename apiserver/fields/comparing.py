@@ -7,8 +7,6 @@ from forestay.api.schema import FREE_FORM
 from forestay.apiserver.fields.parts import is_named, part_schema, same, split
 from forestay.apiserver.fields.sets import ONLY_SELF, SELF, Fields, graft
 
-_ABSENT: Any = object()
-
 
 class Changes(NamedTuple):
     written: Fields
@@ -35,19 +33,28 @@ def compare(old: Any, new: Any, schema: Json) -> Changes:
     changes = Changes({}, {})
     if same(old, new):
         return changes
-    old_parts = {} if old is _ABSENT else split(old, schema)
-    new_parts = {} if new is _ABSENT else split(new, schema)
-    if new is _ABSENT:
-        changes.removed[SELF] = {}
-    elif old is _ABSENT or old_parts is None or new_parts is None or not (old_parts or new_parts):
+    old_parts, new_parts = split(old, schema), split(new, schema)
+    if old_parts is None or new_parts is None or not (old_parts or new_parts):
         changes.written[SELF] = {}
 
     before, after = old_parts or {}, new_parts or {}
     for step in before | after:
-        below = compare(before.get(step, _ABSENT), after.get(step, _ABSENT), part_schema(schema, step))
-        graft(changes.written, step, below.written)
-        graft(changes.removed, step, below.removed)
+        if step not in before:
+            changes.written[step] = _whole(after[step], schema, step)
+        elif step not in after:
+            changes.removed[step] = _whole(before[step], schema, step)
+        elif not same(before[step], after[step]):
+            below = compare(before[step], after[step], part_schema(schema, step))
+            graft(changes.written, step, below.written)
+            graft(changes.removed, step, below.removed)
     return changes
+
+
+def _whole(part: Any, parent_schema: Json, step: str) -> Fields:
+    """The node for a part that comes or goes with all that it holds."""
+    if isinstance(part, dict | list) and (parts := split(part, schema := part_schema(parent_schema, step))):
+        return {SELF: {}} | {below: _whole(child, schema, below) for below, child in parts.items()}
+    return {}
 
 
 def with_named_parents(fields: Fields, schema: Json) -> Fields:

@@ -1,7 +1,8 @@
 """Fill in a schema's defaults, as Kubernetes does for a custom resource."""
 
-from copy import deepcopy
 from typing import Any
+
+import orjson
 
 from forestay.api.model import Json
 
@@ -18,6 +19,6 @@ def apply_defaults(value: Any, schema: Json) -> None:
         for name, field in schema.get("properties", {}).items():
             child = value.get(name)
             if child is None and "default" in field:
-                child = value[name] = deepcopy(field["default"])
+                child = value[name] = orjson.loads(orjson.dumps(field["default"]))
             if isinstance(child, dict | list):
                 apply_defaults(child, field)

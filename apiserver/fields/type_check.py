@@ -68,6 +68,6 @@ def null_errors(value: Any, schema: Json, path: str = "") -> Iterator[FieldError
             yield from null_errors(item, schema["items"], f"{path}[{index}]")
     elif isinstance(value, dict) and not schema.get(FREE_FORM):
         for name, child in value.items():
-            yield from null_errors(
-                child, part_schema(schema, f"f:{name}"), f"{path}.{name}" if path else name
-            )
+            if child is None or isinstance(child, dict | list):
+                field = f"{path}.{name}" if path else name
+                yield from null_errors(child, part_schema(schema, f"f:{name}"), field)

@@ -6,7 +6,7 @@ from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.application import APPLICATION, ApplicationSpec
 from forestay.api.model import Json
-from forestay.api.validation import field_errors
+from forestay.api.validation import readable
 from forestay.apiserver.kinds.delivered import DeliveredStrategy, delivery_subresources
 from forestay.apiserver.kinds.platform import refuse_if_child
 from forestay.apiserver.strategy import Call
@@ -35,9 +35,10 @@ class ApplicationStrategy(DeliveredStrategy):
             for version in (request.old_object, request.object):
                 await refuse_if_child(self._storage, version, request.user.name)
         new, old = dig(request.object, "spec"), dig(request.old_object, "spec")
-        if new == old or (spec := _readable(new)) is None:
+        # An update may leave in place what an older version accepted. The controller reports that.
+        if new == old or (spec := readable(ApplicationSpec, new)) is None:
             return
-        before = _readable(old)
+        before = readable(ApplicationSpec, old) if old else None
         await self._judge(request, spec, before.source if before else None)
         destination, cluster = spec.destination.namespace or request.namespace, spec.destination.cluster or ""
         left = before and (before.destination.namespace or request.namespace)
@@ -69,8 +70,3 @@ def _declared(application: Json | None) -> list[object]:
         dig(application, "spec"),
         *(dig(application, "metadata", name) for name in ("labels", "annotations")),
     ]
-
-
-def _readable(spec: Json | None) -> ApplicationSpec | None:
-    """An update may leave in place what an older version accepted. The controller reports that."""
-    return None if field_errors(ApplicationSpec, spec) else ApplicationSpec.model_validate(spec)

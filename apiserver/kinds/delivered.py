@@ -61,17 +61,21 @@ class DeliveredStrategy(Strategy):
     async def _judge(
         self, request: Request, spec: ApplicationSpec, before: Source | None, scope: Scope | None = None
     ) -> None:
-        await self._storage.cache.catch_up()  # a Policy that was written a moment ago counts
-        rules, kind = await self._index.rules_for(request.namespace), self.kind.name
         # A new rule must not lock a team out of its object, so only new sources are refused.
         known = before.urls() if before else []
-        verdict = sum((check_source(url, rules) for url in spec.source.urls() if url not in known), Verdict())
+        added = [url for url in spec.source.urls() if url not in known]
+        chart = spec.source.published_chart()
+        new_chart = None if before and chart == before.published_chart() else chart
         to = spec.destination
         claim = Claim(
             request.namespace, to.namespace or request.namespace, spec.allow, to.cluster or "", scope
         )
-        if (chart := spec.source.published_chart()) and chart != (before and before.published_chart()):
-            verdict += await self._judge_chart(request, claim, rules, *chart)
+        if added or new_chart or check_claim(claim, await self._index.rules_for(request.namespace)).denials:
+            await self._storage.cache.catch_up()  # a Policy that was written a moment ago counts
+        rules, kind = await self._index.rules_for(request.namespace), self.kind.name
+        verdict = sum((check_source(url, rules) for url in added), Verdict())
+        if new_chart:
+            verdict += await self._judge_chart(request, claim, rules, *new_chart)
         if not verdict.allowed:
             raise forbidden(f'{kind} "{request.name}" is forbidden: spec.source: {verdict.message}')
         # One commit may bring both an object and its grant, so asking for too much is stored.

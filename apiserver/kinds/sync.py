@@ -6,7 +6,7 @@ from forestay.api.cluster import CLUSTER
 from forestay.api.model import Json
 from forestay.api.policy import LabelSelector
 from forestay.api.sync import SYNC, SyncSpec
-from forestay.api.validation import field_errors
+from forestay.api.validation import readable
 from forestay.apiserver.kinds.delivered import DeliveredStrategy, delivery_subresources
 from forestay.apiserver.strategy import Call
 from forestay.apiserver.subresources.fleets import as_seen_from, taking_a_cluster
@@ -24,9 +24,10 @@ class SyncStrategy(DeliveredStrategy):
 
     async def admit(self, request: Request) -> None:
         new, old = dig(request.object, "spec"), dig(request.old_object, "spec")
-        if new == old or (spec := _readable(new)) is None:
+        # An update may leave in place what an older version accepted. The controller reports that.
+        if new == old or (spec := readable(SyncSpec, new)) is None:
             return
-        before = _readable(old)
+        before = readable(SyncSpec, old) if old else None
         await self._judge(request, spec.as_application(), before.source if before else None, spec.scope)
         if spec.cluster_selector is not None and await self._lacks_cluster_grant(
             request, spec.cluster_selector
@@ -56,8 +57,3 @@ class SyncStrategy(DeliveredStrategy):
     async def with_status_for(self, call: Call) -> Json:
         cluster = call.query.get("cluster")
         return (await as_seen_from(call, cluster)).object if cluster else call.object
-
-
-def _readable(spec: Json | None) -> SyncSpec | None:
-    """An update may leave in place what an older version accepted. The controller reports that."""
-    return None if field_errors(SyncSpec, spec) else SyncSpec.model_validate(spec)

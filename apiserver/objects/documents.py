@@ -54,7 +54,8 @@ def parse_json(data: bytes, limits: Limits) -> Parsed:
         )
     except RecursionError:
         raise _too_deep(limits) from None
-    check_nesting(value, limits)
+    if text.count("{") + text.count("[") > min(limits.nesting, _DEEPEST_ENCODABLE):
+        check_nesting(value, limits)
     return Parsed(clone(value), list(_duplicates(value, ""))) if with_duplicates else Parsed(value, [])
 
 

@@ -35,7 +35,10 @@ def _type_problems(kind: Kind, obj: Json) -> Iterator[FieldError]:
 
 def _new_problems(kind: Kind, obj: Json, old: Json) -> list[FieldError]:
     """What was stored under older rules must not block status writes, or the removal of a finalizer."""
-    problems = _content_problems(kind, obj)
+    # No rule spans two of these parts, so one that stays as it is has no new problem.
+    kept = {part for part in ("spec", "status") if part in obj and same(obj[part], old.get(part))}
+    changed = {name: value for name, value in obj.items() if name not in kept}
+    problems = [problem for problem in _content_problems(kind, changed) if problem.field not in kept]
     known = set(_content_problems(kind, old)) if problems else set()
     return [
         problem
@@ -46,7 +49,7 @@ def _new_problems(kind: Kind, obj: Json, old: Json) -> list[FieldError]:
 
 def _content_problems(kind: Kind, obj: Json) -> list[FieldError]:
     schema = structural_schema(kind.model)
-    nulls = {problem.field: problem for problem in null_errors(obj, schema)}
+    nulls = {each.field: each for each in null_errors(obj, schema)} if b"null" in orjson.dumps(obj) else {}
     others = [problem for problem in field_errors(kind.model, obj) if problem.field not in nulls]
     return [*nulls.values(), *others, *_repeated_items(obj, schema, "")]
 
