@@ -3,13 +3,14 @@
 import asyncio
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import orjson
 
 from benchmarks.figures import Cost, Row, by_cpu, interleaved, percentile
+from benchmarks.idle_api import IDLE_GROUP, install_idle_api
 from benchmarks.idle_webhooks import install_idle_webhooks
 from benchmarks.load import Client, client, in_flight
 from benchmarks.stack import Plan, Stack, check, fresh_stack
@@ -87,10 +88,10 @@ class Side:
 
 def api_rows(plan: Plan) -> Iterator[Row]:
     with fresh_stack("--role=api") as stack, client(stack) as load:
-        ours, theirs = sides(stack, load, "bench")
+        ours, theirs, idle = three = sides(stack, load, "bench")
         hooked = Side(load, TWIN_GROUP, stack.namespace("hooked"))
         install_idle_webhooks(stack, "hooked", TWIN_GROUP, "applications")
-        for side in (ours, theirs, hooked):
+        for side in (*three, hooked):
             side.create(range(_HOT_OBJECTS))
             side.update(2)
         empty = stack.megabytes(FORESTAY)
@@ -107,16 +108,16 @@ def api_rows(plan: Plan) -> Iterator[Row]:
             return stack.measure(partial(side.get, repeats * 3)).each_of(repeats * 3 * _HOT_OBJECTS)
 
         for name, work in (("Create", create), ("Update", update)):
-            costs = interleaved(plan.rounds, *(partial(work, side) for side in (ours, theirs, hooked)))
-            yield by_cpu(name, costs[0], costs[1], 0.7)
-            yield by_cpu(f"{name}, against the CRD with two webhooks", costs[0], costs[2], 0.5)
-        yield by_cpu("Get", *interleaved(plan.rounds, partial(get, ours), partial(get, theirs)), 1.1)
-        yield from watch_rows(stack, plan, plan.sized(200), ours, theirs)
+            own, plain, floor, with_webhooks = on_each(plan, work, (*three, hooked))
+            yield by_cpu(name, own, plain, floor, 0.7)
+            yield by_cpu(f"{name}, against the CRD with two webhooks", own, with_webhooks, floor, 0.5)
+        yield by_cpu("Get", *on_each(plan, get, three), 1.1)
+        yield from watch_rows(stack, plan, plan.sized(200), three)
 
         made = _HOT_OBJECTS + plan.rounds * batch
         total = max(plan.sized(10_000), made)
         heap = _heap_megabytes(stack)
-        for side in (ours, theirs):
+        for side in (ours, theirs, idle):
             side.create(range(made, total))
         stack.settle()
         crd = (_heap_megabytes(stack) - heap) * total / max(total - made, 1)
@@ -127,27 +128,30 @@ def api_rows(plan: Plan) -> Iterator[Row]:
             return stack.measure(partial(side.list, times, selector, expected)).each_of(times)
 
         for name, arguments, target in (
-            (f"List {total:,}", (2, "", total), 0.1),
-            ("List 1% of them by label", (40, "&labelSelector=share%3D7", len(range(7, total, 100))), 0.33),
+            (f"List {total:,}", (3, "", total), 0.1),
+            ("List 1% of them by label", (100, "&labelSelector=share%3D7", len(range(7, total, 100))), 0.33),
         ):
-            costs = interleaved(plan.rounds, *(partial(listing, *arguments, side) for side in (ours, theirs)))
-            yield by_cpu(name, *costs, target)
+            yield by_cpu(name, *on_each(plan, partial(listing, *arguments), three), target)
 
 
-def sides(stack: Stack, load: Client, namespace: str) -> tuple[Side, Side]:
+def sides(stack: Stack, load: Client, namespace: str) -> list[Side]:
+    """Forestay, the CRD, and the server that does nothing."""
     stack.apply(definition(APPLICATION))
-    ours, theirs = (Side(load, group, stack.namespace(namespace)) for group in (GROUP, TWIN_GROUP))
-    eventually(lambda: stack.get(theirs.path))
-    return ours, theirs
+    install_idle_api(stack)
+    made = [Side(load, group, stack.namespace(namespace)) for group in (GROUP, TWIN_GROUP, IDLE_GROUP)]
+    eventually(lambda: all(stack.get(side.path) for side in made))
+    return made
 
 
-def watch_rows(stack: Stack, plan: Plan, watchers: int, ours: Side, theirs: Side) -> Iterator[Row]:
+def on_each(plan: Plan, work: Callable[[Side, int], Cost], sides: Sequence[Side]) -> list[list[Cost]]:
+    return interleaved(plan.rounds, *(partial(work, side) for side in sides))
+
+
+def watch_rows(stack: Stack, plan: Plan, watchers: int, sides: Sequence[Side]) -> Iterator[Row]:
     events = max(plan.sized(12_000) // watchers, 10)
 
     def fan_out(side: Side, _: int) -> Cost:
-        version = orjson.loads(side.client.run(side.client.request("GET", f"{side.path}?limit=1")))[
-            "metadata"
-        ]
+        version = stack.get(side.path, params={"limit": 1})["metadata"]
         path = f"{side.path}?watch=true&resourceVersion={version['resourceVersion']}"
         streams = [side.client.watch(path) for _ in range(watchers)]
         side.client.run(in_flight(_IN_FLIGHT, streams, anext))
@@ -167,9 +171,9 @@ def watch_rows(stack: Stack, plan: Plan, watchers: int, ours: Side, theirs: Side
         stack.settle()
         return cost
 
-    costs = interleaved(plan.rounds, partial(fan_out, ours), partial(fan_out, theirs))
-    yield by_cpu(f"One event to {watchers:,} watchers", *costs, 1.25)
-    yield Row("The same, until the last has it", "ms", ours.latencies, theirs.latencies, 1)
+    yield by_cpu(f"One event to {watchers:,} watchers", *on_each(plan, fan_out, sides), 1.25)
+    ours, theirs, floor = (side.latencies for side in sides)
+    yield Row("The same, until the last has it", "ms", ours, theirs, 1, floor=floor)
 
 
 def _heap_megabytes(stack: Stack) -> float:

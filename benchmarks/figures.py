@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Row:
     """One for each of ours, taken beside it. Without any, the target is in `unit`."""
     target: float | None = None
     note: str = ""
+    floor: list[float] = field(default_factory=list)
+    """What a server that does nothing took, beside each baseline."""
 
     @property
     def results(self) -> list[float]:
@@ -37,8 +39,16 @@ class Row:
         return statistics.median(self.results)
 
     @property
-    def is_missed(self) -> bool:
-        return self.target is not None and self.result > self.target
+    def verdict(self) -> str:
+        if self.target is None:
+            return ""
+        verdict = f"{self.target:g}{'x' if self.baseline else ''}, "
+        if self.result <= self.target:
+            return verdict + "met"
+        if not self.floor:
+            return verdict + "missed"
+        least = replace(self, ours=self.floor).result
+        return f"{verdict}missed; {_short(least)}x doing nothing"
 
 
 def interleaved(rounds: int, *sides: Callable[[int], Cost]) -> list[list[Cost]]:
@@ -51,10 +61,12 @@ def interleaved(rounds: int, *sides: Callable[[int], Cost]) -> list[list[Cost]]:
     return costs
 
 
-def by_cpu(name: str, ours: Sequence[Cost], theirs: Sequence[Cost], target: float | None) -> Row:
+def by_cpu(
+    name: str, ours: Sequence[Cost], theirs: Sequence[Cost], floor: Sequence[Cost], target: float | None
+) -> Row:
     note = f"wall {_pair(ours, theirs, lambda cost: cost.wall * 1000)} ms; {_peak(ours)}"
-    ours_ms, theirs_ms = ([cost.cpu * 1000 for cost in side] for side in (ours, theirs))
-    return Row(name, "ms of CPU", ours_ms, theirs_ms, target, note)
+    ours_ms, theirs_ms, floor_ms = ([cost.cpu * 1000 for cost in side] for side in (ours, theirs, floor))
+    return Row(name, "ms of CPU", ours_ms, theirs_ms, target, note, floor_ms)
 
 
 def by_wall(name: str, ours: Sequence[Cost], theirs: Sequence[Cost], target: float | None) -> Row:
@@ -71,13 +83,12 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         sign = "x" if row.baseline else ""
         spread = f" ({_short(min(row.results))} to {_short(max(row.results))})" if len(row.ours) > 1 else ""
-        target = "" if row.target is None else f"{row.target:g}{sign}, {'missed' if row.is_missed else 'met'}"
         cells = [
             row.name,
             f"{_short(statistics.median(row.ours))} {row.unit}",
             _short(statistics.median(row.baseline)) if row.baseline else "",
             f"{_short(row.result)}{sign}{spread}",
-            target,
+            row.verdict,
             row.note,
         ]
         lines.append(f"| {' | '.join(cells)} |")

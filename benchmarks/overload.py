@@ -1,14 +1,19 @@
-"""Past the usual sizes: many watchers, and many requests at once."""
+"""Past the usual sizes: many watchers, many requests at once, and a client that takes all it can."""
 
 import asyncio
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks.api import Side, sides, watch_rows
-from benchmarks.figures import Cost, Row, by_cpu, interleaved, percentile
-from benchmarks.load import Client, client, in_flight
-from benchmarks.stack import Plan, check, fresh_stack
+import orjson
+
+from benchmarks.api import Side, on_each, sides, watch_rows
+from benchmarks.figures import Cost, Row, by_cpu, percentile
+from benchmarks.load import client, in_flight
+from benchmarks.stack import Plan, Stack, check, fresh_stack
+from forestay.admission.webhooks.endpoints import VALIDATE_PATH
+from forestay.cli.dev.https import Endpoint
 
 _BUSY = 128
 _FLOOD = 1000
@@ -16,10 +21,10 @@ _FLOOD = 1000
 
 def overload_rows(plan: Plan) -> Iterator[Row]:
     with fresh_stack("--role=api") as stack, client(stack) as load, client(stack, "quiet") as quiet:
-        ours, theirs = sides(stack, load, "bench")
-        for side in (ours, theirs):
+        three = sides(stack, load, "bench")
+        for side in three:
             side.create(range(50))
-        yield from watch_rows(stack, plan, plan.sized(1000), ours, theirs)
+        yield from watch_rows(stack, plan, plan.sized(1000), three)
         count = plan.sized(2000)
 
         def busy(side: Side, _: int) -> Cost:
@@ -27,26 +32,58 @@ def overload_rows(plan: Plan) -> Iterator[Row]:
             paths = [f"{side.path}/app-0"] * count
             return stack.measure(lambda: load.run(in_flight(_BUSY, paths, get))).each_of(count)
 
-        costs = interleaved(plan.rounds, partial(busy, ours), partial(busy, theirs))
-        yield by_cpu(f"Get, with {_BUSY} in flight", *costs, None)
-        waits = [_beside_a_flood(load, quiet, side, count) for side in (ours, theirs)]
-        note = f"answers to the flood: {dict(waits[0][1])}"
-        name = f"Another client's get at p95, beside {_FLOOD:,} creates in flight"
-        yield Row(name, "ms", [waits[0][0]], [waits[1][0]], None, note)
+        yield by_cpu(f"Get, with {_BUSY} in flight", *on_each(plan, busy, three), None)
+
+        def quiet_get(side: Side) -> None:
+            quiet.run(quiet.request("GET", f"{side.path}/app-0"))
+
+        ours, theirs, _ = three
+        probes = partial(quiet_get, ours), partial(_call_webhook, stack)
+        (get, webhook), codes = _beside_a_flood(ours, count * 2, *probes)
+        (crd_get,), _ = _beside_a_flood(theirs, count * 2, partial(quiet_get, theirs))
+        note = f"{codes[201]:,} were stored, and {codes[429]:,} got 429"
+        yield Row(
+            f"Another client's get at p95, beside {_FLOOD:,} creates in flight",
+            "ms",
+            [get],
+            [crd_get],
+            None,
+            note,
+        )
+        yield Row("A webhook call at p95, beside the same", "ms", [webhook], note="with its TLS handshake")
 
 
-def _beside_a_flood(load: Client, quiet: Client, side: Side, count: int) -> tuple[float, Counter[int]]:
-    """The quiet client must never be refused, and the flood only with 429."""
+def _beside_a_flood(side: Side, count: int, *probes: Callable[[], None]) -> tuple[list[float], Counter[int]]:
+    """Each probe's milliseconds at p95. None may be refused, and the flood only with 429."""
 
     async def create(number: int) -> int:
-        return (await load.send("POST", side.path, side.application(100 + number)))[0]
+        return (await side.client.send("POST", side.path, side.application(100 + number)))[0]
 
-    async def both() -> tuple[float, Counter[int]]:
-        flood, waits = asyncio.ensure_future(in_flight(_FLOOD, range(count * 2), create)), []
+    async def repeat(probe: Callable[[], None], flood: asyncio.Future) -> float:
+        waits = []
         while not flood.done():
-            waits.append(await asyncio.to_thread(lambda: quiet.run(quiet.timed("GET", f"{side.path}/app-0"))))
-        return percentile(waits, 0.95) * 1000, Counter(await flood)
+            waits.append(await asyncio.to_thread(_timed, probe))
+        return percentile(waits, 0.95) * 1000
 
-    wait, codes = load.run(both())
+    async def together() -> tuple[list[float], Counter[int]]:
+        flood = asyncio.ensure_future(in_flight(_FLOOD, range(count), create))
+        return await asyncio.gather(*(repeat(probe, flood) for probe in probes)), Counter(await flood)
+
+    waits, codes = side.client.run(together())
     check(codes.keys() <= {201, 429}, codes)
-    return wait, codes
+    return waits, codes
+
+
+def _timed(work: Callable[[], None]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _call_webhook(stack: Stack) -> None:
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "web", "image": "web:1"}]}}
+    request = {"uid": "1", "operation": "CREATE", "namespace": "bench", "object": pod}
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+    server = Endpoint(stack.site.settings.forestay_port, stack.site.credentials.authority("forestay"), None)
+    answer = server.request("POST", VALIDATE_PATH, orjson.dumps(review))
+    check(answer.status == 200 and answer.json["response"]["allowed"], answer)
