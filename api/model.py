@@ -47,7 +47,7 @@ def keyed_by(*keys: str) -> Any:
 
 
 def timestamp(time: datetime | None = None) -> str:
-    return (time or datetime.now(UTC)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return (time or datetime.now(UTC)).isoformat(timespec="seconds")[:19] + "Z"
 
 
 class Condition(Model):

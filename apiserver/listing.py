@@ -105,9 +105,8 @@ async def get(storage: Storage, key: Key, revision: int | None) -> Stored | None
     """Only etcd itself can say that an object is absent (E2)."""
     if revision is not None:
         await storage.cache.catch_up(revision)
-        if cached := storage.cache.get(key):
-            return cached
-    return await storage.objects.get(key)
+    cached = storage.cache.get(key) if storage.cache.ready.is_set() else None
+    return cached if cached and revision is not None else await storage.objects.get(key, cached)
 
 
 async def list_page(storage: Storage, selection: Selection, position: Position, limit: int = 0) -> Listing:

@@ -85,8 +85,11 @@ class ObjectStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def get(self, key: Key) -> Stored | None:
+    async def get(self, key: Key, known: Stored | None = None) -> Stored | None:
+        """If `known` proves to be what etcd holds, it need not be parsed again."""
         _, entry = await self._database.get(layout.object_key(key))
+        if entry and known and known.revision == entry.mod_revision:
+            return known
         return read_entry(entry) if entry else None
 
     async def create(self, key: Key, obj: Json, *, fence: Fence | None = None) -> Stored:

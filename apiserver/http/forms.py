@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import orjson
@@ -15,6 +16,7 @@ from forestay.apiserver.http.target import Query
 JSON, YAML = "application/json", "application/yaml"
 _METADATA = "PartialObjectMetadata"
 _MEDIA_TYPES = {"*/*": JSON, "*": JSON, "application/*": JSON, JSON: JSON, YAML: YAML}
+_LONGEST_REMEMBERED = 512
 
 Shape = Literal["object", "list", "watch"]
 
@@ -60,7 +62,7 @@ class Form(NamedTuple):
 
     @classmethod
     def choose(cls, header: str, query: Query, shape: Shape) -> "Form":
-        form = next(filter(None, map(cls._offered, accepted(header))), None)
+        form = (_remembered if len(header) <= _LONGEST_REMEMBERED else _first_offered)(header)
         if form is None:
             raise not_acceptable()
         if shape == "watch" and form.media_type != JSON:
@@ -74,7 +76,7 @@ class Form(NamedTuple):
         return form._replace(include=include)
 
     @classmethod
-    def _offered(cls, entry: Accepted) -> "Form | None":
+    def offered(cls, entry: Accepted) -> "Form | None":
         if not (entry.group or entry.version or entry.kind):
             return cls(entry.media_type)
         known = entry.kind in ("Table", _METADATA, f"{_METADATA}List")
@@ -116,6 +118,13 @@ class Form(NamedTuple):
 
     def _metadata(self, obj: Json) -> Json:
         return {"kind": _METADATA, "apiVersion": self.api_version, "metadata": obj["metadata"]}
+
+
+def _first_offered(header: str) -> Form | None:
+    return next(filter(None, map(Form.offered, accepted(header))), None)
+
+
+_remembered = lru_cache(maxsize=64)(_first_offered)
 
 
 def _encode(value: Json) -> bytes:

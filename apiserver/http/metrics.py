@@ -1,6 +1,7 @@
 """Counts and times of API requests. A label holds only what the server offers, whatever was asked for."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -18,6 +19,7 @@ _SECONDS = Histogram(
 )
 IN_FLIGHT = Gauge("forestay_api_requests_in_flight", "Requests under way, watches aside.")
 WATCHES = Gauge("forestay_api_watches", "Open watches.")
+_counter, _histogram = cache(_REQUESTS.labels), cache(_SECONDS.labels)
 
 
 def observe(target: Target, offered: Mapping[str, Collection[str]], code: int, seconds: float) -> None:
@@ -27,6 +29,6 @@ def observe(target: Target, offered: Mapping[str, Collection[str]], code: int, s
         labels = verb, _OTHER if target.resource else "", ""
     else:
         labels = verb, target.resource, target.subresource if target.subresource in subresources else _OTHER
-    _REQUESTS.labels(*labels, code).inc()
+    _counter(*labels, code).inc()
     if verb != "watch":
-        _SECONDS.labels(*labels).observe(seconds)
+        _histogram(*labels).observe(seconds)

@@ -39,7 +39,10 @@ class Target:
     @classmethod
     def parse(cls, method: str, url: str) -> "Target":
         raw_path, _, raw_query = printable(url).partition("?")
-        path, query = unquote(raw_path), Query(parse_qsl(raw_query, keep_blank_values=True))
+        path, query = (
+            unquote(raw_path),
+            Query(parse_qsl(raw_query, keep_blank_values=True) if raw_query else ()),
+        )
         parts = path.removeprefix(PREFIX).strip("/").split("/")
         if not path.startswith(PREFIX + "/") or not all(parts):
             return cls(method.lower(), path, query)
