@@ -1,19 +1,22 @@
 """Past the usual sizes: many watchers, many requests at once, and a client that takes all it can."""
 
 import asyncio
+import ssl
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
+from http.client import HTTPSConnection
 
 import orjson
 
 from benchmarks.api import Side, on_each, sides, watch_rows
 from benchmarks.figures import Cost, Row, by_cpu, percentile
 from benchmarks.load import client, in_flight
-from benchmarks.stack import Plan, Stack, check, fresh_stack
+from benchmarks.stack import Plan, check, fresh_stack
 from forestay.admission.webhooks.endpoints import VALIDATE_PATH
-from forestay.cli.dev.https import Endpoint
+from forestay.cli.dev.https import LOOPBACK
 
 _BUSY = 128
 _FLOOD = 1000
@@ -38,8 +41,11 @@ def overload_rows(plan: Plan) -> Iterator[Row]:
             quiet.run(quiet.request("GET", f"{side.path}/app-0"))
 
         ours, theirs, _ = three
-        probes = partial(quiet_get, ours), partial(_call_webhook, stack)
-        (get, webhook), codes = _beside_a_flood(ours, count * 2, *probes)
+        tls = ssl.create_default_context(cafile=stack.site.credentials.authority("forestay"))
+        with closing(HTTPSConnection(LOOPBACK, stack.site.settings.forestay_port, context=tls)) as kept:
+            _call_webhook(kept)
+            probes = partial(quiet_get, ours), partial(_call_webhook, kept)
+            (get, webhook), codes = _beside_a_flood(ours, count * 2, *probes)
         (crd_get,), _ = _beside_a_flood(theirs, count * 2, partial(quiet_get, theirs))
         note = f"{codes[201]:,} were stored, and {codes[429]:,} got 429"
         yield Row(
@@ -50,7 +56,7 @@ def overload_rows(plan: Plan) -> Iterator[Row]:
             None,
             note,
         )
-        yield Row("A webhook call at p95, beside the same", "ms", [webhook], note="with its TLS handshake")
+        yield Row("A webhook call at p95, beside the same", "ms", [webhook], note="on an open connection")
 
 
 def _beside_a_flood(side: Side, count: int, *probes: Callable[[], None]) -> tuple[list[float], Counter[int]]:
@@ -80,10 +86,10 @@ def _timed(work: Callable[[], None]) -> float:
     return time.perf_counter() - began
 
 
-def _call_webhook(stack: Stack) -> None:
+def _call_webhook(connection: HTTPSConnection) -> None:
     pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "web", "image": "web:1"}]}}
     request = {"uid": "1", "operation": "CREATE", "namespace": "bench", "object": pod}
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
-    server = Endpoint(stack.site.settings.forestay_port, stack.site.credentials.authority("forestay"), None)
-    answer = server.request("POST", VALIDATE_PATH, orjson.dumps(review))
-    check(answer.status == 200 and answer.json["response"]["allowed"], answer)
+    connection.request("POST", VALIDATE_PATH, orjson.dumps(review))
+    answer = orjson.loads(connection.getresponse().read())
+    check(answer["response"]["allowed"], answer)
