@@ -40,7 +40,7 @@ def _as_resource(schema: Json, model: type[Resource]) -> None:
         schema["required"] = required
     status = model.model_fields.get("status")
     if status and isinstance(status.annotation, type) and issubclass(status.annotation, Status):
-        # kstatus calls an object without status ready (F4).
+        # kstatus calls an object without status ready.
         schema["properties"]["status"]["default"] = {"observedGeneration": -1}
 
 

@@ -1,4 +1,4 @@
-"""Gets and lists, as fresh as the client asked, and pages that all come from one snapshot (L1 to L4)."""
+"""Gets and lists, as fresh as the client asked, and pages that all come from one snapshot."""
 
 import base64
 from bisect import bisect_right, insort
@@ -102,7 +102,7 @@ class _ExpiredToken(StatusError):
 
 
 async def get(storage: Storage, key: Key, revision: int | None) -> Stored | None:
-    """Only etcd itself can say that an object is absent (E2)."""
+    """Only etcd itself can say that an object is absent."""
     if revision is not None:
         await storage.cache.catch_up(revision)
     cached = storage.cache.get(key) if storage.cache.ready.is_set() else None

@@ -1,4 +1,4 @@
-"""The OpenAPI v2 and v3 documents (O1 to O5).
+"""The OpenAPI v2 and v3 documents.
 
 The aggregator merges v2 into one document for the whole cluster, where a single bad or repeated definition
 breaks every client that parses it. So even ObjectMeta is defined under Forestay's own prefix: a differing
@@ -26,7 +26,7 @@ V3_PATH = f"{V3_INDEX_PATH}/apis/{API_VERSION}"
 _GVK = "x-kubernetes-group-version-kind"
 _PREFIX = ".".join([*reversed(GROUP.split(".")), VERSION])
 _JSON = "application/json"
-# Never strategic merge: kubectl would send it (O4).
+# Never strategic merge: kubectl would send it.
 _PATCH_TYPES = ("application/json-patch+json", "application/merge-patch+json", "application/apply-patch+yaml")
 
 _QUERY = {
@@ -159,7 +159,7 @@ def _operations(kind: Kind, subresources: Sequence[Subresource]) -> Iterator[_Op
 
 
 def _calls(subresource: Subresource, item: str, noun: str) -> Iterator[_Operation]:
-    """These schemas stay inline: kinds share subresources, and a kind may be defined only once (O3)."""
+    """These schemas stay inline: kinds share subresources, and a kind may be defined only once."""
     name, kind = subresource.name, subresource.kind_name
     path, id = f"{item}/{name}", noun + name.capitalize()
     answer = _with_envelope(subresource.answer) if subresource.answer else _ANY_OBJECT

@@ -2,7 +2,7 @@
 
 Each attempt reads the object, works out its next state, and stores that only if the object has not changed
 meanwhile. A lost race starts another attempt, so a writer sees a conflict only over a resourceVersion that it
-gave itself (P2). Methods raise StatusError for a refusal and StorageError when storage fails.
+gave itself. Methods raise StatusError for a refusal and StorageError when storage fails.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -97,7 +97,7 @@ class Registry:
         remove: Collection[str] = (),
         fence: Fence | None = None,
     ) -> Json | None:
-        """As `change_status`; also None if this removed the object. Adding after a delete is a 422 (C5)."""
+        """As `change_status`; also None if this removed the object. Adding after a delete is a 422."""
 
         async def next_state(stored: Stored, old: Json) -> Json:
             before = old["metadata"].get("finalizers", [])
@@ -203,7 +203,7 @@ class Registry:
     async def delete(
         self, namespace: str, name: str, writer: Writer, deletion: Deletion | None = None
     ) -> Written:
-        """Remove the object, or mark it if it has finalizers (C5)."""
+        """Remove the object, or mark it if it has finalizers."""
         asked = deletion or Deletion()
 
         async def attempt(stored: Stored) -> Written:

@@ -128,7 +128,7 @@ def _health_routes(readiness: Readiness, shutdown: Shutdown) -> list[web.RouteDe
 
 
 def _allow_many_connections() -> None:
-    """Each watch holds a connection, and the usual soft limit is 1,024 files (E5)."""
+    """Each watch holds a connection, and the usual soft limit is 1,024 files."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
     if 0 <= soft < wanted:

@@ -17,14 +17,14 @@ class Writer:
     manager: str = FIELD_MANAGER
     dry_run: bool = False
     field_validation: str = "Strict"
-    """What unknown and repeated fields get: Strict, Warn or Ignore (C7)."""
+    """What unknown and repeated fields get: Strict, Warn or Ignore."""
     options: Json = field(default_factory=dict)
     """The request's options as they were given, which admission gets to see."""
     warnings: list[str] = field(default_factory=list)
     """Added to whether or not the write passes."""
     fence: Fence | None = None
     authorize_create: Callable[[], Awaitable[None]] | None = None
-    """Called when an apply turns out to create the object (A5)."""
+    """Called when an apply turns out to create the object."""
 
     def judge_fields(self, findings: Sequence[str]) -> str | None:
         """Return why the write must be refused, or else warn if the writer wants that."""

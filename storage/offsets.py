@@ -1,7 +1,7 @@
 """Revisions as Forestay shows them: etcd's own, plus the store's offset.
 
 A restore writes through etcd's ordinary API, often into a new etcd whose revisions start again at 1. Clients
-need resourceVersions that only grow (B1), so it raises the offset, and no code above `Etcd` can tell.
+need resourceVersions that only grow, so it raises the offset, and no code above `Etcd` can tell.
 """
 
 from collections.abc import Iterable

@@ -41,7 +41,7 @@ def stored_owners(obj: Json) -> Owners:
 
 
 def requested_owners(entries: Any, api_version: str) -> Owners | None:
-    """The owners that a write asks for (P5), or None if it leaves them alone.
+    """The owners that a write asks for, or None if it leaves them alone.
 
     Entries that cannot be read leave them alone too, so that a client which mangles them loses nothing.
     """

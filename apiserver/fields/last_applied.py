@@ -1,4 +1,4 @@
-"""The way between kubectl's client-side apply and its server-side apply, in both directions (P6)."""
+"""The way between kubectl's client-side apply and its server-side apply, in both directions."""
 
 import orjson
 

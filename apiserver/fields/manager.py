@@ -1,4 +1,4 @@
-"""Field ownership and server-side apply for one kind with a status subresource (P3 to P6)."""
+"""Field ownership and server-side apply for one kind with a status subresource."""
 
 from collections.abc import Callable
 
@@ -44,7 +44,7 @@ _NO_ENTRY = Entry({}, "")
 
 
 class FieldManager:
-    """Call `update` or `apply` before mutating admission (P4), and `unchanged` just before storing.
+    """Call `update` or `apply` before mutating admission, and `unchanged` just before storing.
 
     `live` is None for a create. `subresource` is "" or "status". No argument is changed.
     """
@@ -128,7 +128,7 @@ class FieldManager:
 
 
 def unchanged(live: Json, new: Json) -> bool:
-    """Whether a write differs at most in the times of its managedFields, and so must not be stored (C3)."""
+    """Whether a write differs at most in the times of its managedFields, and so must not be stored."""
 
     def timeless(obj: Json) -> Json:
         return with_owners(obj, {each: Entry(entry.fields, "") for each, entry in stored_owners(obj).items()})
@@ -137,7 +137,7 @@ def unchanged(live: Json, new: Json) -> bool:
 
 
 def _writable(fields: Fields, subresource: str) -> Fields:
-    """Nobody owns what the endpoint ignores (C4)."""
+    """Nobody owns what the endpoint ignores."""
     return {step: node for step, node in fields.items() if (step == "f:status") == (subresource == "status")}
 
 

@@ -41,7 +41,7 @@ def _interleave(live: list[tuple[str, Any]], applied: dict[str, Any]) -> list[An
 
 
 def remove_dropped(merged: Json, schema: Json, last_applied: Fields, owned: Fields) -> Json:
-    """Remove what the applier declared last time and nobody owns now (P3).
+    """Remove what the applier declared last time and nobody owns now.
 
     A field that nobody ever owned, such as a default, goes only with the value that holds it.
     """

@@ -11,7 +11,7 @@ from forestay.apiserver.fields.object_meta import OBJECT_META
 
 
 def prune(obj: Json, schema: Json, *, keep_nulls: bool = False) -> list[str]:
-    """Remove unknown fields and nulls from `obj` in place. Return the unknown fields' paths (C7).
+    """Remove unknown fields and nulls from `obj` in place. Return the unknown fields' paths.
 
     The result of an apply keeps its nulls outside metadata, for validation to refuse.
     """

@@ -59,7 +59,7 @@ def _item_errors(items: list[Any], schema: Json, path: str) -> Iterator[FieldErr
 
 
 def null_errors(value: Any, schema: Json, path: str = "") -> Iterator[FieldError]:
-    """Other writes drop a null. An applier would own the absent field, and see a difference for ever (R3)."""
+    """Other writes drop a null. An applier would own the absent field, and see a difference for ever."""
     if value is None and "type" in schema:
         message = f"Invalid value: must be {_TYPES[schema['type']][1]}, not null; to unset it, leave it out"
         yield FieldError(path, message, "FieldValueTypeInvalid")

@@ -1,4 +1,4 @@
-"""Believe the identity headers of the front proxy, and of nobody else (A1 to A3)."""
+"""Believe the identity headers of the front proxy, and of nobody else."""
 
 import logging
 import time

@@ -1,4 +1,4 @@
-"""Ask the cluster what a user may do, and remember its answer for a moment (A4, A5)."""
+"""Ask the cluster what a user may do, and remember its answer for a moment."""
 
 import asyncio
 import time

@@ -47,7 +47,7 @@ async def read_bytes(request: web.BaseRequest, limits: Limits) -> bytes:
 
 
 async def parse_as_declared(request: web.BaseRequest, data: bytes, limits: Limits) -> Body:
-    """A missing Content-Type is JSON (N4)."""
+    """A missing Content-Type is JSON."""
     declared = content_type(request) or JSON
     if declared not in (JSON, YAML):
         raise unsupported_type(JSON, YAML)
@@ -55,7 +55,7 @@ async def parse_as_declared(request: web.BaseRequest, data: bytes, limits: Limit
 
 
 async def parse(data: bytes, limits: Limits, *, or_yaml: bool) -> Body:
-    """JSON is tried first even for YAML: it is most of what clients send, and needs no worker (P1)."""
+    """JSON is tried first even for YAML: it is most of what clients send, and needs no worker."""
     try:
         value, duplicates = await compute(len(data), parse_json, data, limits)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""The documents that tell clients what this server offers (D1 to D3)."""
+"""The documents that tell clients what this server offers."""
 
 import hashlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The form that a client accepts, and objects in that form (N1 to N3)."""
+"""The form that a client accepts, and objects in that form."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

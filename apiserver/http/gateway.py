@@ -31,7 +31,7 @@ from forestay.storage.open import Storage
 
 log = logging.getLogger(__name__)
 
-_REQUEST_SECONDS = 55  # kube-apiserver gives up at 60 (E5)
+_REQUEST_SECONDS = 55  # kube-apiserver gives up at 60
 _CLIENT_LEFT = 499
 
 
@@ -108,7 +108,7 @@ class Gateway:
 
     async def _answer(self, exchange: Exchange) -> Answer:
         target = exchange.target
-        # Discovery always passes: one failed probe would take the whole API away (D1).
+        # Discovery always passes: one failed probe would take the whole API away.
         if target.resource and self._in_flight.is_too_many(exchange.user.name):
             message = (
                 f"too many requests: {self._limits.describe('requests_in_flight')} is reached; try again"
@@ -132,7 +132,7 @@ class Gateway:
             if all(entry.media_type != JSON for entry in accepted(exchange.header("Accept"))):
                 raise not_acceptable(f"OpenAPI is served as {JSON} only")
             return cacheable(exchange, self._openapi[path], JSON)
-        self._require_storage()  # clients cope with a group that is away, but not with lists that fail (E4)
+        self._require_storage()  # clients cope with a group that is away, but not with lists that fail
         return self._discovery.answer(exchange, path)
 
     def _registry(self, target: Target) -> Registry:

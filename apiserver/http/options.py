@@ -56,7 +56,7 @@ def revision(query: Query) -> int | None:
 
 
 def page(query: Query) -> tuple[Position, int]:
-    """Where a list starts, and its limit (L2)."""
+    """Where a list starts, and its limit."""
     limit = max(_integer(query, "limit") or 0, 0)
     _integer(query, "timeoutSeconds")
     if problems := list(_list_problems(query)):
@@ -108,7 +108,7 @@ def default_manager(user_agent: str) -> str:
 
 
 def delete_options(body: Any, query: Query) -> Json:
-    """From the body, or from the query if there is none (C6)."""
+    """From the body, or from the query if there is none."""
     options = _delete_query(query) if body is None else _delete_body(body)
     problems = []
     if (policy := options.get("propagationPolicy")) is not None:

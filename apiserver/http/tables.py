@@ -1,4 +1,4 @@
-"""The columns and cells that `kubectl get` prints (N3)."""
+"""The columns and cells that `kubectl get` prints."""
 
 import re
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""What a request asks for, read from its method and URL as Kubernetes reads it (A5)."""
+"""What a request asks for, read from its method and URL as Kubernetes reads it."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """TLS that asks every client for a certificate and judges none.
 
 kube-apiserver reaches one port as the front proxy, with a certificate that we must check, and as a webhook
-client, with none or with one from a CA that we do not know (H3). Python's `ssl` would break off the second
+client, with none or with one from a CA that we do not know. Python's `ssl` would break off the second
 kind of handshake, so pyOpenSSL does the work, behind the interface that event loops expect from `ssl`.
 The handshake still proves that the client holds the key; `authentication` decides what that is worth.
 """

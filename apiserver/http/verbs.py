@@ -119,7 +119,7 @@ class Verbs:
         return Answer([orjson.dumps(status), b"\n"], media_type=form.media_type)
 
     async def deletecollection(self, exchange: Exchange) -> Answer:
-        """Each object is admitted and deleted by itself, and the first refusal ends the request (M1, G3)."""
+        """Each object is admitted and deleted by itself, and the first refusal ends the request."""
         form, writer = exchange.form("list"), await _deleter(exchange)
         deletion, found = options.deletion(writer.options), await self._select(exchange)
         for stored in found.items:

@@ -1,4 +1,4 @@
-"""Watches (W1 to W6)."""
+"""Watches: the first state, then each event once and in order, with bookmarks between."""
 
 import asyncio
 import random
@@ -80,7 +80,7 @@ class _Watcher:
                 await self._send_bookmark(watch.revision, {})
 
     def _event_line(self, event: Event) -> bytes | None:
-        """An object that enters the selection is added, and one that leaves it is deleted (W5)."""
+        """An object that enters the selection is added, and one that leaves it is deleted."""
         old = event.old if event.old and self._selection.matches(event.old) else None
         new = event.new if event.new and self._selection.matches(event.new) else None
         if not (shown := new or old):
@@ -169,5 +169,5 @@ def _line(event_type: str, data: bytes) -> bytes:
 
 
 def _error_line(error: Compacted | FutureRevision) -> bytes:
-    """Inside a 200, because some clients retry an HTTP 410 with the same resourceVersion (W4)."""
+    """Inside a 200, because some clients retry an HTTP 410 with the same resourceVersion."""
     return _line("ERROR", orjson.dumps(from_storage(error).to_status()))

@@ -1,4 +1,4 @@
-"""What a delete does to an object before it is removed (C5, G1)."""
+"""What a delete does to an object before it is removed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

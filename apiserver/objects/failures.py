@@ -1,4 +1,4 @@
-"""The failures that clients tell apart by code, reason and details (E1)."""
+"""The failures that clients tell apart by code, reason and details."""
 
 from collections.abc import Iterable, Sequence
 
@@ -45,7 +45,7 @@ def not_allowed(verb: str, what: str, supported: Iterable[str], resource: str = 
 
 
 def from_storage(error: StorageError) -> StatusError:
-    """Never 404: the garbage collector deletes the children of an owner that seems to be gone (E2)."""
+    """Never 404: the garbage collector deletes the children of an owner that seems to be gone."""
     match error:
         case Compacted():
             return StatusError(410, "Expired", f"too old resource version: {error}")

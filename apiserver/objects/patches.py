@@ -1,4 +1,4 @@
-"""JSON patch and merge patch, as Kubernetes applies them (P1).
+"""JSON patch and merge patch, as Kubernetes applies them.
 
 Clients rely on where it departs from RFC 6902: `replace` sets a missing key, `test` finds a missing key
 equal to null, and an index may be negative. No library for Python does the same.

@@ -1,4 +1,4 @@
-"""What a write makes of an object, before and after mutating admission (C1 to C4, C7, P4)."""
+"""What a write makes of an object, before and after mutating admission."""
 
 import re
 import uuid

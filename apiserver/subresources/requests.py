@@ -26,7 +26,7 @@ async def post_sync(call: Call) -> Json:
         if status.held and not body.override_hold:
             call.warnings.append(
                 f"revision {status.held.number} is held: the sync applies the source only if its content "
-                'has changed since; send {"overrideHold": true} to apply it as it is'
+                "has changed since; set overrideHold (--override-hold) to apply it as it is"
             )
     request = _request(call, "sync").model_copy(update=dict(body))
     answer = await _store(call, request)

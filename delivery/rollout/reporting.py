@@ -260,7 +260,7 @@ class Reporter:
             return "Reconciling", Reason.PROGRESSING, "checking the source"
         if ledger.held and self._is_held() and not ledger.operation:
             failed = f" The rollback failed too: {current.error}" if current and current.error else ""
-            advice = 'Commit a fix, or sync with {"overrideHold": true}.'
+            advice = "Commit a fix, or sync with overrideHold (--override-hold)."
             return (
                 "Stalled",
                 Reason.HELD,
