@@ -29,11 +29,12 @@ class WorkerDied(Exception):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, *modules: str) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
+            arguments = str(theirs.fileno()), str(os.getpid()), *modules
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__name__}_worker", str(theirs.fileno()), str(os.getpid())],
+                [sys.executable, "-P", "-m", f"{__name__}_worker", *arguments],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -58,6 +59,12 @@ def _take_worker() -> _Worker:
             worker.stop()
         return worker
     return _Worker()
+
+
+def start_ahead(*functions: Callable[..., object]) -> None:
+    """Unless a worker is idle, start one that imports these, while the caller waits for something else."""
+    if not _idle:
+        _threads.submit(lambda: _idle.append(_Worker(*(each.__module__ for each in functions))))
 
 
 class _Call:

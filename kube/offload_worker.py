@@ -1,6 +1,7 @@
 """The process behind `offload`. It imports little, so that it starts quickly."""
 
 import ctypes
+import importlib
 import os
 import pickle
 import resource
@@ -53,4 +54,6 @@ def _serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     _die_with(int(sys.argv[2]))
+    for module in sys.argv[3:]:
+        importlib.import_module(module)
     _serve(Connection(int(sys.argv[1])))

@@ -16,6 +16,7 @@ from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.chart_values import default_values
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.config_sync.arranging import Arrangement, as_rendered
+from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.folder import read_folder
 from forestay.delivery.render.helm import private_copy, render_chart
 from forestay.delivery.render.job import Job
@@ -23,10 +24,11 @@ from forestay.delivery.render.order import Capabilities, Order
 from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_ref
 from forestay.delivery.render.release_file import read_release_file
 from forestay.delivery.render.turns import Turns
+from forestay.delivery.render.values import merge_values
 from forestay.delivery.sources.fetcher import Fetcher, Sources
 from forestay.delivery.sources.paths import printable, resolve
 from forestay.delivery.sources.programs import in_worker
-from forestay.kube.offload import WORKERS
+from forestay.kube.offload import WORKERS, start_ahead
 
 __all__ = ["Capabilities", "Order", "Renderer"]
 
@@ -41,6 +43,7 @@ class Renderer:
         self.compatibility = Compatibility(self._sources)
         self._slots = asyncio.Semaphore(WORKERS - 1)  # one worker stays free for the API
         self._folder_turns = Turns()
+        self._is_cold = True
 
     @property
     def sources(self) -> Sources:
@@ -56,6 +59,9 @@ class Renderer:
         `max_age` seconds.
         """
         source = order.source
+        if self._is_cold:  # a worker takes as long to start as a fetch does
+            self._is_cold = False
+            start_ahead(*((merge_values, assemble_chart) if source.chart else (read_folder,)))
         async with self._job(order) as job:
             if source.repo_url:
                 return await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)

@@ -12,6 +12,9 @@ AT_ONCE = 32
 AT_ONCE_GIVING_WAY = 4
 GIVING_WAY_SECONDS = 1.0
 LARGE = 200
+FEWEST_CONNECTIONS = 8
+# Each request in flight needs a connection, and a TLS handshake costs as much as several requests.
+_REQUESTS_PER_CONNECTION = 6
 
 
 class Traffic:
@@ -32,7 +35,8 @@ class Traffic:
             return await for_each(items, work, width)
         if items:
             self._last_small = mark, time.monotonic()
-        return await for_each(items, work)
+        connections = max(FEWEST_CONNECTIONS, len(items) // _REQUESTS_PER_CONNECTION)
+        return await for_each(items, work, lambda: connections)
 
 
 async def for_each(
@@ -56,7 +60,7 @@ async def for_each(
                 queue.clear()
                 raise
             finally:
-                if not queue or width() == AT_ONCE:
+                if not queue or width() >= AT_ONCE:
                     progressed.set()
                     progressed.clear()
             await asyncio.sleep(0)  # answers from memory must not hold up the loop

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from forestay.api.limits import MIB, Limits
-from forestay.kube.offload import WORKERS, WorkerDied, offload
+from forestay.kube.offload import WORKERS, WorkerDied, offload, start_ahead
 from forestay.kube.yaml_reader import YamlError, read_documents
 from tests.support.processes import until_gone
 from tests.support.waiting import eventually_async
@@ -90,3 +90,13 @@ def test_reading_a_source_loads_no_models():
     imports = "".join(f"import forestay.delivery.render.{name};" for name in modules)
     script = f"import sys; {imports} print('pydantic' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+async def test_a_worker_that_starts_ahead_has_its_imports_and_takes_the_next_call(monkeypatch):
+    monkeypatch.setattr("forestay.kube.offload._idle", idle := [])
+    start_ahead(read_documents)
+    await eventually_async(lambda: idle)
+    [worker] = idle
+    assert await offload(eval, "'yaml' in __import__('sys').modules", seconds=60)
+    assert await offload(os.getpid, seconds=60) == worker.process.pid
+    worker.stop()
