@@ -5,13 +5,14 @@ the server writes: tens of milliseconds on the loop, and more with every object 
 """
 
 import asyncio
+import socket
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from os import killpg
 from pathlib import Path
 from signal import SIGKILL
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 
 class Spawned(NamedTuple):
@@ -30,37 +31,42 @@ async def spawned(
     command: Sequence[str], folder: Path, environment: Mapping[str, str], stdin: bytes, passed_fd: int
 ) -> AsyncIterator[Spawned]:
     """In a process group of its own, which is killed if the block raises."""
-    loop = asyncio.get_running_loop()
-    transports: list[asyncio.BaseTransport] = []
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            # Not pipes: uvloop closes those twice, the second time perhaps a file of another thread.
+            pairs = [socket.socketpair() for _ in range(3)]
+            near = [ours.enter_context(pair[0]) for pair in pairs]
+            far = [theirs.enter_context(pair[1]).fileno() for pair in pairs]
+            process = subprocess.Popen(  # noqa: ASYNC220
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=far[0] if stdin else subprocess.DEVNULL,
+                stdout=far[1],
+                stderr=far[2],
+                pass_fds=[passed_fd],
+                start_new_session=True,
+            )
 
-    async def reading(pipe: IO[bytes] | None) -> asyncio.StreamReader:
-        reader = asyncio.StreamReader()
-        transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
-        transports.append(transport)
-        return reader
+        async def connect(end: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+            reader, writer = await asyncio.open_unix_connection(sock=end)
+            ours.callback(_abort, writer)
+            return reader, writer
 
-    process = subprocess.Popen(  # noqa: ASYNC220
-        command,
-        bufsize=0,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        pass_fds=[passed_fd],
-        start_new_session=True,
-    )
-    try:
-        if process.stdin:
-            writer, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
-            writer.write(stdin)
-            writer.close()
-        yield Spawned(process, await reading(process.stdout), await reading(process.stderr))
-    except BaseException:
-        with suppress(ProcessLookupError, PermissionError):
-            killpg(process.pid, SIGKILL)
-        await asyncio.to_thread(process.wait)
-        raise
-    finally:
-        for transport in transports:
-            transport.close()
+        try:
+            if stdin:
+                _, writer = await connect(near[0])
+                with suppress(OSError, RuntimeError):  # it has ended without reading, and will say why
+                    writer.write(stdin)
+                    writer.write_eof()
+            yield Spawned(process, (await connect(near[1]))[0], (await connect(near[2]))[0])
+        except BaseException:
+            with suppress(ProcessLookupError, PermissionError):
+                killpg(process.pid, SIGKILL)
+            await asyncio.to_thread(process.wait)
+            raise
+
+
+def _abort(writer: asyncio.StreamWriter) -> None:
+    if not writer.is_closing():
+        writer.transport.abort()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import uvloop
 
 from forestay.api.limits import MIB, Limits
 from forestay.delivery.failures import Failure
@@ -86,3 +87,10 @@ async def test_the_kernel_keeps_a_renderer_from_other_files_and_from_the_network
     assert (
         "connect: permission denied" in (await run_offline(["kustomize", "build"], inside, Limits())).errors
     )
+
+
+def test_under_uvloop_a_program_talks_through_sockets(tmp_path):
+    """uvloop closes a pipe twice, and the second time may hit a file that another thread has just opened."""
+    script = "test -S /dev/stdin && test -S /dev/stdout && test -S /dev/stderr && echo sockets"
+    command = ["sh", "-c", script]
+    assert uvloop.run(run_offline(command, tmp_path, Limits(), stdin=b"x")).output == b"sockets\n"
