@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import orjson
 
-from benchmarks.delivery import first_sync, many_objects
+from benchmarks.delivery import first_sync, kubectl_apply, many_objects
 from benchmarks.figures import Cost, Row, by_wall
 from benchmarks.load import Client, client, in_flight
 from benchmarks.stack import Plan, Stack, check, fresh_stack
@@ -47,17 +47,10 @@ def crowd_rows(plan: Plan) -> Iterator[Row]:
         with _counting_source_checks() as (stack, controllers, checks):
             crowd = _sync_crowd(stack, controllers, count)
             ours.append(crowd.cost)
-            arguments = [
-                "apply",
-                "--server-side",
-                "-n",
-                stack.namespace("theirs"),
-                "--recursive",
-                "-f",
-                "apps",
-            ]
+            namespace = stack.namespace("theirs")
             stack.settle()
-            theirs.append(stack.measure(partial(stack.kubectl, *arguments, cwd=crowd.repository.path)))
+            theirs.append(stack.measure(partial(kubectl_apply, stack, namespace, crowd.repository, "apps")))
+            check(count_objects(stack, namespace) == count * _OBJECTS, "kubectl left objects out")
             if number == plan.rounds - 1:
                 yield by_wall(f"{count:,} Applications of {_OBJECTS} objects", ours, theirs, 1.5)
                 note = "the controllers role, with its workers"

@@ -72,7 +72,7 @@ def first_sync(stack: Stack, namespace: str, repository: Repository, count: int)
 
 
 def kubectl_apply(stack: Stack, namespace: str, repository: Repository, path: str = ".") -> None:
-    arguments = ["apply", "--server-side", "--namespace", namespace, "--filename", path]
+    arguments = ["apply", "--server-side", "--namespace", namespace, "--recursive", "--filename", path]
     stack.kubectl(*arguments, cwd=repository.path, timeout=1800)
 
 

@@ -38,12 +38,12 @@ def soak_rows(plan: Plan) -> Iterator[Row]:
             time.sleep(max(due - time.monotonic(), 0))
     quarter = len(samples) // 4
     for name, unit in samples[0]:
-        third, last = (
-            statistics.mean(sample[name, unit] for sample in part)
-            for part in (samples[-2 * quarter : -quarter], samples[-quarter:])
+        first, second, third, last = (
+            statistics.mean(sample[name, unit] for sample in samples[part * quarter : (part + 1) * quarter])
+            for part in range(4)
         )
         title = f"{name} in the last quarter of {len(samples):,} commits, against the third"
-        yield Row(title, unit, [last], [third], _GROWTH)
+        yield Row(title, unit, [last], [third], _GROWTH, f"{first:.3g} and {second:.3g} before")
 
 
 def _sample(stack: Stack) -> dict[tuple[str, str], float]:
