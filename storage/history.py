@@ -6,7 +6,10 @@ skip an event: once the history has dropped one that it has not read, it ends.
 
 import asyncio
 from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Self
 
 from forestay.storage.errors import Compacted
@@ -25,22 +28,28 @@ class Event:
     """As it was, with the resourceVersion that it had. `old.at(revision)` gives it the event's."""
 
 
+Taker = Callable[[list[Event]], bool]
+
+
 @dataclass
 class _Log:
     """The events of one resource."""
 
     complete_after: int
     events: deque[Event] = field(default_factory=deque)
-    waiting: set[asyncio.Future[bool]] = field(default_factory=set)
+    waiting: set[Callable[[], None]] = field(default_factory=set)
+    _is_due: bool = False
 
     def wake(self) -> None:
-        for waiter in self.waiting:
-            _wake(waiter, True)
+        """A moment later, so that a burst of events reaches each reader in one piece."""
+        if self.waiting and not self._is_due:
+            self._is_due = True
+            asyncio.get_running_loop().call_soon(self._tell)
 
-
-def _wake(waiter: asyncio.Future[bool], has_grown: bool) -> None:
-    if not waiter.done():
-        waiter.set_result(has_grown)
+    def _tell(self) -> None:
+        self._is_due = False
+        for tell in list(self.waiting):
+            tell()
 
 
 class History:
@@ -93,26 +102,34 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         """There is nothing to release, as the history does not know its readers."""
 
-    async def next(self, timeout: float | None = None) -> list[Event]:
+    async def next(self, timeout: float | None = None, take: Taker | None = None) -> list[Event]:
         """Wait for the next events; there are none if `timeout` passes first. Cancelling loses nothing.
+
+        Events that come during the wait are offered to `take`, and the wait goes on if it says that it has
+        dealt with them. That spares waking a task for each watcher at each event.
 
         Raises Compacted if the reader fell too far behind, or the cache had to load afresh.
         """
-        # A bare future and timer: each event wakes every watcher, and asyncio's own helpers doubled the cost.
-        loop = asyncio.get_running_loop()
-        end, may_wait = None if timeout is None else loop.time() + timeout, True
-        while not (unread := self._unread()) and may_wait:
-            waiter: asyncio.Future[bool] = loop.create_future()
-            timer = None if end is None else loop.call_at(end, _wake, waiter, False)
-            self._log.waiting.add(waiter)
+        if not self._unread():
+            has_news = asyncio.Event()
+            tell = partial(self._offer, take, has_news)
+            self._log.waiting.add(tell)
             try:
-                may_wait = await waiter
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(timeout):
+                        await has_news.wait()
             finally:
-                self._log.waiting.remove(waiter)
-                if timer:
-                    timer.cancel()
+                self._log.waiting.remove(tell)
+        unread = self._unread()
         self.revision = max(self.revision, self._history.revision)
         return unread
+
+    def _offer(self, take: Taker | None, has_news: asyncio.Event) -> None:
+        with suppress(Exception):  # it must not reach other readers, and this one's task will meet it again
+            if not (unread := self._unread()) or (take and take(unread)):
+                self.revision = max(self.revision, self._history.revision)
+                return
+        has_news.set()
 
     def _unread(self) -> list[Event]:
         self._check_complete()

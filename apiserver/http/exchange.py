@@ -22,7 +22,7 @@ from forestay.kube.offload import offload
 log = logging.getLogger(__name__)
 
 _LARGE_BYTES = 128 * 1024
-_NEVER_WAITS_BYTES = 8 * 1024
+_NEVER_WAITS_BYTES = 32 * 1024
 _CHUNK_BYTES = 256 * 1024
 _REWRITE_SECONDS = 30
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
@@ -98,10 +98,13 @@ class Stream:
     def __init__(self, exchange: Exchange, response: web.StreamResponse) -> None:
         self.response = response
         self._exchange = exchange
+        self._chunked_to: asyncio.Transport | None = None
 
     async def __aenter__(self) -> "Stream":
         with suppress(ConnectionError):  # the first write finds that out too
-            await self.response.prepare(self._exchange.request)
+            await self.response.prepare(request := self._exchange.request)
+            if self.response.headers.get("Transfer-Encoding") == "chunked" and request.method != "HEAD":
+                self._chunked_to = request.transport
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> bool:
@@ -114,14 +117,19 @@ class Stream:
             transport.abort()
         return kind is not None and issubclass(kind, ConnectionError)
 
+    def write_at_once(self, data: bytes) -> bool:
+        """Send a little, unless the reader lags. aiohttp can only write from a task."""
+        to = self._chunked_to
+        if not to or to.is_closing() or to.get_write_buffer_size() + len(data) > _NEVER_WAITS_BYTES:
+            return False
+        if data:
+            to.write(b"%x\r\n%s\r\n" % (len(data), data))
+        return True
+
     async def write(self, data: bytes) -> None:
-        request = self._exchange.request
-        if not data or request.method == "HEAD":
+        if not data or self._exchange.request.method == "HEAD":
             return
-        if request.transport and request.transport.get_write_buffer_size() + len(data) < _NEVER_WAITS_BYTES:
-            await self.response.write(data)  # most events of a watch, for which a timer would cost the most
-        else:
-            await self._while_read(self.response.write(data))
+        await self._while_read(self.response.write(data))
         if len(data) >= _LARGE_BYTES:
             await asyncio.sleep(0)  # a fast reader never makes the write wait
 

@@ -23,6 +23,7 @@ from forestay.storage.open import Storage
 
 _BOOKMARK_SECONDS = 60
 _SHORTEST_DEFAULT_SECONDS = 1800
+_MOST_EVENTS_AT_ONCE = 4
 _SHARED_LINE_BYTES = 4 * 1024 * 1024
 
 
@@ -75,9 +76,16 @@ class _Watcher:
         while clock() < end:
             due = min(clock() + _BOOKMARK_SECONDS, end)
             while (left := due - clock()) > 0:
-                await self._send(filter(None, map(self._event_line, await watch.next(left))))
+                events = await watch.next(left, self._send_at_once)
+                await self._send(filter(None, map(self._event_line, events)))
             if asked.bookmarks:
                 await self._send_bookmark(watch.revision, {})
+
+    def _send_at_once(self, events: list[Event]) -> bool:
+        """Whether they are sent. Many events, or a reader that lags, are left to `follow`."""
+        if len(events) > _MOST_EVENTS_AT_ONCE or not self._has_sent_columns:
+            return False
+        return self._stream.write_at_once(b"".join(filter(None, map(self._event_line, events))))
 
     def _event_line(self, event: Event) -> bytes | None:
         """An object that enters the selection is added, and one that leaves it is deleted."""

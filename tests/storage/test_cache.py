@@ -176,3 +176,23 @@ async def test_a_damaged_object_stops_the_cache_until_it_is_removed(storage, raw
         await storage.cache.catch_up()
     await raw.delete(b"/forestay/objects/applications/shop/bad")
     await eventually_async(lambda: storage.cache.get(WEB) == stored)
+
+
+async def test_each_event_is_either_taken_during_the_wait_or_returned(storage):
+    taken = []
+
+    def take_until_the_third(events):
+        if len(taken) >= 2:
+            raise ConnectionError
+        taken.extend(events)
+        return True
+
+    stored = await create(storage)
+    await storage.cache.catch_up()
+    watch, plain = (storage.cache.watch(APPS, stored.revision) for _ in range(2))
+    waiting, written = asyncio.create_task(watch.next(20, take_until_the_third)), []
+    for number in range(3):
+        written.append(stored := await update(storage, stored, number=number))
+        assert [event.new for event in await plain.next(20)] == [stored]
+    assert [event.new for event in taken] == written[:2]
+    assert [event.new for event in await waiting] == written[2:]
