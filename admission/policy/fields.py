@@ -44,7 +44,10 @@ class Fields:
         return self._keep(found, expected)
 
     def text(self, route: str) -> str:
-        return next((value for _, value in self.find(route, str)), "")
+        value: Any = self.value
+        for step in _steps(route):  # paths are needed only for what is malformed
+            value = value.get(step) if type(value) is dict else None
+        return value if type(value) is str else next((text for _, text in self.find(route, str)), "")
 
     def under(self, route: str) -> list["Fields"]:
         return [Fields(value, path, self.malformed) for path, value in self.find(route, dict)]
@@ -64,7 +67,13 @@ class Fields:
 
     def containers(self) -> list["Fields"]:
         """Every container of the pod that this is."""
-        return [container for name in CONTAINER_LISTS for container in self.under(f"spec.{name}[]")]
+        return [
+            container
+            for spec in self.under("spec")
+            for name in CONTAINER_LISTS
+            if name in spec.value
+            for container in spec.under(f"{name}[]")
+        ]
 
     def _keep(self, found: list[tuple[str, Any]], expected: type[T]) -> list[tuple[str, T]]:
         kept = []

@@ -6,6 +6,7 @@ decides: a namespace whose Policies only warn is never blocked.
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import cache
 
 import orjson
 from aiohttp import web
@@ -39,6 +40,7 @@ _SECONDS = Histogram(
     ["webhook"],
     buckets=(0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10),
 )
+_counter, _histogram = cache(_REVIEWS.labels), cache(_SECONDS.labels)
 
 
 class Webhooks:
@@ -97,8 +99,8 @@ class Webhooks:
         began, webhook = time.monotonic(), request.path.rpartition("/")[2]
         answer, code = await self._answer(request, decide, namespaced)
         result = "error" if code != 200 else "allowed" if answer["response"]["allowed"] else "denied"
-        _REVIEWS.labels(webhook, result).inc()
-        _SECONDS.labels(webhook).observe(time.monotonic() - began)
+        _counter(webhook, result).inc()
+        _histogram(webhook).observe(time.monotonic() - began)
         return web.Response(body=orjson.dumps(answer), status=code, content_type="application/json")
 
     async def _answer(
