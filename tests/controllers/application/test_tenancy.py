@@ -101,7 +101,7 @@ def test_the_cluster_deployer_is_bound_by_the_checks_alone(tenant, policies, clu
     app = tenant.create(allow=CLASSES, policy={"prune": True})
     app.reports("Synced")
     assert cluster.get(class_path)
-    assert Person(cluster, "forestay:cluster-deployer").can("*", "*", group="*")
+    eventually(lambda: Person(cluster, "forestay:cluster-deployer").can("*", "*", group="*"))
     assert not tenant.deployer.can("patch", "configmaps", tenant.namespace)
 
     role = manifest(f"{RBAC}/v1", "ClusterRole", tenant.namespace)
