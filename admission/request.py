@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from forestay.api.model import Json, Kind
+from forestay.storage.objects import Premise
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 
@@ -37,5 +38,7 @@ class Request:
     """The CreateOptions, UpdateOptions or DeleteOptions."""
     warnings: list[str] = field(default_factory=list)
     """Admission adds to these, and the writer gets them whether or not the write passes."""
+    premises: list[Premise] | None = None
+    """If a list, a verdict may rest on the cache and name here what the write must confirm."""
     started: float = field(default_factory=time.monotonic)
     """The time limit of admission counts from here."""

@@ -124,7 +124,7 @@ class Registry:
             if obj["metadata"].pop("resourceVersion", "0") != "0":
                 raise bad_request("resourceVersion should not be set on objects to be created")
             with suppress(Exists):
-                return await self._store_new(obj, writer)
+                return await self._store_new(request, obj, writer)
         existing = await self.find(namespace, request.name)
         deleting = existing and "deletionTimestamp" in existing["metadata"]
         raise already_exists(self.kind, request.name, "object is being deleted: " if deleting else "")
@@ -192,7 +192,7 @@ class Registry:
                 await writer.authorize_create()
             obj = await self._admit_new(request, proposed, writer)
             obj["metadata"].pop("resourceVersion", None)
-            return await self._store_new(obj, writer)
+            return await self._store_new(request, obj, writer)
 
         return await self._until_stored(
             key,
@@ -287,6 +287,7 @@ class Registry:
     async def _admit_new(self, request: Request, proposed: Json, writer: Writer) -> Json:
         obj = await compute(_size(proposed), self._rules.prepare_create, request.namespace, proposed, writer)
         request.object, request.name = obj, obj["metadata"]["name"]
+        request.premises = None if writer.dry_run else []
         await self._validate(request, 0)
         return obj
 
@@ -332,8 +333,14 @@ class Registry:
             warnings=writer.warnings,
         )
 
-    async def _store_new(self, obj: Json, writer: Writer) -> Written:
+    async def _store_new(self, request: Request, obj: Json, writer: Writer) -> Written:
         key = self.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+        if premises := request.premises:
+            with suppress(Exists):
+                new = await self._objects.create(key, obj, fence=writer.fence, premises=premises)
+                return Written(new.data, created=True, stored=True)
+            request.premises = None
+            await self.strategy.admit(request)  # this time by what etcd holds
         if not writer.dry_run:
             new = await self._objects.create(key, obj, fence=writer.fence)
             return Written(new.data, created=True, stored=True)

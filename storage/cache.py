@@ -45,7 +45,6 @@ class WatchCache:
         self._history = History(0, 0)
         self._subscribers: defaultdict[str, tuple[Subscriber, ...]] = defaultdict(tuple)
         self._announced = 0
-        """Subscribers have heard of every change up to this revision."""
         self._progress = asyncio.Event()
         self._confirmed_at = 0.0
         self._problem = ""
@@ -55,6 +54,11 @@ class WatchCache:
         """False while starting, during a lasting outage, and while the guard refuses the store."""
         is_replaced = self._history.revision <= self._database.etcd.offset
         return self._available and not is_replaced and not self._database.guard.problem
+
+    @property
+    def announced(self) -> int:
+        """Subscribers have heard of every change up to this revision."""
+        return self._announced
 
     async def catch_up(self, revision: int | None = None) -> None:
         """Become at least as fresh as `revision`, or else as etcd is now."""

@@ -39,7 +39,7 @@ _MESSAGES = {
     "Empty": "",
 }
 _CREATE_REVISION, _MOD_REVISION, _VALUE = 1, 2, 3
-_GREATER = 1
+_GREATER, _LESS = 1, 2
 
 
 def _build_classes() -> dict[str, Any]:
@@ -131,6 +131,11 @@ def changed_at(key: bytes, revision: int) -> Message:
 def changed_since(key: bytes, revision: int) -> Message:
     """At that revision or later."""
     return _Compare(key=key, target=_MOD_REVISION, result=_GREATER, mod_revision=revision - 1)
+
+
+def none_put_after(prefix: bytes, revision: int) -> Message:
+    end = end_of(prefix)
+    return _Compare(key=prefix, range_end=end, target=_MOD_REVISION, result=_LESS, mod_revision=revision + 1)
 
 
 def holds(key: bytes, value: bytes) -> Message:

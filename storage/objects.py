@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
@@ -59,6 +60,13 @@ class Page(NamedTuple):
         return self.remaining > 0
 
 
+class Premise(NamedTuple):
+    """That no object of a resource has been created or changed after a revision. Deletions do not count."""
+
+    resource: str
+    revision: int
+
+
 def _encode(obj: Json) -> bytes:
     metadata = {name: value for name, value in obj.get("metadata", {}).items() if name != "resourceVersion"}
     return orjson.dumps({"metadata": metadata} | obj | {"metadata": metadata})
@@ -68,7 +76,13 @@ def _stored(key: Key, revision: int, value: bytes, obj: Json) -> Stored:
     rest = value[len(_OPENING) :]
     data = b"".join((_VERSIONED_OPENING % revision, b"" if rest.startswith(b"}") else b",", rest))
     labels = obj.get("metadata", {}).get("labels") or {}
-    return Stored(key, revision, data, {intern(name): intern(text) for name, text in labels.items()})
+    return Stored(key, revision, data, _shared_labels(*labels.items()))
+
+
+@lru_cache(maxsize=1024)
+def _shared_labels(*pairs: tuple[str, str]) -> Mapping[str, str]:
+    """Many objects have the same labels. One copy saves memory, and a list by label finds it warm."""
+    return {intern(name): intern(text) for name, text in pairs}
 
 
 def read_entry(entry: Message) -> Stored:
@@ -76,7 +90,7 @@ def read_entry(entry: Message) -> Stored:
     try:
         if value.startswith(_OPENING):
             return _stored(layout.parse_object_key(entry.key), entry.mod_revision, value, orjson.loads(value))
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, TypeError):
         pass
     raise Unreadable(f"{entry.key.decode(errors='replace')} in etcd is not an object that Forestay wrote")
 
@@ -92,12 +106,17 @@ class ObjectStore:
             return known
         return read_entry(entry) if entry else None
 
-    async def create(self, key: Key, obj: Json, *, fence: Fence | None = None) -> Stored:
+    async def create(
+        self, key: Key, obj: Json, *, fence: Fence | None = None, premises: Sequence[Premise] = ()
+    ) -> Stored:
+        """A premise that does not hold raises Exists too."""
         place, value = layout.object_key(key), _encode(obj)
         # The UID has a key of its own, because a transaction cannot compare part of a value.
         uid = messages.put(layout.uid_key(key), obj.get("metadata", {}).get("uid", "").encode())
         changes = [messages.put(place, value), uid, _MARK]
-        revision = await self._write(messages.created_at(place, 0), changes, fence)
+        conditions = [messages.created_at(place, 0)]
+        conditions += [messages.none_put_after(layout.collection(name, None), at) for name, at in premises]
+        revision = await self._write(conditions, changes, fence)
         if revision is None:
             raise Exists(f"{key} already exists")
         return _stored(key, revision, value, obj)
@@ -138,24 +157,26 @@ class ObjectStore:
                 break
         return Page(items, revision, total - len(items))
 
-    async def _write(self, condition: Message, changes: Sequence[Message], fence: Fence | None) -> int | None:
+    async def _write(
+        self, conditions: Sequence[Message], changes: Sequence[Message], fence: Fence | None
+    ) -> int | None:
         """A member that stops leaves writes unanswered, and a change of leader drops some. So ask another.
 
         The changes make their own condition false, so they happen at most once however often they are sent.
         """
         database = self._database
         if not database.etcd.has_spares:
-            return await database.write([condition], changes, fence)
+            return await database.write(conditions, changes, fence)
         receipt, known = secrets.token_bytes(12), database.guard.known
         changes = [*changes, messages.put(layout.RECEIPT, receipt)]
         try:
-            return await database.write([condition], changes, fence)
+            return await database.write(conditions, changes, fence)
         except Unconfirmed as unconfirmed:
             deadline = time.monotonic() + CALL_SECONDS
             with suppress(Unavailable, Compacted, Fenced, TimeoutError):
                 while known and time.monotonic() < deadline:
                     with suppress(Unconfirmed):  # the next connection may have broken at the same moment
-                        revision = await database.write([condition], changes, fence)
+                        revision = await database.write(conditions, changes, fence)
                         return revision or await self._find(receipt, known.revision)
             raise unconfirmed
 
@@ -177,6 +198,6 @@ class ObjectStore:
         # To etcd, revision 0 would match an object that is absent.
         if revision > 0:
             unchanged = messages.changed_at(layout.object_key(key), revision)
-            if changed := await self._write(unchanged, [*changes, _MARK], fence):
+            if changed := await self._write([unchanged], [*changes, _MARK], fence):
                 return changed
         raise Stale(f"{key} has changed or gone since revision {revision}")

@@ -17,6 +17,7 @@ from forestay.api.errors import forbidden
 from forestay.api.ledger import LEDGER_RECORD, Ledger
 from forestay.api.model import Json, Kind
 from forestay.api.names import DELIVERY_FINALIZER
+from forestay.api.policy import POLICY
 from forestay.api.source import Source
 from forestay.api.sync import Scope
 from forestay.apiserver.objects.documents import compute
@@ -26,7 +27,7 @@ from forestay.apiserver.subresources.previews import post_diff
 from forestay.apiserver.subresources.reads import get_diff, get_history, get_resources
 from forestay.apiserver.subresources.requests import post_rollback, post_sync
 from forestay.kube.objects import dig
-from forestay.storage.objects import Key
+from forestay.storage.objects import Key, Premise
 from forestay.storage.open import Storage
 from forestay.storage.records import Owner
 
@@ -70,16 +71,26 @@ class DeliveredStrategy(Strategy):
         claim = Claim(
             request.namespace, to.namespace or request.namespace, spec.allow, to.cluster or "", scope
         )
-        if added or new_chart or check_claim(claim, await self._index.rules_for(request.namespace)).denials:
-            await self._storage.cache.catch_up()  # a Policy that was written a moment ago counts
-        rules, kind = await self._index.rules_for(request.namespace), self.kind.name
-        verdict = sum((check_source(url, rules) for url in added), Verdict())
-        if new_chart:
-            verdict += await self._judge_chart(request, claim, rules, *new_chart)
+
+        async def weigh() -> tuple[Verdict, tuple[str, ...]]:
+            rules = await self._index.rules_for(request.namespace)
+            verdict = sum((check_source(url, rules) for url in added), Verdict())
+            if new_chart:
+                verdict += await self._judge_chart(request, claim, rules, *new_chart)
+            return verdict, check_claim(claim, rules).denials
+
+        # A Policy that was written a moment ago counts. A create that passes leaves that to its write.
+        premise, kind = Premise(POLICY.plural, self._storage.cache.announced), self.kind.name
+        verdict, ungranted = await weigh()
+        has_objections = verdict.denials or verdict.warnings or ungranted
+        if not has_objections and request.premises is not None:
+            request.premises.append(premise)
+        elif has_objections or added or new_chart:
+            await self._storage.cache.catch_up()
+            verdict, ungranted = await weigh()
         if not verdict.allowed:
             raise forbidden(f'{kind} "{request.name}" is forbidden: spec.source: {verdict.message}')
         # One commit may bring both an object and its grant, so asking for too much is stored.
-        ungranted = check_claim(claim, rules).denials
         request.warnings += [*verdict.warnings, *spec.sync_policy.warnings()]
         request.warnings += [f"{denial}. Until then this {kind} does nothing" for denial in ungranted]
 

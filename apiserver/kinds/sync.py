@@ -45,10 +45,9 @@ class SyncStrategy(DeliveredStrategy):
 
     async def _lacks_cluster_grant(self, request: Request, wanted: LabelSelector) -> bool:
         """With no grant at all, the answer does not tell whether any Cluster matches."""
-        rules, selector = (
-            await self._index.rules_for(request.namespace),
-            from_label_selector(wanted.to_json()),
-        )
+        await self._storage.cache.catch_up()
+        rules = await self._index.rules_for(request.namespace)
+        selector = from_label_selector(wanted.to_json())
         return not any(policy.spec.grant.clusters for policy in rules.policies) or any(
             selector.matches(each.labels) and not rules.grants_cluster(each.key.name)
             for each in self._storage.cache.list(CLUSTER.plural, None).items

@@ -23,6 +23,7 @@ from forestay.cli.dev.settings import free_ports
 from forestay.kube.client import Cluster
 from forestay.storage.etcd import EtcdSettings
 from forestay.storage.keyring import Keyring
+from forestay.storage.objects import Premise
 from forestay.storage.open import open_storage
 from tests.support.cluster import Replica
 from tests.support.waiting import eventually
@@ -51,7 +52,9 @@ class Picky(Strategy):
         labels = request.object["metadata"].get("labels", {})
         if "warn" in labels:
             request.warnings.append(f'{request.operation} of "{request.name}"\nby {request.user.name}')
-        if "refuse" in labels:
+        if "presume" in labels and request.premises is not None:
+            request.premises.append(Premise(self.kind.plural, int(labels["presume"])))
+        elif "refuse" in labels:
             raise forbidden("refused by the strategy")
 
     async def _echo(self, call):

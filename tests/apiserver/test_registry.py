@@ -148,6 +148,15 @@ def test_a_stored_invalid_field_blocks_only_changes_to_itself(calls, embedded):
     assert calls.list()["items"] == []
 
 
+def test_a_verdict_on_a_premise_that_fails_is_given_again(calls):
+    version = calls.create("first")["metadata"]["resourceVersion"]
+    stale = {"presume": str(int(version) - 1)}
+    refusal(calls.send("POST", body=application(labels=stale | {"refuse": ""})), 403, "Forbidden")
+    calls.create("passes-again", labels=stale)
+    calls.create("presumed", labels={"presume": str(2**40), "refuse": ""})
+    assert names(calls.list()) == ["first", "passes-again", "presumed"]
+
+
 def test_the_strategy_judges_writes_from_http_and_in_process(calls, embedded):
     refused = calls.send("POST", body=application(labels={"warn": "", "refuse": ""}))
     refusal(refused, 403, "Forbidden")

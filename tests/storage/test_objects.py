@@ -3,8 +3,8 @@
 import pytest
 
 from forestay.storage import objects
-from forestay.storage.errors import Compacted, Unreadable
-from tests.storage.samples import APPS, WEB, create, update
+from forestay.storage.errors import Compacted, Exists, Unreadable
+from tests.storage.samples import APPS, WEB, body, create, update
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3, 4, 7, 8])
@@ -49,3 +49,19 @@ async def test_a_damaged_object_is_named_and_not_quoted(storage, raw, value):
     with pytest.raises(Unreadable, match="/forestay/objects/applications/shop/web") as refusal:
         await storage.objects.get(WEB)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_create_happens_only_while_its_premises_hold(storage):
+    async def create_on(revision, name):
+        key = WEB._replace(name=name)
+        return await storage.objects.create(key, body(key), premises=[objects.Premise("policies", revision)])
+
+    first = await create_on(1, "with-no-policy")
+    policy = await create(storage, "strict", "", "policies")
+    with pytest.raises(Exists):
+        await create_on(first.revision, "behind")
+    await create_on(policy.revision, "current")
+    await update(storage, policy, stricter=True)
+    with pytest.raises(Exists):
+        await create_on(policy.revision, "behind")
+    assert await storage.objects.get(WEB._replace(name="behind")) is None
