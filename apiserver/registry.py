@@ -338,12 +338,12 @@ class Registry:
         if premises := request.premises:
             with suppress(Exists):
                 new = await self._objects.create(key, obj, fence=writer.fence, premises=premises)
-                return Written(new.data, created=True, stored=True)
+                return await self._written(new, created=True)
             request.premises = None
             await self.strategy.admit(request)  # this time by what etcd holds
         if not writer.dry_run:
             new = await self._objects.create(key, obj, fence=writer.fence)
-            return Written(new.data, created=True, stored=True)
+            return await self._written(new, created=True)
         if await self._objects.get(key):
             raise Exists(f"{key} already exists")
         return Written(orjson.dumps(obj), created=True)
@@ -354,11 +354,16 @@ class Registry:
         if dry_run:
             return Written(orjson.dumps(obj))
         new = await self._objects.update(stored.key, obj, stored.revision, fence=fence)
-        return Written(new.data, stored=True)
+        return await self._written(new)
+
+    async def _written(self, new: Stored, *, created: bool = False) -> Written:
+        await self.storage.cache.keep_pace(new.revision)
+        return Written(new.data, created, stored=True)
 
     async def _remove(self, stored: Stored, obj: Json, dry_run: bool, fence: Fence | None) -> Written:
         if not dry_run:
-            await self._objects.delete(stored.key, stored.revision, fence=fence)
+            revision = await self._objects.delete(stored.key, stored.revision, fence=fence)
+            await self.storage.cache.keep_pace(revision)
         return Written(orjson.dumps(obj), removed=True, stored=not dry_run)
 
 

@@ -10,7 +10,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from itertools import groupby
 from typing import NoReturn
 
@@ -69,13 +69,23 @@ class WatchCache:
         if revision is not None and revision > now:
             raise FutureRevision(f"revision {revision} is ahead of the current one, {now}")
         try:
-            while self._announced < (marker.mod_revision if marker else 1):
-                async with asyncio.timeout_at(deadline):
-                    await self._progress.wait()
+            await self._reach(marker.mod_revision if marker else 1, deadline)
         except TimeoutError:
             raise Unavailable(self._problem or "the cache has not caught up with etcd yet") from None
         self._history.revision = max(self._history.revision, now)
         self._confirm()
+
+    async def keep_pace(self, written: int) -> None:
+        """Let a writer wait a while for its own write, or a stream of them would leave the cache behind."""
+        if self.available:
+            with suppress(TimeoutError):
+                await self._reach(written, asyncio.get_running_loop().time() + CALL_SECONDS)
+
+    async def _reach(self, revision: int, deadline: float) -> None:
+        if self._announced < revision:
+            async with asyncio.timeout_at(deadline):
+                while self._announced < revision:
+                    await self._progress.wait()
 
     def get(self, key: Key) -> Stored | None:
         self._require_ready()

@@ -148,6 +148,19 @@ def test_a_stored_invalid_field_blocks_only_changes_to_itself(calls, embedded):
     assert calls.list()["items"] == []
 
 
+def test_a_stream_of_writes_does_not_leave_the_cache_behind(calls, embedded):
+    registry = embedded.registry
+
+    async def is_cached_once_written(name):
+        await registry.create(calls.namespace, application(name), Writer(User("controller")))
+        return registry.storage.cache.get(registry.key(calls.namespace, name)) is not None
+
+    async def stream():
+        return await asyncio.gather(*(is_cached_once_written(f"web-{number}") for number in range(40)))
+
+    assert embedded.call(stream()) == [True] * 40
+
+
 def test_a_verdict_on_a_premise_that_fails_is_given_again(calls):
     version = calls.create("first")["metadata"]["resourceVersion"]
     stale = {"presume": str(int(version) - 1)}
