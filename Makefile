@@ -48,10 +48,12 @@ bench: install
 quick: install
 	$(BIN)/pytest --numprocesses 2 -m 'not cluster'
 
-# docs/reference.md from the models, and manifests/forestay.yaml from the chart.
+# docs/reference.md from the models, manifests/forestay.yaml from the chart,
+# and docs/performance.svg from its page.
 generate: install
 	$(BIN)/python -m forestay.cli.reference
 	$(BIN)/python -m forestay.cli.install.plain
+	$(BIN)/python -m benchmarks.chart
 
 lint: install
 	$(BIN)/ruff check .
