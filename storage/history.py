@@ -5,6 +5,7 @@ skip an event: once the history has dropped one that it has not read, it ends.
 """
 
 import asyncio
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from forestay.storage.objects import Stored
 
 MOST_EVENTS = 10_000
 MOST_BYTES = 24 * 1024 * 1024
+MOST_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,17 +60,19 @@ class History:
         """Every event up to this one has been added."""
         self.closed = False
         self.logs: defaultdict[str, _Log] = defaultdict(lambda: _Log(complete_after))
-        self._oldest_first: deque[_Log] = deque()
+        self._oldest_first: deque[tuple[float, _Log]] = deque()
         self._bytes = 0
 
     def add(self, resource: str, event: Event) -> None:
-        log = self.logs[resource]
+        log, now, kept = self.logs[resource], time.monotonic(), self._oldest_first
         log.events.append(event)
         log.wake()
-        self._oldest_first.append(log)
+        kept.append((now, log))
         self._bytes += _weight(event)
-        while len(self._oldest_first) > MOST_EVENTS or self._bytes > MOST_BYTES:
-            log = self._oldest_first.popleft()
+        while kept and (
+            len(kept) > MOST_EVENTS or self._bytes > MOST_BYTES or kept[0][0] < now - MOST_SECONDS
+        ):
+            _, log = kept.popleft()
             dropped = log.events.popleft()
             log.complete_after = dropped.revision
             self._bytes -= _weight(dropped)

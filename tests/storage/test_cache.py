@@ -102,6 +102,19 @@ async def test_only_the_slow_reader_is_ended(storage, monkeypatch, bound, value)
     assert await quiet.next(0) == []
 
 
+async def test_old_events_make_way_however_few_there_are(storage, monkeypatch):  # W4
+    first = await create(storage)
+    second = await update(storage, first, count=1)
+    await storage.cache.catch_up()
+    assert [event.new for event in await storage.cache.watch(APPS, first.revision).next(0)] == [second]
+    monkeypatch.setattr(history, "MOST_SECONDS", 0)
+    third = await update(storage, second, count=2)
+    await storage.cache.catch_up()
+    with pytest.raises(Compacted):
+        storage.cache.watch(APPS, first.revision)
+    assert [event.new for event in await storage.cache.watch(APPS, second.revision).next(0)] == [third]
+
+
 async def test_a_subscriber_hears_everything_though_another_raises(storage, caplog):
     first = await create(storage)
     await storage.cache.catch_up()
