@@ -1,10 +1,16 @@
-"""What the tests of pruning and of ownership share."""
+"""What the tests of deletes and of ownership share."""
+
+from contextlib import contextmanager
+
+import pytest
 
 from tests.apiserver.twin.crd import custom_kind
 from tests.support.applications import config_map
 from tests.support.waiting import eventually
 
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CLAIMS = "persistentvolumeclaims"
+BASE = {"base.yaml": config_map("base")}
 PROTECTED = {"annotations": {"forestay.dev/prune": "false"}}
 
 
@@ -65,3 +71,40 @@ def recreate(cluster, live, *, marked):
     maps = f"/api/v1/namespaces/{namespace}/configmaps"
     cluster.request("DELETE", f"{maps}/{name}")
     return uid(cluster.request("POST", maps, config_map(name, marks)).json)
+
+
+@pytest.fixture
+def wide(policies, namespace, cluster):
+    """A spec that reaches Namespaces, CRDs, and the namespaces that begin with the test's."""
+    kinds = ["Namespace", "CustomResourceDefinition.apiextensions.k8s.io"]
+    allow = {"clusterResources": kinds, "namespaces": [f"{namespace}-*"]}
+    policies.condition(policies.write(grant={"allow": allow}), "Ready", "True")
+    yield {"allow": allow}
+    cluster.request("DELETE", f"{DEFINITIONS}/widgets.{namespace}.example.com")
+    for each in cluster.get("/api/v1/namespaces")["items"]:
+        if each["metadata"]["name"].startswith(f"{namespace}-"):
+            cluster.request("DELETE", f"/api/v1/namespaces/{each['metadata']['name']}")
+
+
+@contextmanager
+def refusing_deletes(cluster, namespace, name):
+    """Of one ConfigMap, which must exist."""
+    group = "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+            "validations": [{"expression": f"oldObject.metadata.name != '{name}'", "message": "not today"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": namespace, "validationActions": ["Deny"]},
+    }
+    for kind, spec in specs.items():
+        cluster.apply({"apiVersion": group, "kind": kind, "metadata": {"name": namespace}, "spec": spec})
+    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+    try:
+        eventually(lambda: "not today" in cluster.request("DELETE", path, params={"dryRun": "All"}).text)
+        yield
+    finally:
+        for plural in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
+            cluster.request("DELETE", f"/apis/{group}/{plural}/{namespace}")

@@ -1,11 +1,10 @@
-"""Every route to a delete, and what stops each."""
-
-import shutil
-from contextlib import contextmanager
+"""Pruning, and what stops it."""
 
 import pytest
 
 from tests.controllers.application.deleting import (
+    BASE,
+    CLAIMS,
     DEFINITIONS,
     PROTECTED,
     claim,
@@ -14,6 +13,7 @@ from tests.controllers.application.deleting import (
     find,
     orphans,
     push,
+    refusing_deletes,
     remove,
     uid,
     widget,
@@ -21,54 +21,9 @@ from tests.controllers.application.deleting import (
 from tests.support.applications import config_map, deployment, ready
 from tests.support.waiting import eventually
 
-CLAIMS = "persistentvolumeclaims"
-REPLACE = {"annotations": {"forestay.dev/replace": "true"}}
-BASE = {"base.yaml": config_map("base")}
-
-
-def frozen(name, metadata=REPLACE, **data):
-    return config_map(name, metadata, **data) | {"immutable": True}
-
 
 def namespace_named(name):
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-
-
-@pytest.fixture
-def wide(policies, namespace, cluster):
-    """A spec that reaches Namespaces, CRDs, and the namespaces that begin with the test's."""
-    kinds = ["Namespace", "CustomResourceDefinition.apiextensions.k8s.io"]
-    allow = {"clusterResources": kinds, "namespaces": [f"{namespace}-*"]}
-    policies.condition(policies.write(grant={"allow": allow}), "Ready", "True")
-    yield {"allow": allow}
-    cluster.request("DELETE", f"{DEFINITIONS}/widgets.{namespace}.example.com")
-    for each in cluster.get("/api/v1/namespaces")["items"]:
-        if each["metadata"]["name"].startswith(f"{namespace}-"):
-            cluster.request("DELETE", f"/api/v1/namespaces/{each['metadata']['name']}")
-
-
-@contextmanager
-def refusing_deletes(cluster, namespace, name):
-    """Of one ConfigMap, which must exist."""
-    group = "admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]}
-    here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
-    specs = {
-        "ValidatingAdmissionPolicy": {
-            "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
-            "validations": [{"expression": f"oldObject.metadata.name != '{name}'", "message": "not today"}],
-        },
-        "ValidatingAdmissionPolicyBinding": {"policyName": namespace, "validationActions": ["Deny"]},
-    }
-    for kind, spec in specs.items():
-        cluster.apply({"apiVersion": group, "kind": kind, "metadata": {"name": namespace}, "spec": spec})
-    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}"
-    try:
-        eventually(lambda: "not today" in cluster.request("DELETE", path, params={"dryRun": "All"}).text)
-        yield
-    finally:
-        for plural in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
-            cluster.request("DELETE", f"/apis/{group}/{plural}/{namespace}")
 
 
 @pytest.mark.parametrize(
@@ -352,55 +307,6 @@ def test_what_a_custom_resource_owns_needs_its_own_consent(apps, repository, clu
         cluster.request("DELETE", f"/api/v1/namespaces/{name}")
 
 
-def test_objects_are_replaced_only_if_they_ask_for_it(apps, repository):
-    names = ["a", "b", "c"]
-    repository.commit({"maps.yaml": [frozen(name, None, level="1") for name in names]})
-    app = apps.create(automated=True)
-    app.synced()
-    before = {uid(apps.live("configmaps", name)) for name in names}
-    repository.commit({"maps.yaml": [frozen(name, None, level="2") for name in names]})
-    app.refresh()
-    assert "immutable" in app.reports("ApplyFailed")
-    assert {uid(apps.live("configmaps", name)) for name in names} == before
-    push(app, repository, {"maps.yaml": [frozen(name, level="2") for name in names]})
-    assert [apps.live("configmaps", name)["data"] for name in names] == [{"level": "2"}] * 3
-    assert not before & {uid(apps.live("configmaps", name)) for name in names}
-    assert [each.rpartition(": ")[2] for each in events(app, "Deleted")] == [
-        "an immutable field has changed"
-    ] * 3
-
-
-def test_an_invalid_replacement_deletes_nothing(apps, repository):
-    repository.commit({"map.yaml": frozen("map", level="1")})
-    app = apps.create(automated=True, prune=True)
-    app.synced()
-    before = uid(apps.live("configmaps", "map"))
-    repository.commit({"map.yaml": frozen("map", **{"no spaces": "2"})})
-    app.refresh()
-    app.reports("ApplyFailed")
-    assert (uid(apps.live("configmaps", "map")), events(app, "Deleted")) == (before, [])
-
-
-def test_replacing_is_no_way_around_a_claims_protection(apps, repository):
-    both = {"annotations": REPLACE["annotations"] | PROTECTED["annotations"]}
-    repository.commit({"data.yaml": claim("data", REPLACE)})
-    app = apps.create(automated=True, prune=True)
-    app.synced()
-    before = uid(apps.live(CLAIMS, "data"))
-    repository.commit({"data.yaml": claim("data", REPLACE, mode="ReadWriteMany")})
-    app.refresh()
-    assert "pruneVolumes" in app.reports("ApplyFailed")
-    repository.commit({"data.yaml": claim("data", both, mode="ReadWriteMany")})
-    app.refresh()
-    app.until(lambda status: "forestay.dev/prune" in ready(status)["message"])
-    app.patch(syncPolicy={"pruneVolumes": True})
-    app.ask()
-    assert "forestay.dev/prune" in app.reports("ApplyFailed")
-    assert (uid(apps.live(CLAIMS, "data")), events(app, "Deleted")) == (before, [])
-    push(app, repository, {"data.yaml": claim("data", REPLACE, mode="ReadWriteMany")})
-    assert uid(apps.live(CLAIMS, "data")) not in (None, before)
-
-
 def test_a_rollback_prunes_through_the_same_guard(apps, repository):
     repository.commit(BASE)
     app = apps.create(automated=True, prune=True)
@@ -410,61 +316,6 @@ def test_a_rollback_prunes_through_the_same_guard(apps, repository):
     orphans(app, "data", "marked")
     assert apps.live("configmaps", "new") is None
     assert uid(apps.live(CLAIMS, "data"))
-
-
-def test_deleting_an_application_leaves_its_objects_by_default(apps, repository, cluster):
-    repository.commit(BASE)
-    app = apps.create(automated=True, prune=True)
-    app.synced()
-    assert "finalizers" not in cluster.get(app.path)["metadata"]
-    remove(app)
-    assert uid(apps.live("configmaps", "base"))
-
-
-def test_deletion_policy_delete_needs_no_source_and_says_what_stays(apps, repository):
-    objects = [
-        config_map("map"),
-        deployment("web", replicas=0),
-        config_map("marked", PROTECTED),
-        claim("data"),
-    ]
-    repository.commit({"a/all.yaml": objects, "b/map.yaml": config_map("siblings")})
-    app = apps.create(source={"path": "a"}, automated=True, deletionPolicy="delete")
-    apps.create("sibling", source={"path": "b"}, automated=True).synced()
-    app.synced()
-    shutil.rmtree(repository.path)
-    remove(app)
-    assert (apps.live("configmaps", "map"), apps.live("deployments", "web")) == (None, None)
-    assert all(uid(apps.live(*each)) for each in [("configmaps", "marked"), (CLAIMS, "data")])
-    assert len(events(app, "Deleted")) == 2
-    [stays] = events(app, "Orphaned")
-    assert "forestay.dev/prune" in stays
-    assert "pruneVolumes" in stays
-
-
-def test_a_removal_that_is_refused_waits_and_can_be_given_up(apps, repository, cluster, namespace):
-    repository.commit(BASE)
-    app = apps.create(automated=True, deletionPolicy="delete")
-    app.synced()
-    with refusing_deletes(cluster, namespace, "base"):
-        app.delete()
-        assert "set spec.syncPolicy.deletionPolicy to orphan" in app.reports("PruneFailed")
-        app.patch(syncPolicy={"deletionPolicy": "orphan"})
-        eventually(lambda: find(cluster, app.path) is None)
-    assert apps.live("configmaps", "base")
-
-
-def test_an_application_in_a_terminating_namespace_cleans_up_elsewhere(
-    apps, repository, cluster, namespace, wide
-):
-    elsewhere = f"{namespace}-x"
-    repository.commit({**BASE, "far.yaml": config_map("far", {"namespace": elsewhere})})
-    app = apps.create(spec={"allow": {"namespaces": [elsewhere]}}, automated=True, deletionPolicy="delete")
-    app.synced()
-    cluster.request("DELETE", f"/api/v1/namespaces/{namespace}")
-    app.delete()  # as the namespace controller would, some seconds later
-    eventually(lambda: find(cluster, app.path) is None)
-    assert apps.live("configmaps", "far", elsewhere) is None
 
 
 def test_a_withdrawn_grant_deletes_nothing(apps, repository, policies, namespace, wide):
