@@ -179,6 +179,8 @@ class ModuleStatus(Status):
     """`chart` if it has a source."""
     used_by: list[str] = Field(default_factory=list)
     """The namespaces whose Platforms use it. It cannot be deleted while there are any."""
+    used_by_omitted: int | None = None
+    """How many more of those there are."""
 
 
 class Module(Resource):
@@ -222,6 +224,8 @@ class ModulePatchStatus(Status):
     """The version of the chart that the keys were compared with."""
     unknown_keys: list[str] = Field(default_factory=list)
     """Keys of `customValues` that this chart's values do not have. They are still passed to it."""
+    unknown_keys_omitted: int | None = None
+    """How many more of those there are."""
 
 
 class ModulePatch(Resource):

@@ -109,7 +109,9 @@ class ModuleController:
         body = stored.decode()
         users = sorted(namespace for namespace, use in self._uses.items() if use.uses(key.name))
         status = ModuleStatus(
-            type="chart" if dig(body, "spec", "source") else "workload", used_by=users[:_MOST_LISTED]
+            type="chart" if dig(body, "spec", "source") else "workload",
+            used_by=users[:_MOST_LISTED],
+            used_by_omitted=len(users[_MOST_LISTED:]) or None,
         )
         module = self._modules.get(key.name)
         verdict = judge_module(module, self._modules, self._uses) if module else _invalid(Module, body)
@@ -135,8 +137,12 @@ class ModuleController:
                 message = f"its keys cannot be compared with {patch.spec.module} {version}: {error.message}"
                 verdict, again = Verdict("Reconciling", reason, message), Next.retry()
             else:
-                unknown = unknown_keys(patch.spec.custom_values, defaults)[:_MOST_LISTED]
-                status = ModulePatchStatus(version=version, unknown_keys=unknown)
+                unknown = unknown_keys(patch.spec.custom_values, defaults)
+                status = ModulePatchStatus(
+                    version=version,
+                    unknown_keys=unknown[:_MOST_LISTED],
+                    unknown_keys_omitted=len(unknown[_MOST_LISTED:]) or None,
+                )
                 verdict = judge_keys(unknown, patch.spec.module, version)
         await self._store(key, body, status, verdict)
         return again

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from forestay.admission.policy.verdict import listed
 from forestay.api.module import Module, ModulePatch
 from forestay.api.module_rules import cycle_from
 from forestay.api.module_use import Use, module_for, why_not_disabled
@@ -60,7 +61,7 @@ def judge_keys(unknown: list[str], module: str, version: str) -> Verdict:
     if not unknown:
         return Verdict("Ready", Reason.VALID, "")
     message = (
-        f"spec.customValues: the values of {module} {version} do not have {', '.join(unknown)}; "
+        f"spec.customValues: the values of {module} {version} do not have {listed(unknown, 20)}; "
         "rename or remove what the chart no longer reads"
     )
     return Verdict("Ready", Reason.UNKNOWN_KEYS, message)

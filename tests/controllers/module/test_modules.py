@@ -127,6 +127,9 @@ def test_a_patch_survives_an_update_and_a_module_in_use_stays(kit):
     assert ready(status)["status"] == "True"
     eventually(lambda: kit.version("reports") == "1.1.0")
     assert kit.deployment("reports")["spec"]["template"]["metadata"]["labels"]["a"] == "b"
+    kit.patch("typos", kit.reports, customValues={f"typo{number}": 1 for number in range(103)})
+    status = reports(kit, f"{patches(kit)}/typos", "UnknownKeys", unknownKeysOmitted=3)
+    assert len(status["unknownKeys"]) == 100
 
     kit.cluster.request("DELETE", kit.path)
     assert kit.cluster.request("DELETE", f"{MODULES}/{kit.reports}").status == 200
