@@ -335,18 +335,19 @@ class Registry:
 
     async def _store_new(self, request: Request, obj: Json, writer: Writer) -> Written:
         key = self.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
-        if premises := request.premises:
-            with suppress(Exists):
-                new = await self._objects.create(key, obj, fence=writer.fence, premises=premises)
-                return await self._written(new, created=True)
+        if writer.dry_run:
+            if await self._objects.get(key):
+                raise Exists(f"{key} already exists")
+            return Written(orjson.dumps(obj), created=True)
+        try:
+            new = await self._objects.create(key, obj, fence=writer.fence, premises=request.premises or ())
+        except Exists:
+            if not request.premises:
+                raise
             request.premises = None
             await self.strategy.admit(request)  # this time by what etcd holds
-        if not writer.dry_run:
-            new = await self._objects.create(key, obj, fence=writer.fence)
-            return await self._written(new, created=True)
-        if await self._objects.get(key):
-            raise Exists(f"{key} already exists")
-        return Written(orjson.dumps(obj), created=True)
+            return await self._store_new(request, obj, writer)
+        return await self._written(new, created=True)
 
     async def _store(self, stored: Stored, obj: Json, dry_run: bool, fence: Fence | None) -> Written:
         if "deletionTimestamp" in obj["metadata"] and not obj["metadata"].get("finalizers"):

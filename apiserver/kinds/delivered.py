@@ -80,14 +80,16 @@ class DeliveredStrategy(Strategy):
             return verdict, check_claim(claim, rules).denials
 
         # A Policy that was written a moment ago counts. A create that passes leaves that to its write.
-        premise, kind = Premise(POLICY.plural, self._storage.cache.announced), self.kind.name
+        cache, kind = self._storage.cache, self.kind.name
+        if is_current := request.premises is None and bool(added or new_chart):
+            await cache.catch_up()
+        premise = Premise(POLICY.plural, cache.announced)
         verdict, ungranted = await weigh()
-        has_objections = verdict.denials or verdict.warnings or ungranted
-        if not has_objections and request.premises is not None:
-            request.premises.append(premise)
-        elif has_objections or added or new_chart:
-            await self._storage.cache.catch_up()
+        if (verdict.denials or verdict.warnings or ungranted) and not is_current:
+            await cache.catch_up()
             verdict, ungranted = await weigh()
+        elif request.premises is not None:
+            request.premises.append(premise)
         if not verdict.allowed:
             raise forbidden(f'{kind} "{request.name}" is forbidden: spec.source: {verdict.message}')
         # One commit may bring both an object and its grant, so asking for too much is stored.
