@@ -1,9 +1,11 @@
 """Turn a source into releases."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from forestay.api.content import Release
 from forestay.api.limits import Limits
@@ -35,6 +37,13 @@ __all__ = ["Capabilities", "Order", "Renderer"]
 _LONGEST_MESSAGE = 6000
 
 
+class Resolved(NamedTuple):
+    revision: str
+    """The full commit hash or digest."""
+    at: float
+    """When the remote said so."""
+
+
 class Renderer:
     """One for each process. Making it tidies the cache, so do that before serving."""
 
@@ -53,20 +62,21 @@ class Renderer:
         self._sources.cache.close()
 
     async def resolve(self, order: Order, max_age: float) -> str:
-        """The full commit hash or digest.
+        return (await self.look_at(order, max_age)).revision
 
-        A check of the remote serves everyone with the same repository and credentials, if it started within
-        `max_age` seconds.
-        """
+    async def look_at(self, order: Order, max_age: float) -> Resolved:
+        """A look that began within `max_age` seconds serves all with that repository and credentials."""
         source = order.source
         if self._is_cold:  # a worker takes as long to start as a fetch does
             self._is_cold = False
             start_ahead(*((merge_values, assemble_chart) if source.chart else (read_folder,)))
         async with self._job(order) as job:
             if source.repo_url:
-                return await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)
-            assert source.chart
-            return (await fetch_ref(job, source.chart, max_age)).digest
+                found = await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)
+            else:
+                assert source.chart
+                found = (await fetch_ref(job, source.chart, max_age)).digest
+            return Resolved(found, job.fetcher.answered_at or time.monotonic())
 
     async def render(self, order: Order, revision: str, known: Sequence[Release]) -> list[Release]:
         """A chart with the same `inputs` as a known release is not rendered again."""

@@ -40,6 +40,7 @@ class Fetch:
 
     def __init__(self, session: Session, checks: Checks, source: Source) -> None:
         self.revision: str | None = None
+        self.resolved_at = 0.0
         self.cluster_version = ""
         """Known once it is resolved, if the source has charts."""
         self.declares: frozenset[ObjectRef] | None = None
@@ -56,7 +57,8 @@ class Fetch:
         await self._checks.require_claim()
         if self._has_charts:
             self.cluster_version = await cluster_version(self._session.shared.cluster)
-        self.revision = await self._session.shared.renderer.resolve(await self._order(), max_age)
+        renderer = self._session.shared.renderer
+        self.revision, self.resolved_at = await renderer.look_at(await self._order(), max_age)
         return self.revision
 
     async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:

@@ -11,6 +11,7 @@ from forestay.api.reasons import Reason
 from forestay.api.scalars import seconds
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.render.config_sync.unstructured import select
+from forestay.delivery.rollout.cadence import oldest_shared_look, until_next_check
 from forestay.delivery.rollout.checks import Checks
 from forestay.delivery.rollout.fetching import Fetch, Rendered
 from forestay.delivery.rollout.session import Session, as_failure
@@ -79,6 +80,7 @@ class Intake:
     async def poll(self, request: PendingRequest | None) -> None:
         """Take in a check that has ended, and start one that is due."""
         session, self._quiet_checks_left = self._session, 0
+        self._stop_timer()  # it would check the new spec under the old inputs
         inputs = await self._digest_inputs()
         now = time.monotonic()
         if inputs != self._inputs:
@@ -116,7 +118,7 @@ class Intake:
             self._timer.cancel()
 
     def _start_routine_check(self) -> None:
-        max_age = 0 if self.failure else self._session.unit.policy.interval_seconds / 2
+        max_age = 0 if self.failure else oldest_shared_look(self._session.unit.policy.interval_seconds)
         self._start(time.monotonic() - max_age, None)
 
     def _start(self, not_before: float, request: PendingRequest | None) -> None:
@@ -179,19 +181,22 @@ class Intake:
         if fetch.declares is not None:
             session.neighbour.declares = fetch.declares
         # Units that wait for each other would ask for checks without end if one with no news counted.
-        if fetch.revision != self.revision or not self.is_current:
-            session.source_seen_at = started_at
+        if not self.is_current:
+            session.source_seen_at = max(started_at, fetch.resolved_at)
+        elif fetch.revision != self.revision:  # the same moment for all who shared the look
+            session.source_seen_at = max(session.source_seen_at, fetch.resolved_at or started_at)
         self.revision, self.cluster_version = fetch.revision, fetch.cluster_version
         self.checked_at, self.complete_until = started_at, max(self.complete_until, self._not_before)
-        delay = session.unit.policy.interval_seconds
+        self._ended_at, interval = time.monotonic(), session.unit.policy.interval_seconds
         if isinstance(self.failure, Retryable):
             sync = session.unit.sync
             first = seconds(sync.sync_policy.retry_period) if sync else _FIRST_RETRY_SECONDS
-            delay = self._retry_seconds = min(delay, self._retry_seconds * 2 or first)
+            self._retry_seconds = min(interval, self._retry_seconds * 2 or first)
+            self._next_at = self._ended_at + self._retry_seconds
         else:
-            self._retry_seconds = 0
-        self._ended_at = time.monotonic()
-        self._next_at = self._ended_at + delay
+            age = 0 if self.failure else self._ended_at - fetch.resolved_at
+            crowd = len(session.shared.neighbours.by_mark)
+            self._retry_seconds, self._next_at = 0, self._ended_at + until_next_check(interval, age, crowd)
 
     async def _keep(self, rendered: Rendered) -> None:
         session = self._session

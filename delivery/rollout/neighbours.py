@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -133,7 +133,7 @@ class Neighbours:
         doubts = {kin: self._doubt(unit, kin, since) for kin in {ref._replace(name="") for ref in refs}}
         found = {ref: doubt for ref in refs if (doubt := doubts[ref._replace(name="")])}
         leaving = frozenset(refs)
-        for mark, other in self._others(unit.mark):
+        for mark, other in self._declaring(unit.mark, leaving):
             for ref in leaving & (other.declares or frozenset()):
                 if self._may_inherit(other, ref) and not (ref in found and found[ref].is_brief):
                     other.waiting.add(unit.mark)
@@ -145,7 +145,7 @@ class Neighbours:
         return [(mark, self.by_mark[mark]) for mark in marks if mark != unit.mark]
 
     def distant_from(self, mark: str) -> list[tuple[str, Neighbour]]:
-        return [each for each in self._others(mark) if each[1].is_distant]
+        return [each for each in self._mates(mark) if each[1].is_distant and each[0] != mark]
 
     def lagging(self, unit: Unit, since: float) -> list[str]:
         """Dependencies that follow the same repository, and are Ready only for an older look at it."""
@@ -159,14 +159,14 @@ class Neighbours:
 
     def heir(self, mark: str, ref: ObjectRef) -> str | None:
         """Another unit that declares an object, and so takes it over when `mark` lets go."""
-        declaring = ((other, each) for other, each in self._others(mark) if ref in (each.declares or ()))
+        declaring = self._declaring(mark, frozenset([ref]))
         return next((other for other, each in declaring if self._may_inherit(each, ref)), None)
 
     def rivals(self, mark: str) -> Iterator[tuple[ObjectRef, str]]:
         """The objects that a unit and another both declare and one of them owns, each with the other."""
         if not (own := self.by_mark.get(mark)) or not own.declares:
             return
-        for rival, other in self._others(mark):
+        for rival, other in self._declaring(mark, own.declares):
             for ref in own.declares & (other.declares or frozenset()):
                 owner, second = (own, other) if ref in own.owns else (other, own)
                 if ref in owner.owns and self._may_inherit(second, ref):
@@ -174,17 +174,24 @@ class Neighbours:
                     yield ref, rival
 
     def owned_by_others(self, mark: str) -> Iterator[tuple[str, ObjectRef]]:
-        for other, neighbour in self._others(mark):
-            yield from ((other, ref) for ref in neighbour.owns)
+        for other, neighbour in self._mates(mark):
+            if other != mark:
+                yield from ((other, ref) for ref in neighbour.owns)
 
     def resident(self, namespace: str) -> str | None:
         """A unit that is itself an object of this namespace."""
         return next((mark for mark in self.by_mark if mark.split("/")[2] == namespace), None)
 
-    def _others(self, mark: str) -> Iterator[tuple[str, Neighbour]]:
-        """In the same cluster."""
-        mates = self._by_cluster.get(split_mark(mark)[1], {})
-        return ((other, neighbour) for other, neighbour in mates.items() if other != mark)
+    def _mates(self, mark: str) -> Collection[tuple[str, Neighbour]]:
+        """All in its cluster, itself too. A crowd may ask at once, so sift these without a call for each."""
+        return self._by_cluster.get(split_mark(mark)[1], {}).items()
+
+    def _declaring(self, mark: str, refs: frozenset[ObjectRef]) -> list[tuple[str, Neighbour]]:
+        return [
+            (other, each)
+            for other, each in self._mates(mark)
+            if each.declares and not refs.isdisjoint(each.declares) and other != mark
+        ]
 
     def _may_inherit(self, other: Neighbour, ref: ObjectRef) -> bool:
         """Anyone can declare anything. Beyond its grants, that gives a unit no say over the object."""
@@ -195,19 +202,24 @@ class Neighbours:
     def _doubt(self, unit: Unit, kin: ObjectRef, since: float) -> Objection | None:
         """Why it is not known whether another unit declares objects of this kind in this namespace."""
         repository = _repository(unit)
-        rivals = {
-            mark: other
-            for mark, other in self._others(unit.mark)
-            if (not other.checked_at or other.follows(repository)) and self._may_inherit(other, kin)
-        }
-        if behind := [mark for mark, other in rivals.items() if not self._has_checked(mark, other, since)]:
+
+        def rivals(among: Iterable[tuple[str, Neighbour]]) -> Iterator[tuple[str, Neighbour]]:
+            for mark, other in among:
+                is_concerned = mark != unit.mark and (not other.checked_at or other.follows(repository))
+                if is_concerned and self._may_inherit(other, kin):
+                    yield mark, other
+
+        behind = [each for each in self._mates(unit.mark) if each[1].checked_at < since]
+        for mark, other in rivals([each for each in behind if each[1].wanted_at < since]):
+            self._has_checked(mark, other, since)
+        if first := next(rivals(behind), None):
             # All must check, so waiting for one is enough. A crowd would otherwise wake itself n times over.
-            rivals[behind[-1]].waiting.add(unit.mark)
-            return Objection(f"waiting for {describe(behind[0])} to check its source", is_brief=True)
+            next(rivals(reversed(behind)))[1].waiting.add(unit.mark)
+            return Objection(f"waiting for {describe(first[0])} to check its source", is_brief=True)
         if unit.deleting:  # which must work with the repository gone
             return None
-        for mark, other in rivals.items():
-            if other.is_unsure and other.might_declare(kin):
+        for mark, other in rivals([each for each in self._mates(unit.mark) if each[1].is_unsure]):
+            if other.might_declare(kin):
                 other.waiting.add(unit.mark)
                 return Objection(
                     f"{describe(mark)} follows the same repository and cannot tell if it declares it"

@@ -70,7 +70,7 @@ class Session:
         self.neighbour.owns = journal.inventory
         self.masker = Masker(journal.ledger.secret_strings)
         self.source_seen_at = time.monotonic()
-        """When the source check that this unit acts on began."""
+        """When the spec and the commit that this unit acts on had both been seen."""
         self.next_pass: float | None = None
         self._untold: list[tuple[str, str]] = []
 

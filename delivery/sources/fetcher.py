@@ -1,5 +1,6 @@
 """Everything that one render fetches, through what all renders share."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -42,6 +43,8 @@ class Fetcher(AsyncExitStack):
     def __init__(self, sources: Sources, permit: Permit) -> None:
         super().__init__()
         self.urls: list[str] = []
+        self.answered_at = 0.0
+        """When a remote gave the newest answer that this has used, which may have been to someone else."""
         self._sources = sources
         self._cache = sources.cache
         self._permit = permit
@@ -178,13 +181,15 @@ class Fetcher(AsyncExitStack):
         work: Callable[[Web], Awaitable[Answer]],
     ) -> Answer:
         """`key` is a kind of work, its URL, and whatever else tells it apart."""
-        return await self._sources.flights.join(
-            (*key, credentials.key),
-            key[1],
-            self._note,
-            lambda permit: work(self._web(credentials, permit)),
-            max_age,
+
+        async def ask(permit: Permit) -> tuple[Answer, float]:
+            return await work(self._web(credentials, permit)), time.monotonic()
+
+        answer, at = await self._sources.flights.join(
+            (*key, credentials.key), key[1], self._note, ask, max_age
         )
+        self.answered_at = max(self.answered_at, at)
+        return answer
 
     async def _cached(
         self, key: tuple[str, ...], credentials: Credentials, fill: Callable[[Web, Path], Awaitable[None]]

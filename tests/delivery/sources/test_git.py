@@ -93,6 +93,15 @@ async def test_many_applications_share_one_check_and_one_checkout(rendering, rep
     assert await rendering.resolve(0, repoURL=url) == newer
 
 
+async def test_a_shared_look_tells_when_it_was_made(rendering, repository):
+    repository.commit({"a.yaml": config_map("a")})
+    first = await rendering.renderer.look_at(rendering.order(), 0)
+    assert await rendering.renderer.look_at(rendering.order(), 3600) == first
+    assert (await rendering.renderer.look_at(rendering.order(), 0)).at > first.at
+    pinned = await rendering.renderer.look_at(rendering.order(revision=first.revision), 3600)
+    assert pinned.at > first.at
+
+
 async def test_the_cache_outlasts_a_restart_and_stays_bounded(rendering, repository):
     rendering.restart(cache_bytes=250_000)
     commits = []
