@@ -1,7 +1,6 @@
 """The flags of `forestay serve`."""
 
 import dataclasses
-import os
 import re
 from enum import StrEnum
 from pathlib import Path
@@ -145,8 +144,6 @@ def serve(
         service_proxy=service_proxy,
         limits=_limits(limit or []),
     )
-    # Children only ever exec, so grpc need not prepare for a fork, and log that it could not.
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     from forestay.cli.logs import start_logging
     from forestay.cli.wiring import CannotStart, run
 

@@ -9,12 +9,10 @@ import logging
 import ssl
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
-import grpc
+from google.protobuf.message import DecodeError
 
 from forestay.storage import offsets, plain_reads
 from forestay.storage.errors import (
@@ -27,28 +25,16 @@ from forestay.storage.errors import (
     Unconfirmed,
 )
 from forestay.storage.messages import RANGE, TXN, WATCH, Message, Method
+from forestay.storage.wire.channel import LATE, NOT_FOUND, PERMISSION_DENIED, Channel, Refused, next_message
+from forestay.storage.wire.connection import Broken, Stream
 
 log = logging.getLogger(__name__)
 
 CALL_SECONDS = 2.8
-RELOAD_SECONDS = 5.0
 FULL = "etcd is full; run `forestay store reclaim`, after raising its --quota-backend-bytes if need be"
 _RETRY_SECONDS = 0.05
-_CHANNEL_OPTIONS: tuple[tuple[str, int | str], ...] = (
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.min_reconnect_backoff_ms", 3000),  # despite its name, the time allowed for one try at connecting
-    ("grpc.dns_min_time_between_resolutions_ms", 1000),
-    ("grpc.keepalive_time_ms", 10_000),  # etcd hangs up on pings less than 5 s apart
-    ("grpc.keepalive_timeout_ms", 5000),
-    ("grpc.http2.ping_timeout_ms", 5000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
 # A member that is cut off from the rest then refuses at once, and ends its watches instead of going quiet.
-_REQUIRE_LEADER = (("hasleader", "true"),)
+_REQUIRE_LEADER = {"hasleader": "true"}
 _NO_LEADER = "etcdserver: no leader"
 
 
@@ -62,53 +48,17 @@ class EtcdSettings:
     """For an endpoint that is out of reach, a port on this machine that leads to it."""
 
 
-class _Member:
-    def __init__(self, address: str, credentials: grpc.ChannelCredentials, tunnel: int | None) -> None:
-        self.address = address
-        target, options = f"dns:///{address}", [*_CHANNEL_OPTIONS]
-        if tunnel:
-            target = f"ipv4:127.0.0.1:{tunnel}"
-            options.append(("grpc.ssl_target_name_override", address))
-        self._open = partial(grpc.aio.secure_channel, target, options=options)
-        self.channel = self._open(credentials)
-        self._renewed: grpc.ChannelCredentials | None = None
-        self._retired: grpc.aio.Channel | None = None
-        self.watches: set[Any] = set()
-        self._stubs: dict[Method, Any] = {}
-
-    def connected(self) -> bool:
-        if self._renewed and self.channel.get_state() != grpc.ChannelConnectivity.READY:
-            self._retired, self.channel = self.channel, self._open(self._renewed)
-            self._renewed, self._stubs = None, {}
-        return self.channel.get_state(try_to_connect=True) == grpc.ChannelConnectivity.READY
-
-    async def renew(self, credentials: grpc.ChannelCredentials) -> None:
-        """For the next connection. One that is open outlives its certificates, so it is left alone."""
-        if self._retired:
-            await self._retired.close(None)
-        self._renewed = credentials
-
-    async def close(self) -> None:
-        for channel in filter(None, (self.channel, self._retired)):
-            await channel.close(None)
-
-    def stub(self, method: Method) -> Any:
-        if method not in self._stubs:
-            make = self.channel.stream_stream if method is WATCH else self.channel.unary_unary
-            self._stubs[method] = make(method.path, method.request.SerializeToString, method.reply.FromString)
-        return self._stubs[method]
-
-
 class Etcd:
     def __init__(self, settings: EtcdSettings) -> None:
         """Raises ValueError for settings that cannot work. It does not wait for etcd."""
         if not settings.endpoints:
             raise ValueError("no etcd server is given; name at least one, as https://HOST:PORT")
-        addresses = [_address(endpoint) for endpoint in settings.endpoints]
-        credentials = _credentials(settings)
-        self._settings, self._contents = settings, _read(settings)
-        tunnels = map(settings.tunnels.get, settings.endpoints)
-        self._members = [_Member(each, credentials, next(tunnels)) for each in addresses]
+        self._members = [
+            Channel(_address(endpoint), self._renewed_tls, _REQUIRE_LEADER, settings.tunnels.get(endpoint))
+            for endpoint in settings.endpoints
+        ]
+        self._settings, self._tls = settings, _load_tls(settings)
+        self._watches: dict[Stream, Channel] = {}
         self.offset = 0
         """Added to each of etcd's revisions."""
 
@@ -116,30 +66,15 @@ class Etcd:
         if offset != self.offset:
             self.offset = offset
             for member in self._members:
-                for stream in member.watches:
-                    stream.cancel()
+                self._end_watches(member, "the store was restored")
 
     async def close(self) -> None:
-        for member in self._members:
+        for member in list(self._members):
             await member.close()
 
     @property
     def has_spares(self) -> bool:
         return len(self._members) > 1
-
-    async def follow_files(self) -> NoReturn:
-        """Use renewed certificates without a restart."""
-        while True:
-            await asyncio.sleep(RELOAD_SECONDS)
-            try:
-                contents = await asyncio.to_thread(_read, self._settings)
-                if contents != self._contents:
-                    credentials = await asyncio.to_thread(_credentials, self._settings)
-                    for member in list(self._members):
-                        await member.renew(credentials)
-                    self._contents = contents
-            except (OSError, ValueError) as error:
-                log.warning("keeping the certificates for etcd that are loaded: %s", error)
 
     async def call(
         self, method: Method, request: Message, *, repeatable: bool, seconds: float = CALL_SECONDS
@@ -160,37 +95,38 @@ class Etcd:
         # Leave time for another member, in case the first has frozen.
         longest_try = seconds / 2 if repeatable and len(self._members) > 1 else seconds
         problem = ""
-        while (left := deadline - loop.time()) > _RETRY_SECONDS:
-            member = self._choose()
-            if repeatable or member.connected():
-                try:
-                    stub = member.stub(method)
-                    return await stub(request, timeout=min(left, longest_try), metadata=_REQUIRE_LEADER)
-                except grpc.aio.AioRpcError as error:
-                    if refusal := _refusal(error):
-                        raise refusal from None
-                    self._leave(member)
-                    # Running out of time says less than whatever went wrong before.
-                    if not problem or error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
-                        problem = f"{member.address}: {error.details()}"
-                    if not repeatable and error.details() != _NO_LEADER:
-                        raise Unconfirmed(
-                            f"etcd did not confirm a write, which may or may not have happened ({problem})"
-                        ) from None
+        while member := await self._choose(deadline):
+            try:
+                longest = min(deadline - loop.time(), longest_try)
+                return _decoded(method, await member.call(method.path, request.SerializeToString(), longest))
+            except (Broken, Refused) as error:
+                if isinstance(error, Refused) and (refusal := _refusal(error)):
+                    raise refusal from None
+                self._leave(member)
+                # Running out of time says less than whatever went wrong before.
+                if not problem or str(error) != LATE:
+                    problem = f"{member.address}: {error}"
+                may_have_run = error.may_have_run if isinstance(error, Broken) else str(error) != _NO_LEADER
+                if may_have_run and not repeatable:
+                    raise Unconfirmed(
+                        f"etcd did not confirm a write, which may or may not have happened ({problem})"
+                    ) from None
             await asyncio.sleep(_RETRY_SECONDS)
-        problem = problem or "no connection to " + ", ".join(member.address for member in self._members)
-        raise Unavailable(f"etcd is unavailable ({problem})")
+        raise self._unavailable(problem)
 
     async def watch(self, key: bytes, start: int, end: bytes = b"") -> AsyncGenerator[list[Message]]:
         """Yield the changes from revision `start` on, whole revisions at a time, until something fails."""
-        member, offset = self._choose(), self.offset
+        if not (member := await self._choose(asyncio.get_running_loop().time() + CALL_SECONDS)):
+            raise self._unavailable()
+        offset = self.offset
         first = offsets.in_etcd(start, offset)
         request = WATCH.request(create={"key": key, "range_end": end, "start_revision": first})
-        stream = member.stub(WATCH)(iter([request]), metadata=_REQUIRE_LEADER)
-        member.watches.add(stream)
+        stream = member.start(WATCH.path, request.SerializeToString())
+        self._watches[stream] = member
         problem = "the stream was closed"
         try:
-            async for reply in stream:
+            while (data := await next_message(stream)) is not None:
+                reply = _decoded(WATCH, data)
                 if reply.compact_revision:
                     raise Compacted(f"etcd no longer keeps revision {start}")
                 if reply.canceled:
@@ -200,35 +136,59 @@ class Etcd:
                     if offset:
                         offsets.raise_entries((change.entry for change in reply.changes), offset)
                     yield reply.changes
-        except grpc.aio.AioRpcError as error:
-            self._leave(member)
-            problem = error.details() or problem
-        except asyncio.CancelledError:
-            # grpc reports a stream that `_leave` ended as if the task had been cancelled.
-            if (task := asyncio.current_task()) is None or task.cancelling():
-                raise
+        except (Broken, Refused) as error:
+            if stream in self._watches:  # or else it was ended from here, through no fault of the member
+                self._leave(member)
+            problem = str(error)
         finally:
-            member.watches.discard(stream)
-            stream.cancel()
+            self._watches.pop(stream, None)
+            stream.abandon(problem)
         raise Unavailable(f"a watch on etcd ended ({member.address}: {problem})")
 
-    def _choose(self) -> _Member:
+    async def _choose(self, deadline: float) -> Channel | None:
         """Stay with one member while it works, so that a call which finds it frozen frees the watches too."""
-        self._members.sort(key=lambda member: not member.connected())
-        return self._members[0]
+        while deadline - asyncio.get_running_loop().time() > _RETRY_SECONDS:
+            self._members.sort(key=lambda member: not member.connected())
+            if self._members[0].connected():
+                return self._members[0]
+            await asyncio.sleep(_RETRY_SECONDS)
+        return None
 
-    def _leave(self, member: _Member) -> None:
+    def _leave(self, member: Channel) -> None:
         """Prefer the other members from now on, for open watches too."""
-        if len(self._members) > 1:
+        if self.has_spares:
             self._members.remove(member)
             self._members.append(member)
-            for stream in member.watches:
-                stream.cancel()
+            self._end_watches(member, "a call to it failed")
+
+    def _end_watches(self, member: Channel, problem: str) -> None:
+        for stream in [stream for stream, its in self._watches.items() if its is member]:
+            del self._watches[stream]
+            stream.abandon(problem)
+
+    def _unavailable(self, problem: str = "") -> Unavailable:
+        problem = problem or "; ".join(f"{member.address}: {member.problem}" for member in self._members)
+        return Unavailable(f"etcd is unavailable ({problem})")
+
+    async def _renewed_tls(self) -> ssl.SSLContext:
+        """Each connection reads the files again. One that is open outlives its certificates."""
+        try:
+            self._tls = await asyncio.to_thread(_load_tls, self._settings)
+        except ValueError as error:
+            log.warning("keeping the certificates for etcd that are loaded: %s", error)
+        return self._tls
 
 
-def _refusal(error: grpc.aio.AioRpcError) -> StorageError | None:
+def _decoded(method: Method, data: bytes) -> Message:
+    try:
+        return method.reply.FromString(data)
+    except DecodeError:
+        raise Broken("its answer cannot be read", may_have_run=True) from None
+
+
+def _refusal(error: Refused) -> StorageError | None:
     """What a definite answer means. Another member would give the same one."""
-    details = error.details() or ""
+    details = str(error)
     if "has been compacted" in details:
         return Compacted("etcd no longer keeps that revision")
     if "future revision" in details:
@@ -237,7 +197,7 @@ def _refusal(error: grpc.aio.AioRpcError) -> StorageError | None:
         return TooLarge("the write is larger than etcd's --max-request-bytes")
     if "database space exceeded" in details:
         return Full(FULL)
-    if error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.PERMISSION_DENIED):
+    if error.code in (NOT_FOUND, PERMISSION_DENIED):
         return Unavailable(f"etcd refused the request ({details})")
     return None
 
@@ -253,9 +213,10 @@ def _address(endpoint: str) -> str:
     raise ValueError(f"the etcd server {shown!r} must have the form https://HOST:PORT")
 
 
-def _credentials(settings: EtcdSettings) -> grpc.ChannelCredentials:
-    # grpc would take anything here, and then fail each connection without saying why.
+def _load_tls(settings: EtcdSettings) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as for etcdctl, the CA need not be a root
+    context.set_alpn_protocols(["h2"])
     try:
         context.load_verify_locations(settings.ca_file)
     except OSError as error:
@@ -267,8 +228,4 @@ def _credentials(settings: EtcdSettings) -> grpc.ChannelCredentials:
             f"{settings.cert_file} and {settings.key_file} must hold a client certificate for etcd "
             f"and its unencrypted key as PEM: {error}"
         ) from None
-    return grpc.ssl_channel_credentials(*_read(settings))
-
-
-def _read(settings: EtcdSettings) -> list[bytes]:
-    return [file.read_bytes() for file in (settings.ca_file, settings.key_file, settings.cert_file)]
+    return context

@@ -52,8 +52,7 @@ async def open_storage(
     cache, chunks = WatchCache(database), Chunks(database)
     records = Records(database, keyring, chunks, Budget(database, limits))
     pushes, resealer = Pushes(database), Resealer(database, keyring)
-    following = cache.follow, pushes.follow, etcd.follow_files
-    jobs = *following, cache.keep_checking, lambda: keep_tidy(database, chunks)
+    jobs = cache.follow, pushes.follow, cache.keep_checking, lambda: keep_tidy(database, chunks)
     tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
     try:
         yield Storage(ObjectStore(database), cache, records, Leases(database), pushes, resealer, database)

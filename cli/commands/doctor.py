@@ -1,7 +1,5 @@
 """The options of `forestay doctor`."""
 
-import os
-
 from forestay.cli.client.options import Context, Kubeconfig, Output
 
 
@@ -10,7 +8,6 @@ def doctor(output: Output = None, context: Context = None, kubeconfig: Kubeconfi
 
     It changes nothing. A check that you lack the rights for is skipped, and says so.
     """
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures come back as errors too
     from forestay.cli.client.session import run
     from forestay.cli.doctor.examination import examine
 

@@ -1,6 +1,5 @@
 """`forestay backup`, `restore` and `store`. What they do is imported when one runs."""
 
-import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,7 +82,6 @@ def _run(
     context: str | None,
     servers: str | None,
 ) -> None:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures come back as errors too
     from forestay.cli.client.session import Session, run
     from forestay.cli.store.access import open_store
     from forestay.cli.store.actions import Actions

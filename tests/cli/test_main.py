@@ -16,7 +16,7 @@ from tests.support.commands import SCRIPTS
 def test_help_imports_nothing_slow():
     code = "import sys, forestay.cli.main; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert not {"aiohttp", "pydantic", "grpc", "cryptography", "kubernetes_asyncio"} & {
+    assert not {"aiohttp", "pydantic", "hpack", "cryptography", "kubernetes_asyncio"} & {
         *imported.stdout.split()
     }
 

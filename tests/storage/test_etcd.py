@@ -1,32 +1,42 @@
 """Connections, failover, and writes whose outcome is not known."""
 
 import asyncio
-from contextlib import suppress
+import ssl
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
-import grpc
 import pytest
 
 from forestay.cli.pki import Authority
 from forestay.storage import messages, space
 from forestay.storage.database import Fence
-from forestay.storage.errors import Fenced, Stale, Unavailable, Unconfirmed
+from forestay.storage.errors import Fenced, Stale, TooLarge, Unavailable, Unconfirmed
 from forestay.storage.etcd import Etcd
+from forestay.storage.wire.channel import Channel
 from tests.storage.samples import APPS, WEB, create, take, update
 from tests.storage.servers import NAME, EtcdServers, Relay
 from tests.support.waiting import eventually_async
 
 
 async def test_only_a_client_with_a_certificate_is_served(etcd):
-    async def ask(*identity):
-        credentials = grpc.ssl_channel_credentials(etcd.settings.ca_file.read_bytes(), *identity)
-        address = etcd.settings.endpoints[0].removeprefix("https://")
-        async with grpc.aio.secure_channel(address, credentials, [("grpc.enable_http_proxy", 0)]) as channel:
-            return await channel.unary_unary(messages.TXN.path)(b"", timeout=20)
+    tls, address = ssl.create_default_context(cafile=etcd.settings.ca_file), f"127.0.0.1:{etcd.ports[0]}"
+    tls.set_alpn_protocols(["h2"])
+    channel = Channel(address, lambda: asyncio.sleep(0, tls), {})
+    try:
+        await eventually_async(lambda: asyncio.sleep(0, channel.connected() or "yet" not in channel.problem))
+        assert not channel.connected()
+        tls.load_cert_chain(etcd.settings.cert_file, etcd.settings.key_file)
+        await eventually_async(lambda: asyncio.sleep(0, channel.connected()))
+        assert await channel.call(messages.TXN.path, b"", 20)
+    finally:
+        await channel.close()
 
-    assert await ask(etcd.settings.key_file.read_bytes(), etcd.settings.cert_file.read_bytes())
-    with pytest.raises(grpc.aio.AioRpcError, match="UNAVAILABLE"):
-        await ask()
+
+async def test_a_server_under_another_name_is_not_trusted(etcd, replica):
+    endpoint = "https://etcd.example.com:2379"
+    settings = replace(etcd.settings, endpoints=(endpoint,), tunnels={endpoint: etcd.ports[0]})
+    with pytest.raises(Unavailable, match=r"not valid for 'etcd\.example\.com'"):
+        await (await replica(settings, wait=False)).objects.get(WEB)
 
 
 async def test_a_server_of_another_authority_is_not_trusted(etcd, replica):
@@ -36,10 +46,8 @@ async def test_a_server_of_another_authority_is_not_trusted(etcd, replica):
 
 
 async def test_a_proxy_in_the_environment_is_not_used(replica, relay, monkeypatch):
-    for name in "grpc_proxy", "https_proxy":
-        monkeypatch.setenv(name, relay.settings.endpoints[0].replace("https", "http"))
-    for name in "no_grpc_proxy", "no_proxy":
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("https_proxy", relay.settings.endpoints[0].replace("https", "http"))
+    monkeypatch.delenv("no_proxy", raising=False)
     with relay.cut():
         assert await (await replica()).objects.get(WEB) is None
 
@@ -75,6 +83,43 @@ async def test_a_frozen_etcd_is_unavailable(storage, etcd):  # E2
     with etcd.frozen():
         failures = await asyncio.gather(storage.objects.get(WEB), create(storage), return_exceptions=True)
     assert [type(failure) for failure in failures] == [Unavailable, Unconfirmed]
+
+
+async def test_a_watch_ends_when_etcd_falls_silent(raw, etcd, monkeypatch):
+    monkeypatch.setattr("forestay.storage.wire.connection.TICK_SECONDS", 0.2)
+    async with aclosing((other := Etcd(etcd.settings)).watch(b"/forestay/x", await raw.revision())) as watch:
+        await raw.put(b"/forestay/x", b"1")
+        await anext(watch)
+        with etcd.frozen(), pytest.raises(Unavailable, match="it has stopped answering"):
+            await anext(watch)
+    await other.close()
+
+
+async def test_more_calls_at_once_than_etcd_takes_on_a_connection(raw):
+    values = {b"/forestay/%d" % number: bytes([number % 251]) * 9000 for number in range(600)}
+    await asyncio.gather(*(raw.put(*each) for each in values.items()))
+    assert await raw.dump() == values
+
+
+async def test_a_watch_that_is_not_read_holds_up_no_call_and_loses_nothing(raw):
+    values = [bytes([number]) * 1_000_000 for number in range(20)]
+    async with aclosing(raw.etcd.watch(b"/forestay/x", await raw.revision() + 1)) as watch:
+        await raw.put(b"/forestay/x", b"first")
+        await anext(watch)
+        for value in values:
+            await raw.put(b"/forestay/x", value)
+        seen = []
+        while len(seen) < len(values):
+            seen += [change.entry.value for change in await anext(watch)]
+    assert seen == values
+
+
+@pytest.mark.parametrize("size", [1_800_000, 6_000_000])
+async def test_a_write_that_is_too_large_says_so_and_harms_no_other(raw, size):
+    with pytest.raises(TooLarge):
+        await raw.put(b"/forestay/x", bytes(size))
+    await raw.put(b"/forestay/y", b"small")
+    assert await raw.dump() == {b"/forestay/y": b"small"}
 
 
 async def test_a_full_etcd_says_so_can_be_read_and_recovers(replica, tools, tmp_path):
@@ -157,8 +202,7 @@ async def test_a_write_that_happened_unanswered_is_found_under_later_ones(storag
         assert await storage.objects.get(WEB) == later
 
 
-async def test_renewed_certificates_are_used_without_a_restart(replica, tools, tmp_path, monkeypatch):
-    monkeypatch.setattr("forestay.storage.etcd.RELOAD_SECONDS", 0.05)
+async def test_renewed_certificates_are_used_without_a_restart(replica, tools, tmp_path):
     with EtcdServers(tmp_path, tools) as servers:
         storage = await replica(servers.settings)
         stored = await create(storage)
