@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 from urllib.parse import quote
 
+from forestay.api.errors import unavailable
 from forestay.api.model import Json
 from forestay.kube.client import Cluster
 from forestay.kube.objects import ObjectRef
@@ -70,6 +71,8 @@ class Discovery:
             name = group["metadata"].get("name", "")
             for version in group.get("versions") or ():
                 api_version = f"{name}/{version['version']}".lstrip("/")
+                if version.get("freshness") == "Stale":  # and so it may name no kinds at all
+                    raise unavailable(f"{api_version} is not answering")
                 for entry in version.get("resources") or ():
                     if entry["scope"] == "Namespaced" and {"list", "delete"} <= {*(entry["verbs"] or ())}:
                         kind, plural = (entry.get("responseKind") or {}).get("kind", ""), entry["resource"]

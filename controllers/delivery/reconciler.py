@@ -284,6 +284,8 @@ class Reconciler(ABC):
         if outcome.report.removed:
             await self._release(term, key, unit.owner.uid)
             return Next.never()
+        if key not in self._placements:  # it was deleted meanwhile
+            return Next.never()
         if (delay := self._first_reports.delay(key, status, outcome)) > 0:
             return Next.after(min(delay, delay if outcome.again_in is None else outcome.again_in))
         await self._write_status(term, key, body, outcome)

@@ -20,55 +20,69 @@ _HOLDERS = (
 )
 
 
-async def contents(shared: Shared, ref: ObjectRef, live: Json) -> dict[ObjectRef, Json]:
-    """The metadata of each that is not on its way out. Raises StatusError if a kind cannot be listed."""
-    if ref.group_kind == NAMESPACE:
-        namespace, resources = ref.name, await shared.discovery.deleted_with_a_namespace()
-    else:
-        namespace, resources = "", _served_by(live)
+class Contents:
+    def __init__(self, shared: Shared, *, remembers: bool) -> None:
+        """One that remembers lists each kind once. That suits a plan of many objects, but never a delete."""
+        self._shared = shared
+        self._remembers = remembers
+        self._listed: dict[str, list[Json]] = {}
 
-    async def objects_of(resource: Resource) -> list[tuple[ObjectRef, Json]]:
-        try:
-            items = await _metadata(shared, resource, namespace)
-        except StatusError as error:
-            if error.code == 404:  # the kind has gone, or was never established
-                return []
-            raise StatusError(error.code, error.reason, f"{resource.plural}: {error.message}") from error
-        kind = group_of(resource.api_version), resource.kind
+    async def inside(self, ref: ObjectRef, live: Json) -> dict[ObjectRef, Json]:
+        """The metadata of each that is not on its way out. Raises StatusError if a kind cannot be listed."""
+        if ref.group_kind == NAMESPACE:
+            namespace, resources = ref.name, await self._shared.discovery.deleted_with_a_namespace()
+        else:
+            namespace, resources = "", _served_by(live)
+
+        async def objects_of(resource: Resource) -> list[tuple[ObjectRef, Json]]:
+            try:
+                items = await self._metadata(resource, namespace)
+            except StatusError as error:
+                if error.code == 404:  # the kind has gone, or was never established
+                    return []
+                raise StatusError(error.code, error.reason, f"{resource.plural}: {error.message}") from error
+            kind = group_of(resource.api_version), resource.kind
+            return [
+                (ObjectRef(*kind, item["metadata"].get("namespace", ""), item["metadata"]["name"]), item)
+                for item in items
+                if "deletionTimestamp" not in item["metadata"]
+                and not (kind in _PAST_TEMPLATES and _owners(item))
+            ]
+
+        return dict(each for found in await for_each(resources, objects_of) for each in found)
+
+    async def claims_that_follow(self, ref: ObjectRef, live: Json) -> list[Json]:
+        """Those in a Namespace, or that the garbage collector would delete after their owner."""
+        if ref.group_kind == NAMESPACE:
+            return await self._metadata(_CLAIMS, ref.name)
+        claims, between = await self._metadata(_CLAIMS, ref.namespace), set()
+        if any(owner["kind"] == _STATEFUL_SETS.kind for claim in claims for owner in _owners(claim)):
+            # An operator's object usually owns its claims through one.
+            sets = await self._metadata(_STATEFUL_SETS, ref.namespace)
+            between = {each["metadata"]["uid"] for each in sets if _follows(each, ref, live)}
         return [
-            (ObjectRef(*kind, item["metadata"].get("namespace", ""), item["metadata"]["name"]), item)
-            for item in items
-            if "deletionTimestamp" not in item["metadata"] and not (kind in _PAST_TEMPLATES and _owners(item))
+            claim
+            for claim in claims
+            if _follows(claim, ref, live) or any(owner["uid"] in between for owner in _owners(claim))
         ]
 
-    return dict(each for found in await for_each(resources, objects_of) for each in found)
+    async def holders_that_follow(self, ref: ObjectRef, live: Json) -> list[Json]:
+        """The Namespaces, volumes and CRDs that the garbage collector would delete after their owner."""
+        paths = [
+            resource.path(ObjectRef("", "", "", each["metadata"]["name"]))
+            for resource in _HOLDERS
+            for each in await self._metadata(resource, "")
+            if _follows(each, ref, live) and "deletionTimestamp" not in each["metadata"]
+        ]
+        return [body for body in await for_each(paths, self._shared.cluster.find) if body]
 
-
-async def claims_that_follow(shared: Shared, ref: ObjectRef, live: Json) -> list[Json]:
-    """Those in a Namespace, or that the garbage collector would delete after their owner."""
-    if ref.group_kind == NAMESPACE:
-        return await _metadata(shared, _CLAIMS, ref.name)
-    claims, between = await _metadata(shared, _CLAIMS, ref.namespace), set()
-    if any(owner["kind"] == _STATEFUL_SETS.kind for claim in claims for owner in _owners(claim)):
-        # An operator's object usually owns its claims through one.
-        sets = await _metadata(shared, _STATEFUL_SETS, ref.namespace)
-        between = {each["metadata"]["uid"] for each in sets if _follows(each, ref, live)}
-    return [
-        claim
-        for claim in claims
-        if _follows(claim, ref, live) or any(owner["uid"] in between for owner in _owners(claim))
-    ]
-
-
-async def holders_that_follow(shared: Shared, ref: ObjectRef, live: Json) -> list[Json]:
-    """The Namespaces, volumes and CRDs that the garbage collector would delete after their owner."""
-    paths = [
-        resource.path(ObjectRef("", "", "", each["metadata"]["name"]))
-        for resource in _HOLDERS
-        for each in await _metadata(shared, resource, "")
-        if _follows(each, ref, live) and "deletionTimestamp" not in each["metadata"]
-    ]
-    return [body for body in await for_each(paths, shared.cluster.find) if body]
+    async def _metadata(self, resource: Resource, namespace: str) -> list[Json]:
+        if (items := self._listed.get(path := resource.collection(namespace))) is None:
+            pages = self._shared.cluster.pages(path, accept=METADATA_LIST)
+            items = [item async for page in pages for item in page["items"] or ()]
+            if self._remembers:
+                self._listed[path] = items
+        return items
 
 
 def defined_by(definition: Json) -> tuple[str, str]:
@@ -85,11 +99,6 @@ def _follows(item: Json, ref: ObjectRef, live: Json) -> bool:
 
 def _owners(item: Json) -> list[Json]:
     return item["metadata"].get("ownerReferences") or []
-
-
-async def _metadata(shared: Shared, resource: Resource, namespace: str) -> list[Json]:
-    pages = shared.cluster.pages(resource.collection(namespace), accept=METADATA_LIST)
-    return [item async for page in pages for item in page["items"] or ()]
 
 
 def _served_by(definition: Json) -> list[Resource]:

@@ -15,7 +15,7 @@ from forestay.api.model import Json
 from forestay.api.names import ADMIN_NAMESPACE, GROUP, OWNER_ANNOTATION
 from forestay.delivery.observe.pods import Dependent
 from forestay.delivery.observe.seen import Seen
-from forestay.delivery.rollout.contents import claims_that_follow, contents, defined_by, holders_that_follow
+from forestay.delivery.rollout.contents import Contents, defined_by
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.targets import DEFINITION, NAMESPACE
@@ -56,8 +56,9 @@ def is_last_root_grant(rules: Rules, ref: ObjectRef, leaving: Collection[ObjectR
 
 
 class Guard:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, only_plans: bool = False) -> None:
         self._session = session
+        self._contents = Contents(session.shared, remembers=only_plans)
 
     async def objection(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef] = ()) -> str | None:
         """`leaving` are our other objects that are deleted along with it."""
@@ -156,7 +157,7 @@ class Guard:
         """An operator's object may own a Namespace, a volume or a CRD, as a tenant owns its namespaces."""
         if ref.namespace or not (is_custom(ref) or ref.group_kind == DEFINITION):
             return None
-        for body in await holders_that_follow(self._session.shared, ref, live):
+        for body in await self._contents.holders_that_follow(ref, live):
             other = ObjectRef.of(body)
             if why := protection(body) or await self._loses_data(other, body, leaving):
                 return f"it owns {other}, which would be deleted too: {why}"
@@ -179,7 +180,7 @@ class Guard:
 
     async def _takes_volumes(self, ref: ObjectRef, live: Json) -> str | None:
         may_hold = ref.group_kind in _MAY_HOLD_CLAIMS or is_custom(ref)
-        claims = await claims_that_follow(self._session.shared, ref, live) if may_hold else []
+        claims = await self._contents.claims_that_follow(ref, live) if may_hold else []
         for claim in claims:
             if why := protection(claim):
                 return f"deleting it would delete the claim {claim['metadata']['name']}, and {why}"
@@ -212,7 +213,7 @@ class Guard:
 
     async def _holds_protected(self, ref: ObjectRef, live: Json) -> str | None:
         try:
-            inside = await contents(self._session.shared, ref, live)
+            inside = await self._contents.inside(ref, live)
         except StatusError as error:  # someone's broken API keeps this object, and stalls nothing else
             return f"what it holds cannot be listed, and may be protected: {error.message[:300]}"
         for other, metadata in inside.items():

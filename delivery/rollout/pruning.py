@@ -74,8 +74,9 @@ class Pruner:
             for ref in set(refs) - {leftover.ref for leftover in found}:
                 del inventory[ref]
         leaving: set[ObjectRef] = set()
+        guard = Guard(self._session, only_plans=True)
         for leftover in sorted(found, key=_deletion_order):
-            leftover.objection = self._unwanted(leftover.entry, releases) or await self._guard.objection(
+            leftover.objection = self._unwanted(leftover.entry, releases) or await guard.objection(
                 leftover.ref, leftover.live, leaving
             )
             if not leftover.objection:

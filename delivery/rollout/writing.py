@@ -103,6 +103,8 @@ class Writer:
 
     async def _taken_over(self, change: Change) -> Change:
         """What is left to do once the object is ours."""
+        if why := protection(change.target.body):  # claimed without that annotation, it could be pruned
+            raise Stalled(Reason.APPLY_FAILED, _irreplaceable(change.target, why))
         await self.claim(change.target, dig(change.live, "metadata", "resourceVersion"))
         self._survey.forget_dry_runs()
         rest = await self._survey.examine(change.target)

@@ -175,6 +175,25 @@ def test_one_commit_moves_an_object_and_changes_an_immutable_field(apps, reposit
     assert (owner(apps, "moving"), events(giver, "Deleted")) == ("b", [])
 
 
+def test_an_object_that_a_move_protects_and_changes_is_not_taken_over_unprotected(apps, repository):
+    def frozen(level, **metadata):
+        return config_map("moving", metadata, level=level) | {"immutable": True}
+
+    repository.commit({**BASES, "a/moving.yaml": frozen("1")})
+    giver, taker = (follow(apps, name) for name in "ab")
+    giver.synced()
+    taker.synced()
+    before = uid(apps.live("configmaps", "moving"))
+    both = PROTECTED["annotations"] | {"forestay.dev/replace": "true"}
+    commit = repository.commit({"a/moving.yaml": None, "b/moving.yaml": frozen("2", annotations=both)})
+    taker.refresh()
+    giver.synced(commit)
+    assert "forestay.dev/prune" in taker.reports("ApplyFailed")
+    taker.ask("rollback")
+    taker.reports("Held")
+    assert (uid(apps.live("configmaps", "moving")), owner(apps, "moving")) == (before, "a")
+
+
 def test_one_commit_swaps_two_objects(apps, repository):
     repository.commit({"a/map.yaml": config_map("x"), "b/map.yaml": config_map("z")})
     both = [follow(apps, name) for name in "ab"]

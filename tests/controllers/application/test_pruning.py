@@ -214,6 +214,29 @@ def test_a_namespace_goes_only_when_all_that_it_holds_may(apps, repository, clus
     eventually(lambda: not uid(find(cluster, path)))
 
 
+@pytest.mark.exclusive
+def test_a_namespace_stays_while_an_api_is_away_and_names_no_kinds(
+    apps, repository, cluster, namespace, wide
+):
+    name, group = f"{namespace}-x", f"{namespace}.example.com"
+    repository.commit({**BASE, "old.yaml": namespace_named(name)})
+    app = apps.create(spec=wide, automated=True, prune=True, pruneNamespaces=True)
+    app.synced()
+    service = {"service": {"namespace": namespace, "name": "absent"}, "insecureSkipTLSVerify": True}
+    spec = service | {"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1}
+    kind = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
+    cluster.apply(kind | {"metadata": {"name": f"v1.{group}"}, "spec": spec})
+    try:
+        eventually(lambda: group in cluster.kubectl("api-resources", check=False).stderr)
+        push(app, repository, {"old.yaml": None})
+        assert f"{group}/v1 is not answering" in orphans(app, name)[name]
+    finally:
+        cluster.request("DELETE", f"/apis/apiregistration.k8s.io/v1/apiservices/v1.{group}")
+    eventually(lambda: group not in cluster.kubectl("api-resources", check=False).stderr)
+    app.refresh()
+    eventually(lambda: not uid(find(cluster, f"/api/v1/namespaces/{name}")))
+
+
 def test_a_crd_goes_only_with_consent_and_takes_nobodys_objects_or_volumes(
     apps, repository, cluster, namespace, wide
 ):
