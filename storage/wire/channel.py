@@ -20,6 +20,8 @@ LATE = "no answer came in time"
 _CONNECT_SECONDS = 3.0
 _NEXT_ADDRESS_SECONDS = 0.25
 _PAUSE_SECONDS = 0.25
+_DNS_PATIENCE_SECONDS = 0.5
+_LAST_LOOK_SECONDS = 0.01
 _PREFIX = struct.Struct(">?I")  # whether the message is compressed, and its length
 
 
@@ -47,6 +49,7 @@ class Channel:
         self._host, self._tls, self._metadata = url.hostname, tls, metadata
         self._target = ("127.0.0.1", tunnel) if tunnel else (url.hostname, url.port)
         self._resolved: list[Any] = []
+        self._resolving: asyncio.Task[None] | None = None
         self._heads: dict[str, bytes] = {}
         self._connections: list[Connection] = []
         """The last takes the calls. Earlier ones may still carry streams."""
@@ -65,9 +68,9 @@ class Channel:
         self._is_closed, self.problem = True, "the client was closed"
         for connection in self._connections:
             connection.close(self.problem)
-        if self._connecting:
-            self._connecting.cancel()
-            await asyncio.wait([self._connecting])
+        for task in filter(None, (self._connecting, self._resolving)):
+            task.cancel()
+            await asyncio.wait([task])
 
     def start(self, path: str, request: bytes) -> Stream:
         """Only while it is `connected`. Read with `next_message`, and `abandon` the stream afterwards."""
@@ -80,7 +83,9 @@ class Channel:
     async def call(self, path: str, request: bytes, seconds: float) -> bytes:
         """Only while it is `connected`. Raises Broken or Refused."""
         stream = self.start(path, request)
-        timer = asyncio.get_running_loop().call_later(seconds, _give_up, stream)
+        # In two steps, since after a stall uvloop runs its timers before it reads an answer that has come.
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(seconds, loop.call_later, _LAST_LOOK_SECONDS, _give_up, stream)
         try:
             answer = await stream.read(sys.maxsize)
         finally:
@@ -99,7 +104,7 @@ class Channel:
             await self._open(connection)
         except TimeoutError:
             connection.close(f"no connection within {_CONNECT_SECONDS:g} s")
-        except (OSError, UnicodeError) as error:
+        except OSError as error:
             connection.close(str(error) or "the connection was closed")
         self.problem = connection.problem or "the connection was lost"
         if connection.problem:
@@ -107,11 +112,12 @@ class Channel:
 
     async def _open(self, connection: Connection) -> None:
         loop, tls = asyncio.get_running_loop(), await self._tls()
-        try:
-            self._resolved = await loop.getaddrinfo(*self._target, type=socket.SOCK_STREAM)
-        except OSError:
-            if not self._resolved:  # or else the last addresses serve while DNS is down
-                raise
+        if not self._resolving or self._resolving.done():
+            self._resolving = asyncio.create_task(self._resolve())
+        # While DNS is down or slow, the addresses that it last gave serve.
+        await asyncio.wait([self._resolving], timeout=_DNS_PATIENCE_SECONDS if self._resolved else None)
+        if not self._resolved:
+            raise OSError(self.problem)
         async with asyncio.timeout(_CONNECT_SECONDS):
             plain = await aiohappyeyeballs.start_connection(
                 self._resolved, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
@@ -119,6 +125,13 @@ class Channel:
             await loop.create_connection(lambda: connection, sock=plain, ssl=tls, server_hostname=self._host)
             # With TLS 1.3, a server rejects our certificate only after the handshake.
             await connection.settled.wait()
+
+    async def _resolve(self) -> None:
+        try:
+            loop = asyncio.get_running_loop()
+            self._resolved = await loop.getaddrinfo(*self._target, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            self.problem = f"its name cannot be resolved: {error}"
 
 
 async def next_message(stream: Stream) -> bytes | None:

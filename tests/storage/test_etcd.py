@@ -1,11 +1,14 @@
 """Connections, failover, and writes whose outcome is not known."""
 
 import asyncio
+import socket
 import ssl
-from contextlib import aclosing, suppress
+import time
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import replace
 
 import pytest
+import uvloop
 
 from forestay.cli.pki import Authority
 from forestay.storage import messages, space
@@ -93,6 +96,41 @@ async def test_a_watch_ends_when_etcd_falls_silent(raw, etcd, monkeypatch):
         with etcd.frozen(), pytest.raises(Unavailable, match="it has stopped answering"):
             await anext(watch)
     await other.close()
+
+
+def test_an_answer_that_came_while_the_loop_was_blocked_counts(etcd):
+    async def write():
+        client, loop = Etcd(etcd.settings), asyncio.get_running_loop()
+        request = messages.TXN.request(success=[messages.put(b"/forestay/x", b"1")])
+        await client.call(messages.TXN, request, repeatable=True)
+        ours, theirs = socket.socketpair()
+        loop.add_reader(ours, lambda: (loop.remove_reader(ours), etcd_resumes(), time.sleep(0.8)))
+        with ours, theirs, ExitStack() as frozen:
+            frozen.enter_context(etcd.frozen())
+            etcd_resumes = frozen.close
+            loop.call_later(0.05, theirs.send, b"block")
+            reply = await client.call(messages.TXN, request, repeatable=False, seconds=0.4)
+        await client.close()
+        return reply
+
+    assert uvloop.run(write()).succeeded
+
+
+@pytest.mark.parametrize("failure", ["error", "silence"])
+async def test_the_last_addresses_serve_while_dns_is_down(replica, relay, monkeypatch, failure):
+    async def look_up(*_, **__):
+        if failure == "silence":
+            await asyncio.Event().wait()
+        raise socket.gaierror("no server answers")
+
+    async def read():
+        with suppress(Unavailable):
+            return await storage.objects.get(WEB)
+
+    stored = await create(storage := await replica(relay.settings))
+    with relay.cut():
+        monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
+    assert await eventually_async(read) == stored
 
 
 async def test_more_calls_at_once_than_etcd_takes_on_a_connection(raw):
