@@ -166,7 +166,7 @@ def _calls(subresource: Subresource, item: str, noun: str) -> Iterator[_Operatio
     if "GET" in subresource.handlers:
         yield _Operation(path, "get", "get", f"read{id}", f"Read `{name}`.", kind, (), answer)
     if "POST" in subresource.handlers:
-        query, body = ("dryRun", "fieldValidation"), _with_envelope(subresource.body)
+        query, body = ("dryRun",), _with_envelope(subresource.body)
         yield _Operation(path, "post", "post", f"create{id}", f"Call `{name}`.", kind, query, answer, body)
 
 

@@ -15,7 +15,7 @@ from forestay.apiserver.http.authentication import Authenticator
 from forestay.apiserver.http.authorization import Authorizer
 from forestay.apiserver.http.gateway import Gateway
 from forestay.apiserver.http.header_limit import limit_headers
-from forestay.apiserver.http.shutdown import Shutdown
+from forestay.apiserver.http.shutdown import HURRIED_SECONDS, Shutdown
 from forestay.apiserver.http.tls import ServingContext
 from forestay.apiserver.registry import Registry
 from forestay.kube.client import Cluster
@@ -86,7 +86,7 @@ async def serve_routes(
         access_log=None,
         handler_cancellation=True,
         auto_decompress=False,
-        shutdown_timeout=shutdown.patience,
+        shutdown_timeout=shutdown.patience / 2,  # aiohttp waits that long twice
         max_line_size=_LINE_BYTES,
         max_field_size=_LINE_BYTES,
         max_headers=_MOST_HEADERS,
@@ -108,7 +108,8 @@ async def serve_routes(
     finally:
         if runner.server:
             on_shutdown()
-            await runner.cleanup()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(runner.cleanup(), HURRIED_SECONDS)
 
 
 def _health_routes(readiness: Readiness, shutdown: Shutdown) -> list[web.RouteDef]:

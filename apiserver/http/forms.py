@@ -62,13 +62,9 @@ class Form(NamedTuple):
 
     @classmethod
     def choose(cls, header: str, query: Query, shape: Shape) -> "Form":
-        form = (_remembered if len(header) <= _LONGEST_REMEMBERED else _first_offered)(header)
-        if form is None:
-            raise not_acceptable()
-        if shape == "watch" and form.media_type != JSON:
-            raise not_acceptable(f"a watch can only be sent as {JSON}")
-        if form.conversion.startswith(_METADATA) and form.conversion.endswith("List") != (shape == "list"):
-            raise not_acceptable(f"you requested {form.conversion}, which does not fit this request")
+        forms = (_remembered if len(header) <= _LONGEST_REMEMBERED else _offered)(header)
+        if not (form := next((each for each in forms if not each._misfit(shape)), None)):
+            raise not_acceptable(forms[0]._misfit(shape)) if forms else not_acceptable()
         if form.conversion != "Table":
             return form
         if (include := query.get("includeObject") or "Metadata") not in ("Metadata", "Object", "None"):
@@ -83,6 +79,13 @@ class Form(NamedTuple):
         if known and entry.group == "meta.k8s.io" and entry.version in ("v1", "v1beta1"):
             return cls(entry.media_type, entry.kind, f"{entry.group}/{entry.version}")
         return None
+
+    def _misfit(self, shape: Shape) -> str:
+        if shape == "watch" and self.media_type != JSON:
+            return f"a watch can only be sent as {JSON}"
+        if self.conversion.startswith(_METADATA) and self.conversion.endswith("List") != (shape == "list"):
+            return f"you requested {self.conversion}, which does not fit this request"
+        return ""
 
     def of_object(self, kind: Kind, data: bytes, *, columns: bool = True) -> bytes:
         if not self.conversion:
@@ -120,11 +123,11 @@ class Form(NamedTuple):
         return {"kind": _METADATA, "apiVersion": self.api_version, "metadata": obj["metadata"]}
 
 
-def _first_offered(header: str) -> Form | None:
-    return next(filter(None, map(Form.offered, accepted(header))), None)
+def _offered(header: str) -> tuple[Form, ...]:
+    return tuple(filter(None, map(Form.offered, accepted(header))))
 
 
-_remembered = lru_cache(maxsize=64)(_first_offered)
+_remembered = lru_cache(maxsize=64)(_offered)
 
 
 def _encode(value: Json) -> bytes:

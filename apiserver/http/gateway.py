@@ -108,6 +108,8 @@ class Gateway:
 
     async def _answer(self, exchange: Exchange) -> Answer:
         target = exchange.target
+        if target.verb in ("create", "update", "patch"):  # the body of a delete may overrule its query
+            exchange.dry_run = "dryRun" in target.query
         # Discovery always passes: one failed probe would take the whole API away.
         if target.resource and self._in_flight.is_too_many(exchange.user.name):
             message = (

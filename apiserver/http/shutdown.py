@@ -13,13 +13,13 @@ from aiohttp import web
 log = logging.getLogger(__name__)
 
 _LONGEST_REQUEST_SECONDS = 60
-_HURRIED_SECONDS = 5
+HURRIED_SECONDS = 5
 
 
 class Shutdown:
     def __init__(self, delay: float = 0) -> None:
         self.asked = asyncio.Event()
-        self.patience = _LONGEST_REQUEST_SECONDS if delay else _HURRIED_SECONDS
+        self.patience = _LONGEST_REQUEST_SECONDS if delay else HURRIED_SECONDS
         """How long the requests that are running after the delay may take."""
         self._delay = delay
 

@@ -125,7 +125,8 @@ class Watches:
         """End each watch between two events, so that its client carries on with another replica."""
         self._ending = True
         for scope in self._open:
-            scope.reschedule(0)
+            if not scope.expired():
+                scope.reschedule(0)
 
     async def serve(self, exchange: Exchange, kind: Kind) -> web.StreamResponse:
         form, selection = exchange.form("watch"), options.selection(exchange.target)

@@ -223,6 +223,7 @@ def test_the_audit_line_covers_each_call_of_a_subresource(api, apps, direct, nam
     apps.send("POST", "web/sync", {}, params={"dryRun": "All"})
     apps.send("POST", "web/rollback", {"hunter2": "hunter2"})
     direct.send("POST", "web/suspend", {}, user="stranger")
+    direct.send("POST", "web/sync", {}, user="stranger", params={"dryRun": "All"})
     assert [
         (each["user"], each["verb"], each["subresource"], each["name"], each["code"], "dryRun" in each)
         for each in audited(api, namespace)[1:]
@@ -232,6 +233,7 @@ def test_the_audit_line_covers_each_call_of_a_subresource(api, apps, direct, nam
         ("admin", "create", "sync", "web", 200, True),
         ("admin", "create", "rollback", "web", 400, False),
         ("stranger", "create", "suspend", "web", 403, False),
+        ("stranger", "create", "sync", "web", 403, True),
     ]
     assert "hunter2" not in api.forestay.log
 

@@ -1,6 +1,6 @@
 import pytest
 
-from forestay.apiserver.http.forms import accepted
+from forestay.apiserver.http.forms import Form, accepted
 from forestay.apiserver.http.tables import age
 
 
@@ -25,3 +25,9 @@ def test_n1_entries_are_ranked_by_quality_and_then_by_precision():
 )
 def test_n3_ages_read_as_kubectl_prints_them(seconds, expected):
     assert age(seconds) == expected
+
+
+def test_an_entry_that_does_not_fit_the_request_is_passed_over():
+    many = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+    assert Form.choose(f"application/yaml,{many},application/json", {}, "watch") == Form()
+    assert Form.choose(f"{many},application/json", {}, "list").conversion == "PartialObjectMetadataList"
