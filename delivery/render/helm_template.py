@@ -12,6 +12,7 @@ from forestay.delivery.masking import mask
 from forestay.delivery.render.helm_output import Output, read_output
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.lookup import LookupProxy
+from forestay.delivery.render.values import with_leaves
 from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
 
 _UNKNOWN_HOOK = re.compile(r'skipping unknown hooks?"?:? (?:hookTypes=)?(.*)')
@@ -67,7 +68,9 @@ class Template:
             await asyncio.to_thread(_write_private, self.chart.parent / "kubeconfig", kubeconfig)
             outcome = await self._helm(*_SERVER_SIDE, port=proxy.port)
         self.found = [proxy.found[key] for key in sorted(proxy.found)]
-        self.secret_strings |= proxy.secret_strings
+        if proxy.secret_strings:
+            limits = self.job.limits
+            self.secret_strings |= await in_worker(limits, with_leaves, proxy.secret_strings, limits)
         if failure := proxy.failure:
             # Rights may be granted later, and nothing in the source changes when they are.
             reason = Reason.CLUSTER_UNAVAILABLE if failure.transient else Reason.NOT_ALLOWED

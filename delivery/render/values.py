@@ -1,5 +1,7 @@
 """Merge a chart's values as Helm merges its `--values` files, in a worker."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,4 +45,16 @@ def merge_values(texts: list[ValuesText], inline: Values, limits: Limits) -> tup
             merged = merged_over(merged, value)
             if is_secret:
                 secrets += strings_in(value)
-    return write_json(merged_over(merged, inline)), secrets
+    return write_json(merged_over(merged, inline)), sorted(with_leaves(secrets, limits))
+
+
+def with_leaves(secrets: Iterable[str], limits: Limits) -> set[str]:
+    """Add the strings inside those that hold JSON or YAML, which a chart can parse."""
+    found, ahead = set(), list(secrets)
+    while ahead:
+        if (text := ahead.pop()) not in found:
+            found.add(text)
+            with suppress(YamlError):
+                for _, value in read_documents(text.encode(), limits):
+                    ahead += strings_in(value) if isinstance(value, dict | list) else ()
+    return found

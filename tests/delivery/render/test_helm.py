@@ -180,3 +180,10 @@ async def test_a_schema_of_its_own_is_enforced(rendering, repository):
         "RenderFailed", chart=CHART | {"inlineValues": {"replicas": "x"}}
     )
     assert "Chart.yaml is not in" in await rendering.failure("PathNotFound", chart={"path": "."})
+
+
+async def test_what_a_chart_parses_out_of_a_secret_is_masked(rendering, repository):
+    repository.commit(chart_files(template="{{ fail (fromJson .Values.login).password }}"))
+    values = json.dumps({"login": json.dumps({"password": "hunter2"}), "broken": "a: [b"})
+    secret = rendering.add("Secret", "s", {"values.yaml": values}) | {"kind": "Secret"}
+    assert (await rendering.failure("RenderFailed", chart=CHART | {"valuesFrom": [secret]})).endswith(": ***")

@@ -74,6 +74,18 @@ async def test_each_item_of_a_list_is_noted_and_errors_hide_it(rendering, reposi
     assert (await rendering.failure("RenderFailed", chart=CHART, lookup=through(client))).endswith("*** ***")
 
 
+async def test_what_a_chart_parses_out_of_a_secret_is_masked(
+    rendering, repository, client, kubernetes, namespace
+):
+    data = {"json": '{"auths": [{"password": "in-json"}]}', "yaml": "db:\n  password: in-yaml"}
+    metadata = {"name": "files", "namespace": namespace}
+    kubernetes.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+    template = f'a: "{{{{ lookup "v1" "Secret" "{namespace}" "files" | len }}}}"'
+    repository.commit(chart_files(template=template))
+    release = await rendering.release(chart=CHART, lookup=through(client))
+    assert set(release.secret_strings) == {*data.values(), "in-json", "in-yaml"}
+
+
 async def test_a_read_that_fails_is_not_taken_for_a_missing_object(rendering, repository, client, namespace):
     async def down(path):
         raise unavailable("the cluster did not answer")
