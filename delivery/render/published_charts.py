@@ -1,7 +1,7 @@
 """Find a published chart, and the credentials that go with it."""
 
 from forestay.api.reasons import Reason
-from forestay.api.source import Chart
+from forestay.api.source import Chart, SecretRef
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.render.dependencies import Dependency, repository_alias
 from forestay.delivery.render.job import Job
@@ -14,8 +14,8 @@ CHART_MAX_AGE = 300
 async def fetch_ref(job: Job, chart: Chart, max_age: float) -> ChartArchive:
     assert chart.ref and chart.version
     repository, _, name = chart.ref.rstrip("/").rpartition("/")
-    url = repository if repository.startswith("oci://") else _url_of(chart, repository)
-    archive = await _fetch(job, chart, url, name, chart.version, max_age)
+    place = repository if repository.startswith("oci://") else f"@{repository}"
+    archive = await _fetch(job, chart, place, name, chart.version, max_age)
     if chart.digest not in (None, archive.digest):
         message = f"version {chart.version} of {chart.ref} is {archive.digest}, and must be {chart.digest}"
         raise Retryable(Reason.REVISION_NOT_FOUND, message)
@@ -23,9 +23,7 @@ async def fetch_ref(job: Job, chart: Chart, max_age: float) -> ChartArchive:
 
 
 async def fetch_dependency(job: Job, chart: Chart, dependency: Dependency) -> ChartArchive:
-    alias = repository_alias(dependency.repository)
-    url = _url_of(chart, alias) if alias else dependency.repository
-    return await _fetch(job, chart, url, dependency.name, dependency.version, CHART_MAX_AGE)
+    return await _fetch(job, chart, dependency.repository, dependency.name, dependency.version, CHART_MAX_AGE)
 
 
 def _url_of(chart: Chart, name: str) -> str:
@@ -37,16 +35,22 @@ def _url_of(chart: Chart, name: str) -> str:
     )
 
 
-async def _fetch(job: Job, chart: Chart, url: str, name: str, version: str, max_age: float) -> ChartArchive:
-    url = url.rstrip("/")
-    whole = f"{url}/{name}"
+def _secret_for(chart: Chart, url: str, alias: str | None) -> SecretRef | None:
+    """That of the longest URL above `url`. Among equals, that of the repository which was named."""
     secrets = {
-        len(entry.url): entry.secret_ref
+        (len(above), entry.name == alias): entry.secret_ref
         for entry in chart.repositories
-        if entry.secret_ref and f"{whole}/".startswith(entry.url.rstrip("/") + "/")
+        if entry.secret_ref and f"{url}/".startswith(above := entry.url.rstrip("/") + "/")
     }
-    source = job.order.source
-    secret = secrets[max(secrets)] if secrets else None
+    return secrets[max(secrets)] if secrets else None
+
+
+async def _fetch(job: Job, chart: Chart, place: str, name: str, version: str, max_age: float) -> ChartArchive:
+    """`place` is a repository's URL, or `@name`."""
+    alias = repository_alias(place)
+    url = (_url_of(chart, alias) if alias else place).rstrip("/")
+    whole = f"{url}/{name}"
+    source, secret = job.order.source, _secret_for(chart, whole, alias)
     if secret is None and source.repo_url is None:
         secret = source.secret_ref
     first = whole if url.startswith("oci://") else f"{url}/index.yaml"

@@ -62,6 +62,20 @@ async def test_a_chart_from_a_private_repository(rendering, server, charts):
     await rendering.failure("AuthenticationFailed", repoURL=None, chart=chart)
 
 
+async def test_of_two_repositories_with_one_url_the_named_one_gives_the_secret(
+    rendering, repository, server, charts
+):
+    server.private = True
+    right = {"name": "main", "url": charts, "secretRef": rendering.add("Secret", "s", LOGIN | server.ca)}
+    wrong = {"name": "other", "url": f"{charts}/", "secretRef": rendering.add("Secret", "t", server.ca)}
+    repository.commit(chart_files(dependencies=[{"name": "db", "version": "1.0.0", "repository": "@main"}]))
+    for chart, repositories in [
+        ({"ref": "main/db", "version": "1.0.0"}, [right, wrong]),
+        ({"path": "chart"}, [wrong, right]),
+    ]:
+        assert "db 1.0.0" in versions(await rendering.release(chart=chart | {"repositories": repositories}))
+
+
 async def test_a_chart_from_a_registry_with_values_from_git(
     rendering, repository, server, registry, charts, helm
 ):
