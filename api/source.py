@@ -33,6 +33,11 @@ def check_chart_ref(ref: str) -> None:
         raise ValueError("must be repo/chart or start with oci://")
 
 
+def first_chart_url(repository: str, name: str) -> str:
+    """What is fetched first for a chart, and so what a Policy judges."""
+    return f"{repository.rstrip('/')}/{name if repository.startswith('oci://') else 'index.yaml'}"
+
+
 Revision = Annotated[str, checked_by(check_revision)]
 RepositoryPath = Annotated[str, checked_by(check_path)]
 ExactVersion = Annotated[str, matching(EXACT_VERSION.pattern, 128, 'one exact version, such as "1.2.3"')]
@@ -205,10 +210,9 @@ class Source(Model):
         """What is certain to be fetched. The files of a source may lead to more."""
         urls = [self.repo_url] if self.repo_url else []
         if self.chart and (ref := self.chart.ref):
-            named = (each.url for each in self.chart.repositories if each.name == ref.partition("/")[0])
-            urls += (
-                [ref] if ref.startswith("oci://") else [url for url in named if not url.startswith("oci:")]
-            )
+            place, _, name = ref.rstrip("/").rpartition("/")
+            named = [each.url for each in self.chart.repositories if each.name == place]
+            urls += [first_chart_url(url, name) for url in ([place] if ref.startswith("oci://") else named)]
         return urls
 
     def published_chart(self) -> tuple[str, str] | None:

@@ -1,7 +1,7 @@
 """Find a published chart, and the credentials that go with it."""
 
 from forestay.api.reasons import Reason
-from forestay.api.source import Chart, SecretRef
+from forestay.api.source import Chart, SecretRef, first_chart_url
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.render.dependencies import Dependency, repository_alias
 from forestay.delivery.render.job import Job
@@ -49,11 +49,10 @@ async def _fetch(job: Job, chart: Chart, place: str, name: str, version: str, ma
     """`place` is a repository's URL, or `@name`."""
     alias = repository_alias(place)
     url = (_url_of(chart, alias) if alias else place).rstrip("/")
-    whole = f"{url}/{name}"
-    source, secret = job.order.source, _secret_for(chart, whole, alias)
+    source, secret = job.order.source, _secret_for(chart, f"{url}/{name}", alias)
     if secret is None and source.repo_url is None:
         secret = source.secret_ref
-    first = whole if url.startswith("oci://") else f"{url}/index.yaml"
+    first = first_chart_url(url, name)
     job.fetcher.admit(first, f"the repository of the chart {name}")
     credentials = await job.credentials_for(first, secret) if secret else job.credentials
     return await job.fetcher.chart(url, name, version, credentials, max_age)

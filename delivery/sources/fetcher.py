@@ -9,6 +9,7 @@ from typing import NamedTuple
 from forestay.api.limits import Limits
 from forestay.api.locations import DIGEST, OCI_TAG
 from forestay.api.reasons import Reason
+from forestay.api.source import first_chart_url
 from forestay.api.urls import Location
 from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.cache import Cache
@@ -89,7 +90,7 @@ class Fetcher(AsyncExitStack):
         self, repository: str, name: str, version: str, credentials: Credentials, max_age: float
     ) -> ChartArchive:
         if repository.startswith("oci://"):
-            return await self._oci_chart(f"{repository}/{name}", version, credentials, max_age)
+            return await self._oci_chart(first_chart_url(repository, name), version, credentials, max_age)
         entry = await self._find_chart(repository, name, version, credentials, max_age)
         url = join_url(f"{repository}/", entry.url)
         if url.startswith("oci://"):  # an index may point into a registry, with or without the tag
@@ -111,7 +112,7 @@ class Fetcher(AsyncExitStack):
     async def _find_chart(
         self, repository: str, name: str, version: str, credentials: Credentials, max_age: float
     ) -> IndexEntry:
-        url = f"{repository}/index.yaml"
+        url = first_chart_url(repository, name)
 
         async def read(web: Web) -> Index:
             async with self._cache.scratch() as scratch:

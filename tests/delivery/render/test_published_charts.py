@@ -43,6 +43,7 @@ async def test_a_chart_from_a_private_repository(rendering, server, charts):
     release = await rendering.release(repoURL=None, chart=chart)
     assert (names(release), versions(release)) == (["app-db"], ["db 1.0.0"])
     assert release.urls == [f"{charts}/index.yaml", f"{charts}/db-1.0.0.tgz"]
+    assert rendering.order(repoURL=None, chart=chart).source.urls() == release.urls[:1]
     assert server.count(".tgz") == 1
 
     assert await rendering.resolve(repoURL=None, chart=chart | {"digest": digest}) == digest
@@ -90,7 +91,8 @@ async def test_a_chart_from_a_registry_with_values_from_git(
     url = f"{server.url}/charts".replace("https", "oci")
     secret = rendering.add("Secret", "s", LOGIN | server.ca)
     named = direct | {"ref": "main/db", "repositories": [{"name": "main", "url": url, "secretRef": secret}]}
-    assert (await rendering.release(chart=named)).inputs == release.inputs
+    by_name = await rendering.release(chart=named)
+    assert (by_name.inputs, by_name.urls) == (release.inputs, rendering.order(chart=named).source.urls())
     alone = {"ref": f"{url}/db", "version": "1.1.0+b"}
     assert versions(await rendering.release(repoURL=None, secretRef=secret, chart=alone)) == ["db 1.1.0+b"]
 
