@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
+from forestay.delivery.render.chart_files import load_chart, subcharts
 from forestay.delivery.render.documents import Collector, Encoded
+from forestay.delivery.sources.paths import Budget
 from forestay.kube.objects import annotation, dig
 
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
@@ -42,6 +45,20 @@ def read_output(output: bytes, prefix: str, limits: Limits) -> Output:
                 hooks += collector.encode(document, prefix + path)
     collector.finish()
     return Output(objects, hooks, defined)
+
+
+def apis_in_crds(chart: Path, label: str, limits: Limits) -> set[str]:
+    """Those that a chart and its subcharts would add, were they all enabled."""
+    budget, collector = Budget(limits, f"the chart {label}"), Collector(limits)
+    apis: set[str] = set()
+    ahead = [(label, load_chart(chart, label, budget))]
+    while ahead:
+        place, files = ahead.pop()
+        for path, data in files.items():
+            for document in collector.parse(data, path) if path.startswith("crds/") else ():
+                apis.update(_apis_of(document.value))
+        ahead += subcharts(files, place, budget)
+    return apis
 
 
 def _apis_of(crd: Any) -> Iterator[str]:

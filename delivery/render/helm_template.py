@@ -9,7 +9,7 @@ from forestay.api.content import FoundObject
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.masking import mask
-from forestay.delivery.render.helm_output import Output, read_output
+from forestay.delivery.render.helm_output import Output, apis_in_crds, read_output
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.lookup import LookupProxy
 from forestay.delivery.render.values import with_leaves
@@ -39,11 +39,22 @@ class Template:
     found: list[FoundObject] = field(default_factory=list)
 
     async def run(self) -> Output:
+        """Helm installs crds/ before it renders, so templates see those APIs.
+
+        Only the output tells which subcharts are enabled. So a chart that fails is offered those of all.
+        """
         api_versions = set(self.job.order.capabilities.api_versions)
-        output = await self._run(api_versions)
-        if (
-            output.defined - api_versions
-        ):  # Helm installs crds/ before it renders, so templates see those APIs
+        told, limits = api_versions, self.job.limits
+        try:
+            output = await self._run(told)
+        except Stalled as failure:
+            if failure.reason is not Reason.RENDER_FAILED:
+                raise
+            told = api_versions | await in_worker(limits, apis_in_crds, self.chart, self.label, limits)
+            if told == api_versions:
+                raise
+            output = await self._run(told)
+        if told != api_versions | output.defined:
             output = await self._run(api_versions | output.defined)
         return output
 
@@ -63,7 +74,8 @@ class Template:
     async def _with_lookups(self, api_versions: set[str]) -> Outcome:
         order = self.job.order
         assert order.lookup
-        proxy = LookupProxy(order.lookup, order.capabilities.kube_version, api_versions)
+        coming = api_versions.difference(order.capabilities.api_versions)
+        proxy = LookupProxy(order.lookup, order.capabilities.kube_version, api_versions, coming)
         async with proxy.serving() as kubeconfig:
             await asyncio.to_thread(_write_private, self.chart.parent / "kubeconfig", kubeconfig)
             outcome = await self._helm(*_SERVER_SIDE, port=proxy.port)

@@ -11,7 +11,7 @@ import base64
 import re
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
 import orjson
@@ -25,7 +25,7 @@ from forestay.kube.objects import dig, group_of
 _NOWHERE = "unread-"
 _DISCOVERY_TYPE = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _STEP = r"/(?!\.\.?(?:/|$))[^/?#%\s]+"
-_NOT_A_LOOKUP = re.compile(rf"/(api|apis/[^/]+)/[^/]+/{_NOWHERE}.*")
+_NOT_A_LOOKUP = re.compile(rf"/(api|apis/[^/]+)/[^/]+/{_NOWHERE}[^/]*(?P<name>/.*)?")
 # One group's resources, a collection or an object. A subresource, such as a pod's log, has one step more.
 _READABLE = re.compile(
     rf"/(api|apis{_STEP}){_STEP}(?!/(watch|proxy)/)((/namespaces{_STEP})?{_STEP}({_STEP})?)?"
@@ -34,8 +34,13 @@ _READABLE = re.compile(
 
 class LookupProxy:
     def __init__(
-        self, get: Callable[[str], Awaitable[Json]], kube_version: str, api_versions: set[str]
+        self,
+        get: Callable[[str], Awaitable[Json]],
+        kube_version: str,
+        api_versions: set[str],
+        coming: Collection[str] = (),
     ) -> None:
+        """`coming` are those of `api_versions` that the cluster has yet to serve."""
         self.found: dict[tuple[str, str, str, str], FoundObject] = {}
         self.secret_strings: set[str] = set()
         self.failure: StatusError | None = None
@@ -43,6 +48,7 @@ class LookupProxy:
         self._get = get
         self._kube_version = kube_version
         self._api_versions = api_versions
+        self._coming = coming
         self._prefix = f"/{secrets.token_hex(16)}"  # other processes on this host can reach the port
 
     @asynccontextmanager
@@ -84,10 +90,31 @@ class LookupProxy:
         if path == "/version":
             major, minor, *_ = self._kube_version.removeprefix("v").split(".")
             return {"gitVersion": f"v{self._kube_version.removeprefix('v')}", "major": major, "minor": minor}
-        if _NOT_A_LOOKUP.fullmatch(path):
-            raise StatusError(404, "NotFound", "not found")
+        if unread := _NOT_A_LOOKUP.fullmatch(path):
+            if unread["name"]:
+                raise StatusError(404, "NotFound", "not found")
+            return {"apiVersion": "v1", "kind": "List", "items": []}
         if not _READABLE.fullmatch(path):
             raise forbidden("a render may read only objects and lists")
+        coming = [api.rpartition("/") for api in self._coming]
+        if kinds := [
+            kind for version, _, kind in coming if path == f"/apis/{version}" and kind[:1].isupper()
+        ]:
+            return await self._resources_with(kinds, path)
+        return await self._read(path)
+
+    async def _resources_with(self, kinds: list[str], path: str) -> Json:
+        """A kind that is yet to be served has no objects. Helm takes the first entry for a kind."""
+        try:
+            served = (await self._read(path)).get("resources") or []
+        except StatusError as error:
+            if error.code != 404:
+                raise
+            served = []
+        empty = [{"name": _NOWHERE + kind.lower(), "kind": kind} for kind in kinds]
+        return {"apiVersion": "v1", "kind": "APIResourceList", "resources": served + empty}
+
+    async def _read(self, path: str) -> Json:
         try:
             answer = await self._get(path)
         except StatusError as error:

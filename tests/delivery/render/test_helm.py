@@ -187,3 +187,18 @@ async def test_what_a_chart_parses_out_of_a_secret_is_masked(rendering, reposito
     values = json.dumps({"login": json.dumps({"password": "hunter2"}), "broken": "a: [b"})
     secret = rendering.add("Secret", "s", {"values.yaml": values}) | {"kind": "Secret"}
     assert (await rendering.failure("RenderFailed", chart=CHART | {"valuesFrom": [secret]})).endswith(": ***")
+
+
+async def test_a_chart_may_insist_on_the_kinds_of_its_own_crds(rendering, repository):
+    has = '.Capabilities.APIVersions.Has "example.org/v1/Widget"'
+    needs = [{"name": "db", "version": "1.0.0", "condition": "db.enabled"}]
+    repository.commit(
+        chart_files(
+            template=f'{{{{ if not ({has}) }}}}{{{{ fail "no widgets" }}}}{{{{ end }}}}', dependencies=needs
+        )
+        | chart_files("chart/charts/db", "db")
+        | {"chart/charts/db/crds/widget.yaml": CRD}
+    )
+    assert "widgets.example.org" in names(await rendering.release(chart=CHART))
+    without = CHART | {"inlineValues": {"db": {"enabled": False}}}
+    assert "no widgets" in await rendering.failure("RenderFailed", chart=without)

@@ -86,6 +86,23 @@ async def test_what_a_chart_parses_out_of_a_secret_is_masked(
     assert set(release.secret_strings) == {*data.values(), "in-json", "in-yaml"}
 
 
+@pytest.mark.parametrize("group", ["unserved.example.org", "networking.k8s.io"])
+async def test_a_kind_from_the_charts_own_crds_has_no_objects_yet(rendering, repository, client, group):
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"widgets.{group}"},
+        "spec": {"group": group, "names": {"kind": "Widget"}, "versions": [{"name": "v1", "served": True}]},
+    }
+    template = (
+        f'one: "{{{{ lookup "{group}/v1" "Widget" "shop" "a" | len }}}}"\n'
+        f'all: "{{{{ (lookup "{group}/v1" "Widget" "shop" "").items | len }}}}"'
+    )
+    repository.commit(chart_files(template=template) | {"chart/crds/widget.yaml": crd})
+    release = await rendering.release(chart=CHART, lookup=through(client))
+    assert release.objects[-1].body["data"] == {"one": "0", "all": "0"}
+
+
 async def test_a_read_that_fails_is_not_taken_for_a_missing_object(rendering, repository, client, namespace):
     async def down(path):
         raise unavailable("the cluster did not answer")
