@@ -7,6 +7,7 @@ the first two are answered from the order's capabilities, with resource names th
 rest reaches the cluster.
 """
 
+import asyncio
 import base64
 import re
 import secrets
@@ -18,8 +19,9 @@ import orjson
 from aiohttp import web
 
 from forestay.api.content import FoundObject
-from forestay.api.errors import StatusError, forbidden
+from forestay.api.errors import StatusError, forbidden, unavailable
 from forestay.api.model import Json
+from forestay.delivery.failures import Failure
 from forestay.kube.objects import dig, group_of
 
 _NOWHERE = "unread-"
@@ -117,11 +119,17 @@ class LookupProxy:
     async def _read(self, path: str) -> Json:
         try:
             answer = await self._get(path)
+            self._note(answer)
         except StatusError as error:
             if error.code != 404:
                 self.failure = error
             raise
-        self._note(answer)
+        except asyncio.CancelledError:  # Helm stopped waiting
+            self.failure = unavailable("the cluster did not answer in time")
+            raise
+        except Exception as error:  # the text of any other error may quote the answer
+            self.failure = unavailable(error.message if isinstance(error, Failure) else type(error).__name__)
+            raise self.failure from None
         return answer
 
     def _note(self, answer: Json) -> None:

@@ -114,6 +114,15 @@ async def test_a_read_that_fails_is_not_taken_for_a_missing_object(rendering, re
     await rendering.failure("ClusterUnavailable", chart=CHART, lookup=down)
 
 
+@pytest.mark.parametrize("error", [ConnectionResetError, TimeoutError])
+async def test_a_read_that_breaks_off_is_tried_again(rendering, repository, error):
+    async def broken(path):
+        raise error
+
+    repository.commit(chart_files(template='a: "{{ lookup "v1" "Secret" "shop" "db" | len }}"'))
+    assert error.__name__ in await rendering.failure("ClusterUnavailable", chart=CHART, lookup=broken)
+
+
 @pytest.mark.long
 async def test_harbor_keeps_the_passwords_that_it_finds(
     rendering, repository, client, corpus, kubernetes, namespace
