@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents, read_settings
 
 _ORIGIN = "config.kubernetes.io/origin"
+_TRANSFORMATIONS = "alpha.config.kubernetes.io/transformations"
 
 
 def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Encoded]:
@@ -22,17 +24,35 @@ def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Encoded]:
     encoded = []
     for document in collector.parse(output, f"the output of {top}"):
         annotations = dig(document.value, "metadata", "annotations") or {}
-        origin = read_settings(annotations.get(_ORIGIN, "").encode(), limits)
-        path = dig(origin, "path") or dig(origin, "configuredIn")
-        if _ORIGIN in annotations and not staged.keeps_origins:
-            del annotations[_ORIGIN]
-            if not annotations:
+        file = _origin(annotations, staged, limits) or top
+        if not staged.keeps_origins:
+            added = [_ORIGIN] if _TRANSFORMATIONS in annotations else [_ORIGIN, _TRANSFORMATIONS]
+            if annotations.pop(_ORIGIN, None) is not None and not annotations:
                 del document.value["metadata"]["annotations"]
-        encoded += collector.encode(
-            document, staged.names.get(posixpath.normpath(f"{staged.folder}/{path}"), top)
-        )
+            _drop_copies(document.value, added, staged, limits)
+        encoded += collector.encode(document, file)
     collector.finish()
     return encoded
+
+
+def _origin(annotations: dict[str, Any], staged: Staged, limits: Limits) -> str | None:
+    """The name of the staged file that they point to."""
+    if isinstance(text := annotations.get(_ORIGIN), str):
+        with suppress(YamlError):
+            origin = read_settings(text.encode(), limits)
+            path = dig(origin, "path") or dig(origin, "configuredIn")
+            return staged.names.get(posixpath.normpath(f"{staged.folder}/{path}"))
+    return None
+
+
+def _drop_copies(value: Any, added: list[str], staged: Staged, limits: Limits) -> None:
+    """A replacement that copies annotations, as into a pod template, takes along those that we asked for."""
+    if isinstance(value, dict) and _origin(value, staged, limits):
+        for key in added:
+            value.pop(key, None)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _drop_copies(item, added, staged, limits)
 
 
 def explain_failure(errors: str, staged: Staged, target: Path, limits: Limits) -> str:

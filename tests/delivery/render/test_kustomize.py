@@ -173,3 +173,34 @@ async def test_remote_bases_and_files_are_fetched_first(rendering, repository, s
 )
 def test_the_spellings_of_a_remote_base(reference, url, revision, folder):
     assert parse_remote(reference, may_be_folder=True) == (Remote(url, True, revision), folder)
+
+
+async def test_origins_do_not_travel_with_copied_annotations(rendering, repository, tools):
+    def deployment(name, annotations):
+        template = {"metadata": {"annotations": annotations}}
+        metadata = {"name": name, "annotations": {"a": "b"}}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {"template": template},
+        }
+
+    copy = {
+        "source": {"name": "copied", "fieldPath": "metadata.annotations"},
+        "targets": [{"select": {"name": "copied"}, "fieldPaths": ["spec.template.metadata.annotations"]}],
+    }
+    written = {"config.kubernetes.io/origin": "path: elsewhere.yaml\n"}
+    repository.commit(
+        {
+            "kustomization.yaml": {
+                "resources": ["a.yaml"],
+                "commonAnnotations": {"c": "d"},
+                "replacements": [copy],
+            },
+            "a.yaml": [deployment("copied", {"e": "f"}), deployment("written", written)],
+        }
+    )
+    own = subprocess.run([tools / "kustomize", "build", repository.path], capture_output=True, check=True)
+    release = await rendering.release()
+    assert [manifest.body for manifest in release.objects] == list(yaml.safe_load_all(own.stdout))
