@@ -2,6 +2,7 @@
 
 import gzip
 import posixpath
+import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.sources.paths import Budget, printable, resolve
+
+_WHITEOUT = ".wh."
+_OPAQUE = ".wh..wh..opq"
 
 
 def _members(archive: IO[bytes], label: str, budget: Budget) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
@@ -57,15 +61,39 @@ def read_archive(archive: IO[bytes], label: str, budget: Budget) -> Iterator[tup
 def unpack_layers(layers: list[tuple[Path, str | None]], target: Path, label: str, limits: Limits) -> None:
     """Each layer is an archive, or a file that comes with its name."""
     budget = Budget(limits, label)
-    for file, name in layers:
+    for index, (file, name) in enumerate(layers):
         if name is None:
             with file.open("rb") as archive:
+                # Whiteouts go first: wherever they stand in their layer, they hide only what is below it.
+                for member, _ in _members(archive, label, Budget(limits, label)) if index else ():
+                    if _is_whiteout(member):
+                        _white_out(member, target, label)
+                archive.seek(0)
                 for member, data in _members(archive, label, budget):
-                    _write(member, data, target, label)
+                    if not (index and _is_whiteout(member)):
+                        _write(member, data, target, label)
         else:
             budget.spend(file.stat().st_size)
             _check(member := tarfile.TarInfo(name), label)
             _write(member, file.read_bytes(), target, label)
+
+
+def _is_whiteout(member: tarfile.TarInfo) -> bool:
+    return posixpath.basename(member.name).startswith(_WHITEOUT)
+
+
+def _white_out(member: tarfile.TarInfo, target: Path, label: str) -> None:
+    parent, name = posixpath.split(member.name)
+    hidden = name.removeprefix(_WHITEOUT)
+    if hidden in ("", ".", "..") or resolve(target, parent) != posixpath.normpath(parent):
+        raise _refused(label, member, "is a whiteout that names no file, or is behind a link")
+    folder = target / parent
+    if folder.is_dir():
+        for path in list(folder.iterdir()) if name == _OPAQUE else [folder / hidden]:
+            if path.is_symlink() or not path.is_dir():
+                path.unlink(missing_ok=True)
+            else:
+                shutil.rmtree(path)
 
 
 def _write(member: tarfile.TarInfo, data: bytes, target: Path, label: str) -> None:

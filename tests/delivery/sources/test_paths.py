@@ -92,3 +92,21 @@ def test_a_damaged_archive_is_not_taken_for_a_shorter_one(tmp_path):
     (tmp_path / "tar").write_bytes(data)
     with pytest.raises(Stalled, match="not a whole"):
         unpack_layers(layers, tmp_path, "test", Limits())
+
+
+def test_whiteouts_remove_only_what_earlier_layers_hold(tmp_path):
+    lower = [(name, b"x") for name in ("kept", "file", "folder/a", "opaque/old")] + [("link", "kept")]
+    upper = ["opaque/new", "opaque/.wh..wh..opq", ".wh.file", "./.wh.folder", ".wh.link", "no/.wh.such"]
+    layers = archive(tmp_path / "1", lower) + archive(tmp_path / "2", [(name, b"") for name in upper])
+    (root := tmp_path / "root").mkdir()
+    unpack_layers(layers, root, "test", Limits())
+    assert {str(path.relative_to(root)) for path in root.rglob("*")} == {"kept", "opaque", "opaque/new"}
+
+
+@pytest.mark.parametrize("name", [".wh...", ".wh..", ".wh.", "up/.wh.1", "up/.wh..wh..opq"])
+def test_no_whiteout_removes_anything_outside_its_folder(tmp_path, name):
+    layers = archive(tmp_path / "1", [("up", "..")]) + archive(tmp_path / "2", [(name, b"")])
+    (tmp_path / "root").mkdir()
+    with pytest.raises(Stalled):
+        unpack_layers(layers, tmp_path / "root", "test", Limits())
+    assert {path.name for path in tmp_path.iterdir()} == {"1", "2", "root"}
