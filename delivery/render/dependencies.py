@@ -25,10 +25,21 @@ class Dependency(NamedTuple):
     """The `charts` folder that lacks it."""
 
 
-def assemble_chart(root: Path, path: str, field: str, target: Path, limits: Limits) -> list[Dependency]:
-    assembly = _Assembly(root, limits, Budget(limits, f"the chart {path}"), [])
+class LocalVersion(NamedTuple):
+    """A `file://` dependency whose version is not written as its parent asks for it."""
+
+    asked: str
+    found: str
+    problem: str
+    """What to say if it does not fit."""
+
+
+def assemble_chart(
+    root: Path, path: str, field: str, target: Path, limits: Limits
+) -> tuple[list[Dependency], list[LocalVersion]]:
+    assembly = _Assembly(root, limits, Budget(limits, f"the chart {path}"), [], [])
     assembly.copy(path, field, target, ())
-    return list(dict.fromkeys(assembly.wanted))
+    return list(dict.fromkeys(assembly.wanted)), assembly.versions
 
 
 class _Assembly(NamedTuple):
@@ -36,12 +47,16 @@ class _Assembly(NamedTuple):
     limits: Limits
     budget: Budget
     wanted: list[Dependency]
+    versions: list[LocalVersion]
 
-    def copy(self, path: str, field: str, target: Path, parents: tuple[str, ...]) -> None:
+    def copy(self, path: str, field: str, target: Path, parents: tuple[str, ...]) -> tuple[str, object]:
+        """Return the chart's real folder and its version."""
         folder = copy_chart(self.root, path, field, target, self.budget)
         if folder in parents:
             raise Stalled(Reason.RENDER_FAILED, printable(f"the chart {folder} depends on itself"))
         self._complete(folder, target, (*parents, folder))
+        files = {"Chart.yaml": (target / "Chart.yaml").read_bytes()}
+        return folder, read_mapping(files, "Chart.yaml", folder, self.limits).get("version")
 
     def _complete(self, folder: str, target: Path, parents: tuple[str, ...]) -> None:
         budget = Budget(self.limits, f"the chart {folder}")
@@ -52,23 +67,29 @@ class _Assembly(NamedTuple):
             if (copy := target / label.removeprefix(f"{folder}/")).is_dir():
                 self._complete(label, copy, parents)
         declared = self._declared(files, folder)
-        local = set()
+        local: dict[tuple[str, str], tuple[str, object]] = {}
         for index, entry in enumerate(declared):
             name, repository = entry["name"], str(entry.get("repository") or "")
-            if name in present or (name, repository) in local:
+            if name in present:
                 continue
             if not repository:
                 message = f"{folder} depends on {name}, which is not in its charts/ and has no repository"
                 raise Stalled(Reason.RENDER_FAILED, printable(message))
             if repository.startswith("file://"):
-                local.add((name, repository))
-                path = repository.removeprefix("file://")
-                path = path if path.startswith("/") else f"{folder}/{path}"
-                inner_target = target / "charts" / (name if len(local) == 1 else f"{name}-{index}")
-                self.copy(path, f"the dependency {name} of {folder}", inner_target, parents)
+                if (name, repository) not in local:
+                    inner_target = target / "charts" / (f"{name}-{index}" if local else name)
+                    path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
+                    local[name, repository] = self.copy(path, field, inner_target, parents)
+                self._note_version(folder, entry, *local[name, repository])
             else:
                 version = self._version(files, folder, declared, index)
                 self.wanted.append(Dependency(repository, name, version, target / "charts"))
+
+    def _note_version(self, folder: str, entry: dict[str, Any], inner: str, found: object) -> None:
+        asked = entry.get("version")
+        if isinstance(asked, str) and isinstance(found, str) and asked != found:
+            problem = f"{folder} depends on {entry['name']} {asked}, and {inner}/Chart.yaml has {found}"
+            self.versions.append(LocalVersion(asked, found, printable(f"{problem}; correct either")))
 
     def _declared(self, files: Files, folder: str) -> list[dict[str, Any]]:
         file = "requirements.yaml" if "requirements.yaml" in files else "Chart.yaml"
@@ -82,9 +103,8 @@ class _Assembly(NamedTuple):
         lock = read_mapping(files, file, folder, self.limits)
         locked = _entries(lock, f"{folder}/{file}")
         is_current = [entry["name"] for entry in locked] == [entry["name"] for entry in declared]
-        # Helm hashes other things for Helm 2's locks and for repositories that go by a name.
-        if file == "Chart.lock" and not any(repository_alias(str(e.get("repository"))) for e in declared):
-            is_current = is_current and lock.get("digest") == _lock_digest(declared, locked)
+        if is_current and file == "Chart.lock":  # Helm 2's locks hash other things
+            is_current = lock.get("digest") == _lock_digest(list(map(_with_url, declared, locked)), locked)
         if not is_current or not EXACT_VERSION.fullmatch(version := str(locked[index].get("version"))):
             raise Stalled(
                 Reason.RENDER_FAILED,
@@ -94,9 +114,20 @@ class _Assembly(NamedTuple):
         return version
 
 
+def _local_path(folder: str, repository: str) -> str:
+    path = repository.removeprefix("file://")
+    return path if path.startswith("/") else f"{folder}/{path}"
+
+
 def repository_alias(repository: str) -> str | None:
     alias = re.fullmatch(r"(?:@|alias:)(.+)", repository)
     return alias[1] if alias else None
+
+
+def _with_url(declared: dict[str, Any], locked: dict[str, Any]) -> dict[str, Any]:
+    """Helm hashes the URL that a repository's name stood for when the lock was made."""
+    is_named = repository_alias(str(declared.get("repository")))
+    return declared | {"repository": locked.get("repository")} if is_named else declared
 
 
 def _entries(settings: dict[str, Any], file: str) -> list[dict[str, Any]]:

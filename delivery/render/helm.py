@@ -17,6 +17,7 @@ from forestay.delivery.render.chart_values import without_spare_nulls
 from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.helm_template import Template
 from forestay.delivery.render.job import Job
+from forestay.delivery.render.local_versions import require_versions
 from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
 from forestay.delivery.render.values import ValuesText, merge_values, read_values_files
 from forestay.delivery.sources.programs import in_worker
@@ -70,9 +71,10 @@ async def private_copy(job: Job, chart: Chart) -> Path:
         return await asyncio.to_thread(shutil.copyfile, archive.file, folder / "chart.tgz")
     field = "the release file" if job.order.source.release_file else "source.chart.path"
     async with job.working():
-        wanted = await in_worker(
+        wanted, versions = await in_worker(
             job.limits, assemble_chart, job.root, chart.path, field, folder / "chart", job.limits
         )
+    await require_versions(job, versions)
     for index, dependency in enumerate(wanted):
         archive = await fetch_dependency(job, chart, dependency)
         dependency.folder.mkdir(exist_ok=True)

@@ -121,16 +121,18 @@ async def test_dependencies_are_fetched_first(rendering, repository, server, cha
     assert await rendering.release(chart=chart, known=[release]) is release
 
 
-async def test_a_range_of_versions_needs_a_current_lock(rendering, repository, server, charts, helm):
+@pytest.mark.parametrize("by_name", [False, True])
+async def test_a_range_of_versions_needs_a_current_lock(rendering, repository, server, charts, helm, by_name):
     need = {
         "name": "db",
         "version": ">=1.0.0 <1.1.0",
-        "repository": charts,
+        "repository": "@main" if by_name else charts,
         "condition": "db.on",
         "tags": ["a"],
     }
     repository.commit(chart_files(dependencies=[need]))
-    source = {"chart": {"path": "chart"}, "secretRef": rendering.add("Secret", "s", server.ca)}
+    chart = {"path": "chart", "repositories": [{"name": "main", "url": charts}]}
+    source = {"chart": chart, "secretRef": rendering.add("Secret", "s", server.ca)}
     assert "helm dependency update" in await rendering.failure("RenderFailed", **source)
 
     (server.folder / "ca.crt").write_bytes(server.ca["ca.crt"])

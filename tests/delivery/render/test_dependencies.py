@@ -1,0 +1,24 @@
+"""Which of a chart's dependencies are refused. Those that are fetched are in test_published_charts."""
+
+import pytest
+
+from tests.support.rendering import chart_files, names
+
+CHART = {"path": "chart"}
+
+
+def need(name, repository, version="1.0.0"):
+    return {"name": name, "version": version, "repository": repository}
+
+
+@pytest.mark.parametrize(("version", "fits"), [("^1.0.0-0", True), ("1.2.0", False), ("^2", False)])
+async def test_a_local_dependency_must_have_the_version_asked_for(rendering, repository, version, fits):
+    repository.commit(
+        chart_files(dependencies=[need("db", "file://../db", version)])
+        | chart_files("db", "db", "1.2.0-rc.1")
+    )
+    if fits:
+        assert names(await rendering.release(chart=CHART)) == ["app-db", "app-web"]
+    else:
+        message = await rendering.failure("RenderFailed", chart=CHART)
+        assert f"chart depends on db {version}, and db/Chart.yaml has 1.2.0-rc.1" in message
