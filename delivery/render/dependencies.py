@@ -11,7 +11,7 @@ from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
-from forestay.delivery.sources.paths import Budget, printable
+from forestay.delivery.sources.paths import Budget, find_folder, printable
 
 # In the order in which Helm hashes them for Chart.lock.
 _LOCKED_FIELDS = ("name", "version", "repository", "condition", "tags", "enabled", "import-values", "alias")
@@ -58,19 +58,22 @@ class _Assembly(NamedTuple):
         files = {"Chart.yaml": (target / "Chart.yaml").read_bytes()}
         return folder, read_mapping(files, "Chart.yaml", folder, self.limits).get("version")
 
-    def _complete(self, folder: str, target: Path, parents: tuple[str, ...]) -> None:
+    def _complete(
+        self, folder: str, target: Path, parents: tuple[str, ...], is_vendored: bool = False
+    ) -> None:
         budget = Budget(self.limits, f"the chart {folder}")
         files = load_chart(target, folder, budget)
         present = set()
         for label, inner in subcharts(files, folder, budget):
             present.add(read_mapping(inner, "Chart.yaml", label, self.limits).get("name"))
             if (copy := target / label.removeprefix(f"{folder}/")).is_dir():
-                self._complete(label, copy, parents)
+                self._complete(label, copy, parents, is_vendored=True)
         declared = self._declared(files, folder)
         local: dict[tuple[str, str], tuple[str, object]] = {}
         for index, entry in enumerate(declared):
             name, repository = entry["name"], str(entry.get("repository") or "")
-            if name in present:
+            # Helm renders a vendored chart with whatever it holds.
+            if name in present or (is_vendored and not self._can_get(files, folder, entry)):
                 continue
             if not repository:
                 message = f"{folder} depends on {name}, which is not in its charts/ and has no repository"
@@ -80,10 +83,22 @@ class _Assembly(NamedTuple):
                     inner_target = target / "charts" / (f"{name}-{index}" if local else name)
                     path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
                     local[name, repository] = self.copy(path, field, inner_target, parents)
-                self._note_version(folder, entry, *local[name, repository])
+                if not is_vendored:
+                    self._note_version(folder, entry, *local[name, repository])
             else:
                 version = self._version(files, folder, declared, index)
                 self.wanted.append(Dependency(repository, name, version, target / "charts"))
+
+    def _can_get(self, files: Files, folder: str, entry: dict[str, Any]) -> bool:
+        repository = str(entry.get("repository") or "")
+        if repository.startswith("file://"):
+            try:
+                find_folder(self.root, _local_path(folder, repository), "the dependency")
+            except Stalled:
+                return False
+            return True
+        has_lock = "Chart.lock" in files or "requirements.lock" in files
+        return bool(repository and (has_lock or EXACT_VERSION.fullmatch(str(entry.get("version")))))
 
     def _note_version(self, folder: str, entry: dict[str, Any], inner: str, found: object) -> None:
         asked = entry.get("version")

@@ -22,3 +22,19 @@ async def test_a_local_dependency_must_have_the_version_asked_for(rendering, rep
     else:
         message = await rendering.failure("RenderFailed", chart=CHART)
         assert f"chart depends on db {version}, and db/Chart.yaml has 1.2.0-rc.1" in message
+
+
+async def test_a_vendored_chart_does_without_what_it_gives_no_way_to_get(rendering, repository, server):
+    needs = [
+        need("nowhere", ""),
+        need("gone", "file://../gone"),
+        need("outside", "file://../../../../outside"),
+        need("unlocked", server.url, "1.x"),
+        need("shared", "file://../../../shared", "2.0.0"),
+    ]
+    repository.commit(
+        chart_files()
+        | chart_files("chart/charts/db", "db", dependencies=needs)
+        | chart_files("shared", "shared")
+    )
+    assert sorted(names(await rendering.release(chart=CHART))) == ["app-db", "app-shared", "app-web"]
