@@ -1,6 +1,8 @@
 """How a stage of delivery says that it cannot go on. Users see the messages, so they hold no secret."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
 
 from forestay.api.reasons import Reason
 
@@ -30,3 +32,37 @@ def listed(problems: Sequence[str], most: int = 20) -> str:
         return problems[0]
     more = [f"and {len(problems) - most} more"] if len(problems) > most else []
     return "\n- ".join([f"{len(problems)} problems:", *problems[:most], *more])
+
+
+class Refusals:
+    """Gathers failures. Leaving it raises them as one, with the type and reason of the first."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Failure] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._found and isinstance(error, Failure | None):
+            if error:
+                self.add(error)
+            first = next(iter(self._found.values()))
+            raise type(first)(first.reason, listed(list(self._found))) from None
+
+    def add(self, failure: Failure, prefix: str = "") -> None:
+        self._found.setdefault(prefix + failure.message, failure)
+
+    @contextmanager
+    def gathering(self, prefix: str = "") -> Iterator[None]:
+        """Go on after a failure, unless more tries could cost much time or room, or lock an account."""
+        try:
+            yield
+        except Failure as failure:
+            if failure.reason in (
+                Reason.LIMIT_EXCEEDED,
+                Reason.SOURCE_UNREACHABLE,
+                Reason.AUTHENTICATION_FAILED,
+            ):
+                raise
+            self.add(failure, prefix)

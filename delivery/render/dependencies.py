@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from forestay.api.limits import Limits
 from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Stalled
+from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
 from forestay.delivery.sources.paths import Budget, find_folder, printable
 
@@ -37,8 +37,9 @@ class LocalVersion(NamedTuple):
 def assemble_chart(
     root: Path, path: str, field: str, target: Path, limits: Limits
 ) -> tuple[list[Dependency], list[LocalVersion]]:
-    assembly = _Assembly(root, limits, Budget(limits, f"the chart {path}"), [], [])
-    assembly.copy(path, field, target, ())
+    with Refusals() as refusals:
+        assembly = _Assembly(root, limits, Budget(limits, f"the chart {path}"), refusals, [], [])
+        assembly.copy(path, field, target, ())
     return list(dict.fromkeys(assembly.wanted)), assembly.versions
 
 
@@ -46,6 +47,7 @@ class _Assembly(NamedTuple):
     root: Path
     limits: Limits
     budget: Budget
+    refusals: Refusals
     wanted: list[Dependency]
     versions: list[LocalVersion]
 
@@ -75,19 +77,20 @@ class _Assembly(NamedTuple):
             # Helm renders a vendored chart with whatever it holds.
             if name in present or (is_vendored and not self._can_get(files, folder, entry)):
                 continue
-            if not repository:
-                message = f"{folder} depends on {name}, which is not in its charts/ and has no repository"
-                raise Stalled(Reason.RENDER_FAILED, printable(message))
-            if repository.startswith("file://"):
-                if (name, repository) not in local:
-                    inner_target = target / "charts" / (f"{name}-{index}" if local else name)
-                    path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
-                    local[name, repository] = self.copy(path, field, inner_target, parents)
-                if not is_vendored:
-                    self._note_version(folder, entry, *local[name, repository])
-            else:
-                version = self._version(files, folder, declared, index)
-                self.wanted.append(Dependency(repository, name, version, target / "charts"))
+            with self.refusals.gathering():
+                if not repository:
+                    message = f"{folder} depends on {name}, which is not in its charts/ and has no repository"
+                    raise Stalled(Reason.RENDER_FAILED, printable(message))
+                if repository.startswith("file://"):
+                    if (name, repository) not in local:
+                        inner_target = target / "charts" / (f"{name}-{index}" if local else name)
+                        path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
+                        local[name, repository] = self.copy(path, field, inner_target, parents)
+                    if not is_vendored:
+                        self._note_version(folder, entry, *local[name, repository])
+                else:
+                    version = self._version(files, folder, declared, index)
+                    self.wanted.append(Dependency(repository, name, version, target / "charts"))
 
     def _can_get(self, files: Files, folder: str, entry: dict[str, Any]) -> bool:
         repository = str(entry.get("repository") or "")

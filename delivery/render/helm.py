@@ -11,13 +11,13 @@ from pathlib import Path
 from forestay.api.content import ChartVersion, Release
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, ValuesFrom
-from forestay.delivery.failures import Retryable
+from forestay.delivery.failures import Refusals, Retryable
 from forestay.delivery.render.chart_files import mentions_lookup, survey_chart
 from forestay.delivery.render.chart_values import without_spare_nulls
 from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.helm_template import Template
 from forestay.delivery.render.job import Job
-from forestay.delivery.render.local_versions import require_versions
+from forestay.delivery.render.local_versions import check_versions
 from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
 from forestay.delivery.render.values import ValuesText, merge_values, read_values_files
 from forestay.delivery.sources.programs import in_worker
@@ -74,12 +74,14 @@ async def private_copy(job: Job, chart: Chart) -> Path:
         wanted, versions = await in_worker(
             job.limits, assemble_chart, job.root, chart.path, field, folder / "chart", job.limits
         )
-    await require_versions(job, versions)
-    for index, dependency in enumerate(wanted):
-        archive = await fetch_dependency(job, chart, dependency)
-        dependency.folder.mkdir(exist_ok=True)
-        target = dependency.folder / f"{dependency.name}-{dependency.version}-{index}.tgz"
-        await asyncio.to_thread(shutil.copyfile, archive.file, target)
+    with Refusals() as refusals:
+        await check_versions(job, versions, refusals)
+        for index, dependency in enumerate(wanted):
+            with refusals.gathering():
+                archive = await fetch_dependency(job, chart, dependency)
+                dependency.folder.mkdir(exist_ok=True)
+                target = dependency.folder / f"{dependency.name}-{dependency.version}-{index}.tgz"
+                await asyncio.to_thread(shutil.copyfile, archive.file, target)
     return folder / "chart"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from forestay.api.locations import check_revision
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Stalled
+from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize_output import explain_failure, read_output
@@ -40,8 +40,10 @@ async def _stage(job: Job, path: str) -> tuple[Path, Staged]:
             raise Stalled(
                 Reason.LIMIT_EXCEEDED, f"{path} refers to more than {_MOST_REMOTES} remote bases and files"
             )
-        for remote in missing:
-            fetched[remote] = await _fetch(job, remote)
+        with Refusals() as refusals:
+            for remote in missing:
+                with refusals.gathering():
+                    fetched[remote] = await _fetch(job, remote)
 
 
 async def _fetch(job: Job, remote: Remote) -> Path:

@@ -11,12 +11,13 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Stalled
+from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import read_file, unreadable
 from forestay.delivery.render.folder import kustomizations_in
 from forestay.delivery.render.remote_bases import Remote, is_remote, parse_remote
@@ -67,7 +68,8 @@ def stage(root: Path, path: str, fetched: dict[Remote, Path], target: Path, limi
     stager = _Stager(fetched, target, limits)
     place = Place(root, "repository", "", find_folder(root, path, "source.path"))
     stager.result.folder = place.staged
-    stager.add_kustomization(place, is_top=True)
+    with stager.refusals:
+        stager.add_kustomization(place, is_top=True)
     return stager.result
 
 
@@ -94,6 +96,7 @@ def _is_inline(text: str) -> bool:
 class _Stager:
     def __init__(self, fetched: dict[Remote, Path], target: Path, limits: Limits) -> None:
         self.result = Staged()
+        self.refusals = Refusals()
         self._fetched = fetched
         self._target = target
         self._limits = limits
@@ -105,12 +108,7 @@ class _Stager:
             return
         self._seen.add(place.staged)
         name, settings = self._read_kustomization(place)
-        try:
-            settings = _Kustomization(self, place).rewrite(settings)
-        except Stalled as failure:
-            if failure.message.startswith("in "):
-                raise
-            raise Stalled(failure.reason, f"in {name}: {failure.message}") from None
+        settings = _Kustomization(self, place, name).rewrite(settings)
         if is_top:
             asked = settings.get("buildMetadata") or []
             self.result.keeps_origins = not isinstance(asked, list) or "originAnnotations" in asked
@@ -205,6 +203,7 @@ class _Stager:
 class _Kustomization:
     stager: _Stager
     place: Place
+    name: str
 
     def rewrite(self, settings: Any) -> Any:
         changes = {
@@ -215,8 +214,13 @@ class _Kustomization:
             **dict.fromkeys(_FILE_FIELDS, self._file),
         }
         for path, change in changes.items():
-            settings = _rewrite(settings, path, change)
+            settings = _rewrite(settings, path, partial(self._attempt, change))
         return settings
+
+    def _attempt(self, change: Callable[[str], str], reference: str) -> str:
+        with self.stager.refusals.gathering(f"in {self.name}: "):
+            return change(reference)
+        return ""
 
     def _relative(self, path: str) -> str:
         return "./" + posixpath.relpath(f"/{path}", f"/{self.place.staged}")

@@ -38,3 +38,17 @@ async def test_a_vendored_chart_does_without_what_it_gives_no_way_to_get(renderi
         | chart_files("shared", "shared")
     )
     assert sorted(names(await rendering.release(chart=CHART))) == ["app-db", "app-shared", "app-web"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "reason"),
+    [
+        ([need("one", ""), need("two", "file://../two"), need("three", "@main", "1.x")], "RenderFailed"),
+        ([need("one", "@one"), need("two", "@two"), need("three", "@three")], "ReferenceNotFound"),
+    ],
+)
+async def test_one_refusal_lists_every_dependency_at_fault(rendering, repository, needs, reason):
+    repository.commit(chart_files(dependencies=needs))
+    head, *problems = (await rendering.failure(reason, chart=CHART)).splitlines()
+    assert head == "3 problems:"
+    assert all(each["name"] in problem for each, problem in zip(needs, problems, strict=True))

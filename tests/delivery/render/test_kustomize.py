@@ -204,3 +204,19 @@ async def test_origins_do_not_travel_with_copied_annotations(rendering, reposito
     own = subprocess.run([tools / "kustomize", "build", repository.path], capture_output=True, check=True)
     release = await rendering.release()
     assert [manifest.body for manifest in release.objects] == list(yaml.safe_load_all(own.stdout))
+
+
+async def test_one_refusal_lists_every_reference_at_fault(rendering, repository, server):
+    remotes = [f"{server.url}/a.yaml", f"{server.url}/org/b.git"]
+    repository.commit(
+        {
+            "local/kustomization.yaml": {"resources": ["a.yaml", "base"], "patches": [{"path": "c.yaml"}]},
+            "local/base/kustomization.yaml": {"resources": ["b.yaml"]},
+            "remote/kustomization.yaml": {"resources": remotes},
+        }
+    )
+    message = await rendering.failure("PathNotFound", path="local")
+    for folder, file in [("local", "a"), ("local/base", "b"), ("local", "c")]:
+        assert f"- in {folder}/kustomization.yaml: {folder}/{file}.yaml is not in" in message
+    message = await rendering.failure("NotAllowed", path="remote", permit=refusing(server.url))
+    assert all(url in message for url in remotes)
