@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -143,12 +144,20 @@ async def render_checkout(job: Job, known: Sequence[Release]) -> list[Release]:
     if order.layout is None:
         return releases
     assert order.surroundings
-    return await Arrangement(order.layout, order.surroundings, top, order.namespace, job.limits).of(releases)
+    working = partial(_in_turn, job)
+    arrangement = Arrangement(order.layout, order.surroundings, top, order.namespace, job.limits, working)
+    return await arrangement.of(releases)
+
+
+@asynccontextmanager
+async def _in_turn(job: Job) -> AsyncIterator[None]:
+    async with job.folder_turns.take(), job.working():
+        yield
 
 
 async def _render_folder(job: Job, path: str) -> Release:
     sync_format = job.order.layout.format if job.order.layout else None
-    async with job.folder_turns.take(), job.working():
+    async with _in_turn(job):
         encoded = await in_worker(job.limits, read_folder, job.root, path, job.limits, sync_format)
     if encoded is None:
         encoded = await kustomize.build(job, path)

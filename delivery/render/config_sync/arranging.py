@@ -1,11 +1,11 @@
 """From what a Sync's source declares to what one cluster gets.
 
-The result is what a revision stores, so history, diff and rollback see plain objects. Each step is pure, and
-the two questions for the cluster are asked between them.
+The result is what a revision stores, so history, diff and rollback see plain objects. Both steps are pure and
+run in a worker. The first finds what to ask the cluster, and the second gets the answers.
 """
 
-import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 import orjson
@@ -16,17 +16,25 @@ from forestay.delivery.failures import Failure
 from forestay.delivery.masking import mask
 from forestay.delivery.render.config_sync import annotations, hierarchy, hierarchy_rules, unstructured
 from forestay.delivery.render.config_sync.clusters import for_cluster
-from forestay.delivery.render.config_sync.declared import NAMESPACE_SELECTOR, Declared, Problems, folder_of
+from forestay.delivery.render.config_sync.declared import (
+    NAMESPACE_SELECTOR,
+    Declared,
+    Kind,
+    Problems,
+    folder_of,
+)
 from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.render.config_sync.ordering import in_waves
 from forestay.delivery.render.config_sync.scopes import (
     Scopes,
     check_selected_scope,
-    find_scopes,
+    defined_scopes,
     require_known,
+    served_scopes,
 )
 from forestay.delivery.render.config_sync.selectors import NamedSelector, Selectors
 from forestay.delivery.render.documents import check_size
+from forestay.delivery.sources.programs import in_worker
 
 
 @dataclass(frozen=True)
@@ -37,34 +45,63 @@ class Arrangement:
     """The folder that a hierarchy starts in."""
     destination: str
     limits: Limits
+    working: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
+    """Held for the steps, and not while the cluster answers."""
 
     async def of(self, releases: Sequence[Release]) -> list[Release]:
+        surroundings, limits = self.surroundings, self.limits
+        steps = _Steps(self.layout, self.top, self.destination, limits, surroundings.knows_every_kind)
+        async with self.working():
+            kinds, needs_namespaces = await in_worker(limits, steps.questions, releases)
+        served = await served_scopes(kinds, surroundings)
+        live = await surroundings.namespaces() if needs_namespaces else {}
+        async with self.working():
+            return await in_worker(limits, steps.arrange, releases, served, live)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    layout: Layout
+    top: str
+    destination: str
+    limits: Limits
+    knows_every_kind: bool
+
+    def questions(self, releases: Sequence[Release]) -> tuple[list[tuple[str, Kind]], bool]:
+        """The kinds that this cluster gets, and whether its live namespaces matter."""
+        later = Problems()  # `arrange` finds them again
+        objects = for_cluster(list(self._declared(releases)), self.layout, later)
+        kinds = sorted({(each.body["apiVersion"], each.kind) for each in objects})
+        if self._is_hierarchy or not self.layout.is_root:
+            return kinds, False
+        selectors = Selectors(objects, NAMESPACE_SELECTOR, later)
+        return kinds, bool(unstructured.dynamic_selectors(objects, selectors))
+
+    def arrange(self, releases: Sequence[Release], served: Scopes, live: NamespaceLabels) -> list[Release]:
         try:
-            return await self._arrange(releases)
+            return self._arrange(releases, served, live)
         except Failure as failure:  # it quotes names and annotations, which a chart may take from a Secret
             secrets = [text for release in releases for text in release.secret_strings]
             raise type(failure)(failure.reason, mask(failure.message, secrets)) from None
 
-    async def _arrange(self, releases: Sequence[Release]) -> list[Release]:
+    def _arrange(self, releases: Sequence[Release], served: Scopes, live: NamespaceLabels) -> list[Release]:
         problems = Problems()
-        everything = await asyncio.to_thread(lambda: list(self._declared(releases)))
-        objects = await asyncio.to_thread(self._for_this_cluster, everything, problems)
-        scopes = await find_scopes(objects, self.surroundings)
-        await asyncio.to_thread(check_selected_scope, objects, scopes, problems)
+        everything = list(self._declared(releases))
+        objects = self._for_this_cluster(everything, problems)
+        scopes = {**defined_scopes(objects), **served}  # the cluster wins over a CRD in the source
+        check_selected_scope(objects, scopes, problems)
         dynamic: list[NamedSelector] = []
-        live: NamespaceLabels = {}
         if self._is_hierarchy:
             placed = hierarchy.inherit(
                 objects, hierarchy_rules.namespace_folders(everything), scopes, problems
             )
         else:
-            selectors = await asyncio.to_thread(Selectors, objects, NAMESPACE_SELECTOR, problems)
-            dynamic = await asyncio.to_thread(unstructured.dynamic_selectors, objects, selectors)
-            live = await self.surroundings.namespaces() if dynamic and self.layout.is_root else {}
+            selectors = Selectors(objects, NAMESPACE_SELECTOR, problems)
+            dynamic = unstructured.dynamic_selectors(objects, selectors)
             placed = unstructured.spread(objects, selectors, live)
-        managed, unmanaged = await asyncio.to_thread(self._finish, placed, scopes, releases, problems)
+        managed, unmanaged = self._finish(placed, scopes, releases, problems)
         selections = [unstructured.select(each.written, live) for each in dynamic]
-        return await asyncio.to_thread(self._as_releases, releases, managed, unmanaged, scopes, selections)
+        return self._as_releases(releases, managed, unmanaged, scopes, selections)
 
     @property
     def _is_hierarchy(self) -> bool:
@@ -98,7 +135,7 @@ class Arrangement:
         managed = [each for each in placed if not annotations.is_unmanaged(each)]
         managed = in_waves(managed, scopes, self.destination, [each.wave for each in releases], problems)
         problems.refuse_if_any()
-        if self.surroundings.knows_every_kind:
+        if self.knows_every_kind:
             require_known(managed, scopes, is_hierarchy=self._is_hierarchy)
         return managed, [each for each in placed if annotations.is_unmanaged(each)]
 

@@ -1,6 +1,5 @@
 """Which kinds live in namespaces."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 
 from forestay.api.reasons import Reason
@@ -23,20 +22,23 @@ Scopes = Mapping[Kind, bool]
 """True for a namespaced kind. One that nobody knows is absent."""
 
 
-async def find_scopes(objects: Sequence[Declared], surroundings: Surroundings) -> Scopes:
-    """What the cluster serves wins over a CRD in the source."""
-    scopes = {
+async def served_scopes(used: Sequence[tuple[str, Kind]], surroundings: Surroundings) -> Scopes:
+    """`used` are kinds, each after its apiVersion."""
+    scopes = {}
+    for api_version, kind in used:
+        known = False if kind in NEVER_APPLIED else await surroundings.is_namespaced(api_version, kind[1])
+        if known is not None:
+            scopes[kind] = known
+    return scopes
+
+
+def defined_scopes(objects: Sequence[Declared]) -> Scopes:
+    return {
         (str(dig(each.body, "spec", "group")), str(dig(each.body, "spec", "names", "kind"))): (
             dig(each.body, "spec", "scope") == "Namespaced"
         )
         for each in of_kind(objects, DEFINITION)
     }
-    used = await asyncio.to_thread(lambda: {(each.body["apiVersion"], each.kind) for each in objects})
-    for api_version, kind in sorted(used):
-        known = False if kind in NEVER_APPLIED else await surroundings.is_namespaced(api_version, kind[1])
-        if known is not None:
-            scopes[kind] = known
-    return scopes
 
 
 def check_selected_scope(objects: Sequence[Declared], scopes: Scopes, problems: Problems) -> None:

@@ -17,6 +17,8 @@ from forestay.kube.objects import dig
 from forestay.kube.selectors import Requirement, Selector, from_label_selector
 
 _NOTHING = Selector((Requirement("", "In"),))
+# Each guess reads every name, and a refusal shows no more problems than this.
+_MOST_GUESSES = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Selectors:
     def __init__(self, objects: Iterable[Declared], kind: Kind, problems: Problems) -> None:
         self._kind = kind[1]
         self._problems = problems
+        self._close: dict[str, list[str]] = {}
         self.named = {
             name: NamedSelector(each, _read(each, problems))
             for name, each in by_name(of_kind(objects, kind), problems).items()
@@ -49,7 +52,9 @@ class Selectors:
         """None, and a problem, if there is no such selector."""
         name = user.annotation(annotation) or ""
         if name not in self.named:
-            close = get_close_matches(name, self.named, n=1)
+            if name not in self._close and len(self._close) < _MOST_GUESSES:
+                self._close[name] = get_close_matches(name[:253], self.named, n=1)
+            close = self._close.get(name)
             advice = f"did you mean {close[0]}?" if close else "declare it, or correct the name"
             rule = f'{annotation} names the {self._kind} "{name}", which the source does not declare'
             self._problems.add(user, f"{rule}; {advice}")

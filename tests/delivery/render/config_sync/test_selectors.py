@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from forestay.api.reasons import Reason
+from forestay.delivery.render.config_sync.declared import CLUSTER_SELECTOR, Declared
+from forestay.delivery.render.config_sync.selectors import Selectors
 from tests.delivery.render.config_sync.building import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,
@@ -124,3 +128,12 @@ MATCH = {"matchLabels": {"a": "b"}}
 async def test_a_faulty_selection_is_named_with_its_file(content, rule):
     message = await refusal(FLEET | {"x.yaml": content}, cluster_name="paris")
     assert any("x.yaml:1: " in line and rule in line for line in message.splitlines()), message
+
+
+def test_spelling_is_guessed_only_for_as_many_names_as_a_refusal_shows():
+    rules = []
+    declared = [Declared("a.yaml", selector("ClusterSelector", f"region-{n}", a="b")) for n in range(30)]
+    selectors = Selectors(declared, CLUSTER_SELECTOR, SimpleNamespace(add=lambda _, rule: rules.append(rule)))
+    for n in range(30):
+        selectors.named_by(Declared("b.yaml", obj("Role", "r", {BY_CLUSTER: f"regoin-{n}"})), BY_CLUSTER)
+    assert ["did you mean" in rule for rule in rules] == [True] * 20 + [False] * 10
