@@ -7,7 +7,6 @@ the first two are answered from the order's capabilities, with resource names th
 rest reaches the cluster.
 """
 
-import asyncio
 import base64
 import re
 import secrets
@@ -48,6 +47,7 @@ class LookupProxy:
         self.failure: StatusError | None = None
         self.port = 0
         self._get = get
+        self._unanswered = 0
         self._kube_version = kube_version
         self._api_versions = api_versions
         self._coming = coming
@@ -71,6 +71,8 @@ class LookupProxy:
                 }
             )
         finally:
+            if self._unanswered:  # Helm stopped waiting
+                self.failure = unavailable("the cluster did not answer in time")
             await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
@@ -117,6 +119,7 @@ class LookupProxy:
         return {"apiVersion": "v1", "kind": "APIResourceList", "resources": served + empty}
 
     async def _read(self, path: str) -> Json:
+        self._unanswered += 1
         try:
             answer = await self._get(path)
             self._note(answer)
@@ -124,12 +127,11 @@ class LookupProxy:
             if error.code != 404:
                 self.failure = error
             raise
-        except asyncio.CancelledError:  # Helm stopped waiting
-            self.failure = unavailable("the cluster did not answer in time")
-            raise
         except Exception as error:  # the text of any other error may quote the answer
             self.failure = unavailable(error.message if isinstance(error, Failure) else type(error).__name__)
             raise self.failure from None
+        finally:
+            self._unanswered -= 1
         return answer
 
     def _note(self, answer: Json) -> None:

@@ -1,5 +1,6 @@
 """Helm's `lookup`, against a real kube-apiserver."""
 
+import asyncio
 import base64
 import json
 
@@ -121,6 +122,23 @@ async def test_a_read_that_breaks_off_is_tried_again(rendering, repository, erro
 
     repository.commit(chart_files(template='a: "{{ lookup "v1" "Secret" "shop" "db" | len }}"'))
     assert error.__name__ in await rendering.failure("ClusterUnavailable", chart=CHART, lookup=broken)
+
+
+async def test_a_read_that_is_never_answered_counts_as_failed():
+    asked = asyncio.Event()
+
+    async def silent(path):
+        asked.set()
+        await asyncio.Event().wait()
+
+    proxy = LookupProxy(silent, "v1.34.3", set())
+    async with aiohttp.ClientSession() as session:
+        async with proxy.serving() as kubeconfig:
+            url = json.loads(kubeconfig)["clusters"][0]["cluster"]["server"]
+            reading = asyncio.ensure_future(session.get(f"{url}/api/v1"))
+            await asked.wait()
+            reading.cancel()
+        assert proxy.failure.transient
 
 
 @pytest.mark.long
