@@ -7,6 +7,7 @@ import yaml
 from forestay.delivery.render.remote_bases import Remote, parse_remote
 from tests.support.rendering import config_map, names, refusing
 from tests.support.repository import Repository
+from tests.support.source_servers import LOGIN
 
 
 def builtin(kind, **fields):
@@ -220,3 +221,32 @@ async def test_one_refusal_lists_every_reference_at_fault(rendering, repository,
         assert f"- in {folder}/kustomization.yaml: {folder}/{file}.yaml is not in" in message
     message = await rendering.failure("NotAllowed", path="remote", permit=refusing(server.url))
     assert all(url in message for url in remotes)
+
+
+async def test_a_render_may_have_100_remote_bases_and_files(rendering, repository, server, tmp_path):
+    urls = [f"{server.url}/{number}.yaml" for number in range(101)]
+    for count, reason in [(100, "NotAllowed"), (101, "LimitExceeded")]:
+        repository.commit({"kustomization.yaml": {"resources": urls[:count]}})
+        assert "100 " in await rendering.failure(reason, permit=refusing(server.url))
+
+    base = Repository(tmp_path / "base")
+    base.commit({"kustomization.yaml": {"resources": urls[:100]}})
+    repository.commit({"kustomization.yaml": {"resources": [server.publish(base)]}})
+    await rendering.failure("LimitExceeded", secretRef=rendering.add("Secret", "s", server.ca))
+    assert server.count(".yaml") == 0
+
+
+async def test_a_remote_file_may_be_redirected(rendering, repository, server, other_server):
+    other_server.answers["/a.yaml"] = json.dumps(config_map("a")).encode()
+    server.redirects["/moved"] = other_server.url
+    repository.commit({"kustomization.yaml": {"resources": [f"{server.url}/moved/a.yaml"]}})
+    source = {
+        "repoURL": server.publish(repository),
+        "secretRef": rendering.add("Secret", "s", LOGIN | server.ca),
+    }
+    await rendering.failure("NotAllowed", **source, permit=refusing(other_server.url))
+    assert other_server.requests == []
+    release = await rendering.release(**source)
+    assert (names(release), release.urls[-1]) == (["a"], f"{other_server.url}/a.yaml")
+    assert "Authorization" in server.requests[-1].headers
+    assert "Authorization" not in other_server.requests[-1].headers

@@ -77,6 +77,19 @@ async def test_of_two_repositories_with_one_url_the_named_one_gives_the_secret(
         assert "db 1.0.0" in versions(await rendering.release(chart=chart | {"repositories": repositories}))
 
 
+@pytest.mark.parametrize("file", ["index.yaml", "db-1.0.0.tgz"])
+async def test_an_index_or_archive_may_be_redirected(rendering, server, other_server, charts, file):
+    other_server.answers[f"/{file}"] = (server.folder / "charts" / file).read_bytes()
+    server.redirects[f"/charts/{file}"] = moved = f"{other_server.url}/{file}"
+    repository = {"name": "main", "url": charts, "secretRef": rendering.add("Secret", "s", LOGIN | server.ca)}
+    source = {"repoURL": None, "chart": {"ref": "main/db", "version": "1.0.0", "repositories": [repository]}}
+    await rendering.failure("NotAllowed", **source, permit=refusing(moved))
+    assert other_server.requests == []
+    assert moved in (await rendering.release(**source)).urls
+    assert not any("Authorization" in request.headers for request in other_server.requests)
+    await rendering.failure("NotAllowed", **source, permit=refusing(moved))  # now from the cache
+
+
 async def test_a_chart_from_a_registry_with_values_from_git(
     rendering, repository, server, registry, charts, helm
 ):

@@ -126,6 +126,15 @@ async def test_submodules(rendering, repository, server, private, tmp_path):
     assert [url.rpartition("/")[2] for url in release.urls] == ["web.git", "middle.git", "inner.git"]
 
 
+async def test_submodules_may_nest_8_deep(rendering, repository):
+    commits = [repository.commit({"a.yaml": config_map("a")})]
+    for _ in range(9):
+        add_submodule(repository, "inner", repository.url, commits[-1])
+        commits.append(repository.git("rev-parse", "HEAD"))
+    assert names(await rendering.release(revision=commits[8], path="inner/" * 8)) == ["a"]
+    assert "inside 8 other submodules" in await rendering.failure("SourceRefused", revision=commits[9])
+
+
 @pytest.mark.parametrize("url", ["--upload-pack=x", "ext::true", "../../../web.git", "/srv/web.git"])
 async def test_a_submodules_url_is_checked_like_any_other(rendering, repository, private, url):
     add_submodule(repository, "vendor", url, "1" * 40)
