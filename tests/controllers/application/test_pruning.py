@@ -227,12 +227,12 @@ def test_a_namespace_stays_while_an_api_is_away_and_names_no_kinds(
     kind = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
     cluster.apply(kind | {"metadata": {"name": f"v1.{group}"}, "spec": spec})
     try:
-        eventually(lambda: group in cluster.kubectl("api-resources", check=False).stderr)
+        eventually(lambda: group in cluster.kubectl("get", "--raw", "/apis").stdout)
         push(app, repository, {"old.yaml": None})
         assert f"{group}/v1 is not answering" in orphans(app, name)[name]
     finally:
         cluster.request("DELETE", f"/apis/apiregistration.k8s.io/v1/apiservices/v1.{group}")
-    eventually(lambda: group not in cluster.kubectl("api-resources", check=False).stderr)
+    eventually(lambda: group not in cluster.kubectl("get", "--raw", "/apis").stdout)
     app.refresh()
     eventually(lambda: not uid(find(cluster, f"/api/v1/namespaces/{name}")))
 
