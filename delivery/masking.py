@@ -13,6 +13,27 @@ MASK = "***"
 _SHORTEST_INSIDE_A_WORD = 6
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _BASE64_LETTER = re.compile(r"[A-Za-z0-9+/]")
+_MOST_TO_SCAN_FOR = 200
+_OPENING = 6
+
+
+class _Parts:
+    """Strings to look for. One Secret may hold thousands, and those are found by how they begin."""
+
+    def __init__(self, parts: set[str]) -> None:
+        self.all = parts
+        self._by_opening: dict[str, list[str]] = {}
+        for part in parts if len(parts) > _MOST_TO_SCAN_FOR else ():
+            self._by_opening.setdefault(part[:_OPENING], []).append(part)
+        self._widths = set(map(len, self._by_opening))
+
+    def within(self, text: str) -> Iterator[str]:
+        candidates: Iterable[str] = self.all
+        if self._by_opening:
+            pieces = (text[start : start + width] for width in self._widths for start in range(len(text)))
+            openings = self._by_opening.keys() & pieces
+            candidates = (part for opening in openings for part in self._by_opening[opening])
+        return filter(text.__contains__, candidates)
 
 
 class Masker:
@@ -20,11 +41,11 @@ class Masker:
 
     def __init__(self, secrets: Iterable[str]) -> None:
         distinct = {secret for secret in secrets if secret.strip()}
-        self._forms = {form for secret in distinct for form in _forms(secret) if form}
-        self._cores = {core for secret in distinct for core in _base64_cores(secret.strip())}
+        self._forms = _Parts({form for secret in distinct for form in _forms(secret) if form})
+        self._cores = _Parts({core for secret in distinct for core in _base64_cores(secret.strip())})
 
     def text(self, text: str) -> str:
-        if not self._forms:
+        if not self._forms.all:
             return text
         pieces: list[str] = []
         done = 0
@@ -42,15 +63,15 @@ class Masker:
             return [self.value(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return MASK if type(value) in (int, float) and str(value) in self._forms else value
+        return MASK if type(value) in (int, float) and str(value) in self._forms.all else value
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        for form in self._forms:
+        for form in self._forms.within(text):
             for start, end in _occurrences(form, text):
                 inside_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
                 if len(form) >= _SHORTEST_INSIDE_A_WORD or not inside_a_word:
                     yield start, end
-        for core in self._cores:
+        for core in self._cores.within(text):
             done = 0
             for start, end in _occurrences(core, text):
                 if end > done:  # the letters next to a core hold bits of the secret, so the whole run goes

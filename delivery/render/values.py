@@ -1,9 +1,11 @@
 """Merge a chart's values as Helm merges its `--values` files, in a worker."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import orjson
+import yaml
 
 from forestay.api.limits import Limits
 from forestay.api.plain_json import merged_over
@@ -54,7 +56,29 @@ def with_leaves(secrets: Iterable[str], limits: Limits) -> set[str]:
     while ahead:
         if (text := ahead.pop()) not in found:
             found.add(text)
-            with suppress(YamlError):
-                for _, value in read_documents(text.encode(), limits):
-                    ahead += strings_in(value) if isinstance(value, dict | list) else ()
+            ahead += _leaves(text, limits)
     return found
+
+
+def _leaves(text: str, limits: Limits) -> Iterator[str]:
+    try:
+        values = [orjson.loads(text)]
+    except orjson.JSONDecodeError:
+        try:
+            values = [value for _, value in read_documents(text.encode(), limits)]
+        except YamlError:
+            values = [_scalars(text)]
+    for value in values:
+        if isinstance(value, dict):  # masking a kubeconfig's "v1" would blot out every apiVersion
+            yield from strings_in([item for key, item in value.items() if key not in ("apiVersion", "kind")])
+        elif isinstance(value, list):
+            yield from strings_in(value)
+
+
+def _scalars(text: str) -> list[str]:
+    """Helm reads YAML that no manifest may be, such as one with a tag of its own."""
+    try:
+        events = yaml.parse(text, yaml.CSafeLoader)
+        return [event.value for event in events if isinstance(event, yaml.ScalarEvent)]
+    except yaml.YAMLError:
+        return []

@@ -31,6 +31,14 @@ def test_base64_that_holds_a_secret_anywhere_is_hidden_whole(before, after):
     assert mask(f"auth: {in_base64(before + SECRET + after)} end", [SECRET]) == "auth: *** end"
 
 
+@settings(derandomize=True, database=None)
+@given(st.lists(st.text("ab1 ", max_size=9), max_size=4), st.text("ab1 ", max_size=30))
+def test_a_crowd_of_other_secrets_changes_nothing(secrets, text):
+    text += " " + in_base64(text)
+    others = [f"unrelated-{number}" for number in range(80)]
+    assert mask(text, secrets + others) == mask(text, secrets)
+
+
 def test_the_lines_of_a_secret_are_hidden_when_indented():
     assert (
         mask("key: |\n  first line\n  second line\n", ["first line\nsecond line\n"])
