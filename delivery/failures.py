@@ -26,6 +26,12 @@ class Retryable(Failure):
     """The same inputs may work later."""
 
 
+class MissingProgram(Retryable):
+    @property
+    def program(self) -> str:
+        return self.message.partition(" ")[0]
+
+
 def listed(problems: Sequence[str], most: int = 20) -> str:
     """Every problem in one message, at a length that status can carry."""
     if len(problems) == 1:
@@ -45,13 +51,16 @@ class Refusals:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._found and isinstance(error, Failure | None):
+            if isinstance(error, MissingProgram):
+                return
             if error:
                 self.add(error)
             first = next(iter(self._found.values()))
             raise type(first)(first.reason, listed(list(self._found))) from None
 
     def add(self, failure: Failure, prefix: str = "") -> None:
-        self._found.setdefault(prefix + failure.message, failure)
+        has_a_place = failure.message.startswith("in ")
+        self._found.setdefault(failure.message if has_a_place else prefix + failure.message, failure)
 
     @contextmanager
     def gathering(self, prefix: str = "") -> Iterator[None]:
@@ -59,7 +68,7 @@ class Refusals:
         try:
             yield
         except Failure as failure:
-            if failure.reason in (
+            if isinstance(failure, MissingProgram) or failure.reason in (
                 Reason.LIMIT_EXCEEDED,
                 Reason.SOURCE_UNREACHABLE,
                 Reason.AUTHENTICATION_FAILED,

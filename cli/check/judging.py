@@ -23,14 +23,13 @@ from forestay.cli.check.report import Finding, Result
 from forestay.cli.check.stand_in import OWN_KINDS, CannotTell, StandIn, labels_of
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.input_files import Given
-from forestay.delivery.failures import Failure, Stalled, listed
+from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
 from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.render.renderer import Order, Renderer
 from forestay.delivery.rollout import targets
 from forestay.delivery.rollout.checks import require_objects
 from forestay.delivery.rollout.targets import NAMESPACE, Desired
 from forestay.delivery.rollout.unit import Unit, owner_mark
-from forestay.delivery.sources.programs import MissingProgram
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner
 

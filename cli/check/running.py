@@ -20,8 +20,8 @@ from forestay.cli.client.input_files import Given
 from forestay.cli.client.terminal import one_line, say
 from forestay.cli.dev.choices import DevError
 from forestay.cli.dev.tools import cache_directory, install_program
+from forestay.delivery.failures import MissingProgram
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.sources.programs import MissingProgram
 from forestay.kube.objects import dig
 
 _PACKAGES = {"helm": "kubernetes-helm", "kustomize": "kustomize"}

@@ -15,6 +15,7 @@ from forestay.delivery.sources.paths import Budget, find_folder, printable
 
 # In the order in which Helm hashes them for Chart.lock.
 _LOCKED_FIELDS = ("name", "version", "repository", "condition", "tags", "enabled", "import-values", "alias")
+_LOST_WITH_A_WRONG_VERSION = ("alias", "condition", "tags", "import-values")
 
 
 class Dependency(NamedTuple):
@@ -86,7 +87,7 @@ class _Assembly(NamedTuple):
                         inner_target = target / "charts" / (f"{name}-{index}" if local else name)
                         path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
                         local[name, repository] = self.copy(path, field, inner_target, parents)
-                    if not is_vendored:
+                    if any(entry.get(field) for field in _LOST_WITH_A_WRONG_VERSION):
                         self._note_version(folder, entry, *local[name, repository])
                 else:
                     version = self._version(files, folder, declared, index)

@@ -74,8 +74,8 @@ async def private_copy(job: Job, chart: Chart) -> Path:
         wanted, versions = await in_worker(
             job.limits, assemble_chart, job.root, chart.path, field, folder / "chart", job.limits
         )
+    await check_versions(job, versions)
     with Refusals() as refusals:
-        await check_versions(job, versions, refusals)
         for index, dependency in enumerate(wanted):
             with refusals.gathering():
                 archive = await fetch_dependency(job, chart, dependency)

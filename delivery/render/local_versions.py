@@ -11,7 +11,7 @@ from pathlib import Path
 import orjson
 
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Refusals, Stalled
+from forestay.delivery.failures import Stalled, listed
 from forestay.delivery.render.dependencies import LocalVersion
 from forestay.delivery.render.job import Job
 from forestay.delivery.sources.programs import run_offline
@@ -19,15 +19,15 @@ from forestay.delivery.sources.programs import run_offline
 _WRONG = re.compile(rb"^probe([0-9]+)\s.*\twrong version *$", re.MULTILINE)
 
 
-async def check_versions(job: Job, versions: Sequence[LocalVersion], refusals: Refusals) -> None:
+async def check_versions(job: Job, versions: Sequence[LocalVersion]) -> None:
     if not versions:
         return
     folder = await job.fetcher.scratch()
     async with job.working():
         await asyncio.to_thread(_write_probe, folder, versions)
         outcome = await run_offline(["helm", "dependency", "list", "."], folder, job.limits)
-    for index in _WRONG.findall(outcome.output):
-        refusals.add(Stalled(Reason.RENDER_FAILED, versions[int(index)].problem))
+    if problems := [versions[int(index)].problem for index in _WRONG.findall(outcome.output)]:
+        raise Stalled(Reason.RENDER_FAILED, listed(problems))
 
 
 def _write_probe(folder: Path, versions: Sequence[LocalVersion]) -> None:

@@ -70,7 +70,7 @@ class Fetcher(AsyncExitStack):
 
         is_oci = self.admit(url).scheme == "oci"
         if is_oci and DIGEST.fullmatch(revision):
-            return await self._cached(("artifact", url, revision), credentials, pull)
+            return await self._cached(("layers", url, revision), credentials, pull)
         if is_oci or not COMMIT.fullmatch(revision):
             raise no_such_revision(url, revision)
         return await self._cached(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Retryable, Stalled
+from forestay.delivery.failures import MissingProgram, Retryable, Stalled
 from forestay.delivery.sources.spawning import spawned
 from forestay.kube.offload import Arguments, Result, WorkerDied, offload
 
@@ -24,12 +24,6 @@ _OUT_OF_MEMORY = re.compile(
 )
 # Go refuses this port before it opens any connection.
 _NO_PROXY_THERE = "http://127.0.0.1:99999"
-
-
-class MissingProgram(Retryable):
-    @property
-    def program(self) -> str:
-        return self.message.partition(" ")[0]
 
 
 class Outcome(NamedTuple):

@@ -14,7 +14,7 @@ def need(name, repository, version="1.0.0"):
 @pytest.mark.parametrize(("version", "fits"), [("^1.0.0-0", True), ("1.2.0", False), ("^2", False)])
 async def test_a_local_dependency_must_have_the_version_asked_for(rendering, repository, version, fits):
     repository.commit(
-        chart_files(dependencies=[need("db", "file://../db", version)])
+        chart_files(dependencies=[need("db", "file://../db", version) | {"condition": "db.enabled"}])
         | chart_files("db", "db", "1.2.0-rc.1")
     )
     if fits:
@@ -22,6 +22,17 @@ async def test_a_local_dependency_must_have_the_version_asked_for(rendering, rep
     else:
         message = await rendering.failure("RenderFailed", chart=CHART)
         assert f"chart depends on db {version}, and db/Chart.yaml has 1.2.0-rc.1" in message
+
+
+async def test_another_version_matters_only_where_helm_would_ignore_a_setting(rendering, repository):
+    repository.commit(
+        chart_files(dependencies=[need("db", "file://../db", "2.0.0")]) | chart_files("db", "db")
+    )
+    assert names(await rendering.release(chart=CHART)) == ["app-db", "app-web"]
+
+    aliased = need("db", "file://../../../db", "2.0.0") | {"alias": "cache"}
+    repository.commit(chart_files("chart/charts/shop", "shop", dependencies=[aliased]))
+    assert "chart/charts/shop depends on db 2.0.0" in await rendering.failure("RenderFailed", chart=CHART)
 
 
 async def test_a_vendored_chart_does_without_what_it_gives_no_way_to_get(rendering, repository, server):

@@ -114,6 +114,9 @@ async def test_no_plugin_or_helm_runs(rendering, repository):
     for number in range(len(cases)):
         assert f"in {number}/kustomization.yaml" in await rendering.failure("SourceRefused", path=str(number))
 
+    repository.commit({"overlay/kustomization.yaml": {"resources": ["../0"]}})
+    assert (await rendering.failure("SourceRefused", path="overlay")).startswith("in 0/kustomization.yaml")
+
 
 async def test_failures_name_the_file_and_hide_secrets(rendering, repository):
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": "hunter2"}}
