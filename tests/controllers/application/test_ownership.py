@@ -185,10 +185,10 @@ def test_an_object_that_a_move_protects_and_changes_is_not_taken_over_unprotecte
     taker.synced()
     before = uid(apps.live("configmaps", "moving"))
     both = PROTECTED["annotations"] | {"forestay.dev/replace": "true"}
-    commit = repository.commit({"a/moving.yaml": None, "b/moving.yaml": frozen("2", annotations=both)})
+    repository.commit({"a/moving.yaml": None, "b/moving.yaml": frozen("2", annotations=both)})
     taker.refresh()
-    giver.synced(commit)
     assert "forestay.dev/prune" in taker.reports("ApplyFailed")
+    giver.until(lambda status: "it passes to" in ready(status)["message"])
     taker.ask("rollback")
     taker.reports("Held")
     assert (uid(apps.live("configmaps", "moving")), owner(apps, "moving")) == (before, "a")
