@@ -15,7 +15,6 @@ from forestay.delivery.sources.paths import Budget, find_folder, printable
 
 # In the order in which Helm hashes them for Chart.lock.
 _LOCKED_FIELDS = ("name", "version", "repository", "condition", "tags", "enabled", "import-values", "alias")
-_LOST_WITH_A_WRONG_VERSION = ("alias", "condition", "tags", "import-values")
 
 
 class Dependency(NamedTuple):
@@ -87,7 +86,7 @@ class _Assembly(NamedTuple):
                         inner_target = target / "charts" / (f"{name}-{index}" if local else name)
                         path, field = _local_path(folder, repository), f"the dependency {name} of {folder}"
                         local[name, repository] = self.copy(path, field, inner_target, parents)
-                    if any(entry.get(field) for field in _LOST_WITH_A_WRONG_VERSION):
+                    if any(each.get("alias") for each in declared if each["name"] == name):
                         self._note_version(folder, entry, *local[name, repository])
                 else:
                     version = self._version(files, folder, declared, index)
@@ -105,7 +104,9 @@ class _Assembly(NamedTuple):
         return bool(repository and (has_lock or EXACT_VERSION.fullmatch(str(entry.get("version")))))
 
     def _note_version(self, folder: str, entry: dict[str, Any], inner: str, found: object) -> None:
-        asked = entry.get("version")
+        if not (asked := entry.get("version")):
+            message = f"{folder} depends on {entry['name']} with an alias, so each entry needs a version"
+            raise Stalled(Reason.RENDER_FAILED, printable(message))
         if isinstance(asked, str) and isinstance(found, str) and asked != found:
             problem = f"{folder} depends on {entry['name']} {asked}, and {inner}/Chart.yaml has {found}"
             self.versions.append(LocalVersion(asked, found, printable(f"{problem}; correct either")))

@@ -1,6 +1,6 @@
 """Whether `file://` dependencies have the versions asked for. Helm judges it, so that the two always agree.
 
-`helm template` renders one of another version all the same, but without its alias and its condition.
+`helm template` renders one of another version all the same, but without its alias.
 """
 
 import asyncio

@@ -1,6 +1,7 @@
 """Merge a chart's values as Helm merges its `--values` files, in a worker."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from forestay.kube.yaml_reader import YamlError, read_documents
 from forestay.kube.yaml_writer import write_json
 
 Values = dict[str, Any]
+
+_TYPE = frozenset({"apiVersion", "kind"})
 
 
 class ValuesText(NamedTuple):
@@ -69,16 +72,19 @@ def _leaves(text: str, limits: Limits) -> Iterator[str]:
         except YamlError:
             values = [_scalars(text)]
     for value in values:
-        if isinstance(value, dict):  # masking a kubeconfig's "v1" would blot out every apiVersion
-            yield from strings_in([item for key, item in value.items() if key not in ("apiVersion", "kind")])
-        elif isinstance(value, list):
+        if isinstance(value, dict) and value.keys() >= _TYPE:  # a masked "v1" would blot out every apiVersion
+            yield from strings_in([item for key, item in value.items() if key not in _TYPE])
+        elif isinstance(value, dict | list):
             yield from strings_in(value)
 
 
 def _scalars(text: str) -> list[str]:
-    """Helm reads YAML that no manifest may be, such as one with a tag of its own."""
-    try:
-        events = yaml.parse(text, yaml.CSafeLoader)
-        return [event.value for event in events if isinstance(event, yaml.ScalarEvent)]
-    except yaml.YAMLError:
-        return []
+    """Helm reads YAML that no manifest may be: with a tag of its own, or a broken second document."""
+    scalars, whole = [], 0
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            if isinstance(event, yaml.ScalarEvent):
+                scalars.append(event.value)
+            elif isinstance(event, yaml.DocumentEndEvent):
+                whole = len(scalars)
+    return scalars[:whole]

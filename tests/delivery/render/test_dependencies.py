@@ -14,7 +14,7 @@ def need(name, repository, version="1.0.0"):
 @pytest.mark.parametrize(("version", "fits"), [("^1.0.0-0", True), ("1.2.0", False), ("^2", False)])
 async def test_a_local_dependency_must_have_the_version_asked_for(rendering, repository, version, fits):
     repository.commit(
-        chart_files(dependencies=[need("db", "file://../db", version) | {"condition": "db.enabled"}])
+        chart_files(dependencies=[need("db", "file://../db", version) | {"alias": "db"}])
         | chart_files("db", "db", "1.2.0-rc.1")
     )
     if fits:
@@ -24,14 +24,18 @@ async def test_a_local_dependency_must_have_the_version_asked_for(rendering, rep
         assert f"chart depends on db {version}, and db/Chart.yaml has 1.2.0-rc.1" in message
 
 
-async def test_another_version_matters_only_where_helm_would_ignore_a_setting(rendering, repository):
-    repository.commit(
-        chart_files(dependencies=[need("db", "file://../db", "2.0.0")]) | chart_files("db", "db")
-    )
+async def test_another_version_matters_only_with_an_alias(rendering, repository):
+    other = need("db", "file://../db", "2.0.0") | {"condition": "db.enabled"}
+    repository.commit(chart_files(dependencies=[other]) | chart_files("db", "db"))
     assert names(await rendering.release(chart=CHART)) == ["app-db", "app-web"]
 
+    cache = need("db", "file://../db") | {"alias": "cache"}
+    for needs, problem in (([cache, other], "depends on db 2.0.0"), ([cache | {"version": ""}], "a version")):
+        repository.commit(chart_files(dependencies=needs))
+        assert problem in await rendering.failure("RenderFailed", chart=CHART)
+
     aliased = need("db", "file://../../../db", "2.0.0") | {"alias": "cache"}
-    repository.commit(chart_files("chart/charts/shop", "shop", dependencies=[aliased]))
+    repository.commit(chart_files() | chart_files("chart/charts/shop", "shop", dependencies=[aliased]))
     assert "chart/charts/shop depends on db 2.0.0" in await rendering.failure("RenderFailed", chart=CHART)
 
 

@@ -9,6 +9,8 @@ from forestay.delivery.render.values import with_leaves
     [
         r'[{"password": "hunter2", "note": "\ud83d\ude00"}]',
         "%YAML 1.1\n---\npassword: hunter2\n",
+        "password: hunter2\n---\nnote: a: b\n",
+        '{"kind": "hunter2"}',
         "--- !vault\npassword: hunter2\n",
         'inner: \'{"password": "hunter2"}\'',
     ],
