@@ -122,7 +122,8 @@ def api_rows(plan: Plan) -> Iterator[Row]:
         stack.settle()
         crd = (_heap_megabytes(stack) - heap) * total / max(total - made, 1)
         note = f"the CRD adds {crd:.0f} MB to kube-apiserver's heap"
-        yield Row(f"Memory for {total:,} objects", "MB", [stack.megabytes(FORESTAY) - empty], [], 50, note)
+        added = stack.megabytes(FORESTAY) - empty
+        yield Row(f"Added memory for {total:,} objects", "MB", [added], [], 50, note)
 
         def listing(times: int, selector: str, expected: int, side: Side, _: int) -> Cost:
             return stack.measure(partial(side.list, times, selector, expected)).each_of(times)

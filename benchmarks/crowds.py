@@ -71,10 +71,13 @@ def growth_rows(plan: Plan) -> Iterator[Row]:
             return cost.wall, cost.peak_megabytes - idle
 
     for name, run, count in (("Applications", applications, 1000), ("objects in one render", objects, 2000)):
-        small, large = (run(plan.sized(count) * factor) for factor in (1, 10))
+        # Before and after, since the machine's speed may change meanwhile.
+        before, large, after = (run(plan.sized(count) * factor) for factor in (1, 10, 1))
         sizes = f"{plan.sized(count) * 10:,} {name}, against a tenth"
-        yield Row(f"{sizes}: time", "s", [large[0]], [small[0]], 12)
-        yield Row(f"{sizes}: added memory", "MB", [large[1]], [small[1]], 12)
+        for index, (figure, unit) in enumerate((("time", "s"), ("added memory", "MB"))):
+            small = before[index], after[index]
+            note = f"the tenth took {small[0]:.3g} before and {small[1]:.3g} after"
+            yield Row(f"{sizes}: {figure}", unit, [large[index]], [sum(small) / 2], 12, note)
 
 
 def crowd_repository(stack: Stack, count: int) -> tuple[Repository, str]:

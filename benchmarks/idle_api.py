@@ -1,4 +1,4 @@
-"""An aggregated API that does nothing but keep what it is given: the least that any could cost.
+"""An aggregated API that does nothing but keep what it is given: what the relay and the libraries cost.
 
 It has Forestay's libraries and Forestay's etcd. It checks no caller and no object, and manages no fields.
 A write is one put, and every read comes from memory.

@@ -46,8 +46,8 @@ def overload_rows(plan: Plan) -> Iterator[Row]:
             _call_webhook(kept)
             probes = partial(quiet_get, ours), partial(_call_webhook, kept)
             (get, webhook), codes = _beside_a_flood(ours, count * 2, *probes)
-        (crd_get,), _ = _beside_a_flood(theirs, count * 2, partial(quiet_get, theirs))
-        note = f"{codes[201]:,} were stored, and {codes[429]:,} got 429"
+        (crd_get,), crd_codes = _beside_a_flood(theirs, count * 2, partial(quiet_get, theirs))
+        note = f"{codes[429]:,} of {count * 2:,} got 429, and {crd_codes[429]:,} from the CRD"
         yield Row(
             f"Another client's get at p95, beside {_FLOOD:,} creates in flight",
             "ms",
