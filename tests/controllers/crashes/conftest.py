@@ -14,6 +14,7 @@ from forestay.storage.keyring import Keyring
 from forestay.storage.open import open_storage
 from tests.controllers.crashes.mortal import Controllers, MortalCluster
 from tests.support.applications import API, Apps
+from tests.support.waiting import eventually_async
 
 
 @pytest.fixture(scope="package")
@@ -29,9 +30,13 @@ def _forestay_restored():
 
 
 @pytest.fixture
-def apps(api_only, namespace, repository):
+async def apps(api_only, controllers, namespace, repository):
     yield Apps(api_only, namespace, repository)
-    api_only.request("DELETE", f"{API}/namespaces/{namespace}/applications")
+    # The next test counts its controller's writes, so no Application may be left for that one to remove.
+    path = f"{API}/namespaces/{namespace}/applications"
+    await controllers.restart()
+    api_only.request("DELETE", path)
+    await eventually_async(lambda: not api_only.get(path)["items"])
 
 
 @pytest.fixture
