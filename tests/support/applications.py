@@ -150,6 +150,10 @@ class Apps:
 
     def delete_all(self):
         self._cluster.restore()
+        self.orphan_all()
+
+    def orphan_all(self):
+        """Delete the Applications and leave their objects, so that no removal can hold one up."""
         orphan = {"spec": {"syncPolicy": {"deletionPolicy": "orphan"}}}
         for app in self._made:
             self._cluster.request("PATCH", app.path, orphan, headers=MERGE_PATCH)

@@ -31,12 +31,12 @@ def _forestay_restored():
 
 @pytest.fixture
 async def apps(api_only, controllers, namespace, repository):
-    yield Apps(api_only, namespace, repository)
+    made = Apps(api_only, namespace, repository)
+    yield made
     # The next test counts its controller's writes, so no Application may be left for that one to remove.
-    path = f"{API}/namespaces/{namespace}/applications"
     await controllers.restart()
-    api_only.request("DELETE", path)
-    await eventually_async(lambda: not api_only.get(path)["items"])
+    made.orphan_all()
+    await eventually_async(lambda: not api_only.get(f"{API}/namespaces/{namespace}/applications")["items"])
 
 
 @pytest.fixture
