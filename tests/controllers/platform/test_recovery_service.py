@@ -49,3 +49,26 @@ def test_an_edit_of_the_service_is_undone(cluster, namespace):
     for edit in ({"loadBalancerSourceRanges": None}, {"selector": {"also": "this"}}):
         assert cluster.request("PATCH", path, {"spec": edit}).json["spec"] != made
         eventually(lambda: cluster.get(path)["spec"] == made)
+
+
+def test_the_spec_shapes_the_service_and_the_peers_addresses(cluster, namespace):
+    watched = Watched(cluster, namespace)
+    balancer = {"loadBalancerClass": "example.com/internal", "loadBalancerIP": "192.0.2.7"}
+    # Kubernetes hands out the lowest node ports last, so no other test has these.
+    service = balancer | {"sinkNodePort": 30018, "controlNodePort": 30019}
+    peer = {"peerSink": "sink.example.com:2718", "peerControlURL": "https://control.example.com:2719"}
+    core = idle_workload(namespace, "core", "example.com/acme-core-hub:1")
+    cluster.apply(
+        core, watched.body(disasterRecovery=peer | {"service": service}, stability={"windowSeconds": 1})
+    )
+    watched.reports("Current")
+    watched.call("recovery", action="join", peerURL="https://peer.example.com")
+    watched.ended(1, "Succeeded")
+
+    made = eventually(lambda: cluster.get(f"/api/v1/namespaces/{namespace}/services/acme-recovery"))["spec"]
+    assert {field: made.get(field) for field in balancer} == balancer
+    assert {port["port"]: port["nodePort"] for port in made["ports"]} == {1718: 30018, 1719: 30019}
+    live = cluster.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/core")
+    told = {each["name"]: each["value"] for each in live["spec"]["template"]["spec"]["containers"][0]["env"]}
+    assert told["FORESTAY_RECOVERY_PEER_SINK"] == peer["peerSink"]
+    assert told["FORESTAY_RECOVERY_PEER_CONTROL_URL"] == peer["peerControlURL"]
