@@ -113,6 +113,11 @@ class App:
         response = self.cluster.request("DELETE", self.path)
         assert response.status in (200, 404), response
 
+    def orphan(self):
+        """Delete it, if it is there, and leave its objects, so that no removal can hold it up."""
+        self.cluster.request("PATCH", self.path, {"spec": {"syncPolicy": {"deletionPolicy": "orphan"}}})
+        self.delete()
+
 
 def ready(status):
     return {condition["type"]: condition for condition in status["conditions"]}["Ready"]
@@ -153,11 +158,8 @@ class Apps:
         self.orphan_all()
 
     def orphan_all(self):
-        """Delete the Applications and leave their objects, so that no removal can hold one up."""
-        orphan = {"spec": {"syncPolicy": {"deletionPolicy": "orphan"}}}
         for app in self._made:
-            self._cluster.request("PATCH", app.path, orphan, headers=MERGE_PATCH)
-            app.delete()
+            app.orphan()
 
 
 _APPS = ("deployments", "statefulsets", "daemonsets")

@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from tests.support.applications import API, MERGE_PATCH, App, ready
+from tests.support.applications import API, App, ready
 from tests.support.waiting import eventually
 
 
@@ -77,10 +77,8 @@ class Syncs:
 
     def delete_all(self):
         self._cluster.restore()
-        orphan = {"spec": {"syncPolicy": {"deletionPolicy": "orphan"}}}
         for sync in self._made:
-            self._cluster.request("PATCH", sync.path, orphan, headers=MERGE_PATCH)
-            sync.delete()
+            sync.orphan()
         for name in self._namespaces:
             self._cluster.request("DELETE", f"/api/v1/namespaces/{name}")
 

@@ -110,9 +110,7 @@ class Tenant(Person):
 
     def leave(self):
         for each in self._cluster.get(self.applications)["items"]:
-            app = App(self._cluster, self.namespace, each["metadata"]["name"])
-            self._cluster.request("PATCH", app.path, {"spec": {"syncPolicy": {"deletionPolicy": "orphan"}}})
-            app.delete()
+            App(self._cluster, self.namespace, each["metadata"]["name"]).orphan()
 
 
 @pytest.fixture
