@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+from tests.controllers.platform.watching import Watched
 from tests.support.applications import API, ready
 from tests.support.platforms import MODULES, Kit
 from tests.support.repository import Repository
+from tests.support.syncs import namespace_object
 from tests.support.waiting import eventually
 
 
@@ -97,6 +99,26 @@ def test_unknown_dependencies_and_cycles_show_in_status(bare):
         ("GA", "1.0"),
         ("READY", "True"),
     }
+
+
+@pytest.mark.long
+def test_a_module_lists_its_first_hundred_users_and_counts_the_rest(bare):
+    cluster, name = bare.cluster, f"popular-{bare.suffix}"
+    bare.module(name)
+    users = [f"t-user-{bare.suffix}-{number:03}" for number in range(103)]
+    try:
+        for user in users:
+            cluster.apply(namespace_object(user), Watched(cluster, user).body(enable=[name]))
+        reports(bare, f"{MODULES}/{name}", "Valid", usedBy=users[:100], usedByOmitted=3)
+        for user in users[:3]:
+            Watched(cluster, user).delete()
+        reports(bare, f"{MODULES}/{name}", "Valid", usedBy=users[3:], usedByOmitted=None)
+    finally:
+        for user in users:
+            Watched(cluster, user).delete()
+            cluster.request("DELETE", f"/api/v1/namespaces/{user}")
+        # The next test should not share the cluster with their removal.
+        eventually(lambda: f"t-user-{bare.suffix}" not in cluster.kubectl("get", "namespaces").stdout, 300)
 
 
 def test_a_patch_survives_an_update_and_a_module_in_use_stays(kit):
