@@ -4,8 +4,9 @@ import asyncio
 import logging
 import resource
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -14,7 +15,7 @@ from forestay.api.limits import Limits
 from forestay.apiserver.http.authentication import Authenticator
 from forestay.apiserver.http.authorization import Authorizer
 from forestay.apiserver.http.gateway import Gateway
-from forestay.apiserver.http.header_limit import limit_headers
+from forestay.apiserver.http.header_limit import BoundedConnection, note_body
 from forestay.apiserver.http.shutdown import HURRIED_SECONDS, Shutdown
 from forestay.apiserver.http.tls import ServingContext
 from forestay.apiserver.registry import Registry
@@ -27,8 +28,6 @@ Readiness = Mapping[str, Callable[[], bool]]
 
 _BACKLOG = 2048
 _OPEN_FILES = 65_536
-_LINE_BYTES = 64 * 1024
-_MOST_HEADERS = 4096  # each of a user's groups takes one
 
 
 @dataclass(frozen=True)
@@ -77,31 +76,27 @@ async def serve_routes(
     _allow_many_connections()
     tls = ServingContext(settings.cert_file, settings.key_file)
     # An admission review holds an object twice, and some more.
-    app = web.Application(client_max_size=3 * limits.request_bytes)
+    app = web.Application(client_max_size=3 * limits.request_bytes, middlewares=[note_body])
     shutdown = settings.shutdown
     app.on_response_prepare.append(shutdown.discourage_reuse)
     app.add_routes([*_health_routes(readiness or {}, shutdown), *routes])
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        handler_cancellation=True,
-        auto_decompress=False,
-        shutdown_timeout=shutdown.patience / 2,  # aiohttp waits that long twice
-        max_line_size=_LINE_BYTES,
-        max_field_size=_LINE_BYTES,
-        max_headers=_MOST_HEADERS,
-    )
+    # aiohttp waits for the shutdown timeout twice.
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=shutdown.patience / 2)
     await runner.setup()
     assert runner.server
-    limit_headers(runner.server)
     try:
-        await web.TCPSite(
-            runner, settings.bind_address, settings.port, ssl_context=tls, backlog=_BACKLOG
-        ).start()
+        listener = await asyncio.get_running_loop().create_server(
+            partial(BoundedConnection, runner.server),
+            settings.bind_address,
+            settings.port,
+            ssl=tls,
+            backlog=_BACKLOG,
+        )
         log.info("serving on %s port %d", settings.bind_address, settings.port)
         async with asyncio.TaskGroup() as tasks:
             jobs = [tasks.create_task(job()) for job in (tls.follow_files, *background)]
-            await shutdown.drain(on_shutdown)
+            with closing(listener):
+                await shutdown.drain(on_shutdown)
             await runner.cleanup()
             for each in jobs:
                 each.cancel()

@@ -1,53 +1,69 @@
-"""Bound the total of a request's headers. aiohttp bounds only their number and the size of each."""
+"""Bound the total size of a request's headers.
 
-from asyncio import Transport
-from typing import Any
+aiohttp bounds only their number and the size of each. Both must be generous, because each of a user's groups
+takes a header, and their product would let a client that has not authenticated fill 256 MiB per connection.
+"""
+
+import asyncio
 
 from aiohttp import StreamReader, web
-from aiohttp.http_exceptions import BadHttpMessage
+from aiohttp.typedefs import Handler
 
-HEADER_BYTES = 2**20  # as kube-apiserver
-
-
-def limit_headers(server: web.Server) -> None:
-    accept = server.connection_made
-
-    def connection_made(handler: Any, transport: Transport) -> None:
-        handler._parser = _BoundedParser(handler._parser)
-        accept(handler, transport)
-
-    server.connection_made = connection_made  # type: ignore[method-assign]
+_TOTAL_BYTES = 2**20  # as kube-apiserver
+_LINE_BYTES = 64 * 1024
+_MOST_HEADERS = 4096
+_END_OF_HEADERS = b"\r\n\r\n"
+_PROBLEM = b"the request's headers are larger than %d bytes in all" % _TOTAL_BYTES
+_REFUSAL = (
+    b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n"
+    b"Content-Length: %d\r\n\r\n%s" % (len(_PROBLEM), _PROBLEM)
+)
 
 
-class _BoundedParser:
-    """Counts the reads that bring neither a request nor any of its body, so trailers are bounded too.
+class BoundedConnection(web.RequestHandler):
+    """Counts the reads that neither end the headers nor bring any of the body, so trailers are bounded too.
 
-    The first and the last read of the headers may go uncounted: what is within the limit always passes.
+    The first and the last read of the headers may go uncounted, so what is within the limit always passes.
+    The application must have the middleware `note_body`.
     """
 
-    def __init__(self, parser: Any) -> None:
-        self._parser = parser
-        self._body: StreamReader | None = None
-        self._held = 0
+    def __init__(self, server: web.Server) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            auto_decompress=False,
+            max_line_size=_LINE_BYTES,
+            max_field_size=_LINE_BYTES,
+            max_headers=_MOST_HEADERS,
+            access_log=None,  # type: ignore[arg-type]  # aiohttp documents None, and its annotation omits it
+        )
+        self.unfinished_body: StreamReader | None = None
+        self._counted_bytes = 0
+        self._last_bytes = b""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._parser, name)
+    def data_received(self, data: bytes) -> None:
+        body = self.unfinished_body
+        before = body.total_bytes if body else 0
+        super().data_received(data)
+        seam = self._last_bytes + data[:3]  # the end of the headers may be split between reads
+        self._last_bytes = (self._last_bytes + data[-3:])[-3:]
+        if (body and body.total_bytes > before) or _END_OF_HEADERS in seam or _END_OF_HEADERS in data:
+            self._counted_bytes = 0
+        else:
+            self._counted_bytes += len(data)
+        if body and body.is_eof():
+            self.unfinished_body = None  # an idle connection must not keep it in memory
+        if self._counted_bytes > _TOTAL_BYTES and self.transport:
+            self.transport.write(_REFUSAL)
+            self.force_close()
 
-    def feed_data(self, data: bytes) -> Any:
-        self._check()  # more can arrive before the refusal is sent
-        before = self._body_bytes()
-        parsed = self._parser.feed_data(data)
-        if requests := parsed[0]:
-            self._body = requests[-1][1]
-        self._held = 0 if requests or self._body_bytes() != before else self._held + len(data)
-        if self._body is not None and self._body.is_eof():
-            self._body = None  # an idle connection must not keep it
-        self._check()
-        return parsed
 
-    def _body_bytes(self) -> int:
-        return 0 if self._body is None else self._body.total_bytes
+@web.middleware
+async def note_body(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Tell the connection which stream takes the body, so that it does not count the body as headers.
 
-    def _check(self) -> None:
-        if self._held > HEADER_BYTES:
-            raise BadHttpMessage(f"the request's headers are larger than {HEADER_BYTES} bytes in all")
+    The little that arrives before this runs is counted, but aiohttp stops reading well short of the limit.
+    """
+    if isinstance(request.protocol, BoundedConnection) and not request.content.is_eof():
+        request.protocol.unfinished_body = request.content
+    return await handler(request)

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -75,4 +76,26 @@ async def test_headers_are_refused_before_they_end(server, earlier):
         answer = await reader.read()
     assert b" 400 " in answer.splitlines()[0]
     assert b"headers are larger than 1048576 bytes" in answer
+    writer.close()
+
+
+async def test_endless_trailers_are_refused(server):
+    port, tls = server
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
+    async with asyncio.timeout(30):
+        writer.write(b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n")
+        writer.write(LONG_LINE * 30)
+        with suppress(ConnectionError, ssl.SSLError):  # a server that closes with bytes unread resets
+            assert b" 400 " in await reader.readline()
+    writer.close()
+
+
+async def test_a_large_body_that_nobody_reads_is_not_taken_for_headers(server):
+    port, tls = server
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=tls)
+    async with asyncio.timeout(30):
+        writer.write(b"GET /livez HTTP/1.1\r\nHost: a\r\nContent-Length: 4000000\r\n\r\n" + b"x" * 4_000_000)
+        writer.write(b"GET /livez HTTP/1.1\r\nHost: a\r\n\r\n")
+        for _ in range(2):
+            assert (await reader.readuntil(b"\r\n\r\nok")).startswith(b"HTTP/1.1 200")
     writer.close()
