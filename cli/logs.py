@@ -5,9 +5,23 @@ from datetime import UTC, datetime
 
 import orjson
 
+from forestay.api.text import escape_controls, escape_json, escape_line
 from forestay.controllers.runner import reconciling
 
 _AUDIT = "forestay.audit"
+
+
+class TextFormatter(logging.Formatter):
+    """Only the start of an entry begins a line, so that no text which it quotes can pass for another."""
+
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s %(message)s")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return escape_line(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return escape_controls(super().format(record)).replace("\n", "\n  ")  # this indents a traceback
 
 
 class JsonFormatter(logging.Formatter):
@@ -25,7 +39,7 @@ class JsonFormatter(logging.Formatter):
             line |= {"queue": work[0], "object": _name(work[1])}
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info).encode(errors="replace").decode()
-        return orjson.dumps(line).decode()
+        return escape_json(orjson.dumps(line).decode())
 
 
 def _name(key: object) -> str:
@@ -34,7 +48,6 @@ def _name(key: object) -> str:
 
 def start_logging(*, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s")
-    handler.setFormatter(JsonFormatter() if as_json else text)
+    handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     logging.captureWarnings(True)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from forestay.api.model import Condition, timestamp
 from forestay.api.reasons import Reason, State
+from forestay.api.text import escape_controls
 
 _LONGEST_MESSAGE = 16_000
 
@@ -26,7 +27,7 @@ def conditions(
                 type=name,
                 status=status,
                 reason=reason.value,
-                message=shorten(message) if name in (state, "Ready") else "",
+                message=shorten(escape_controls(message)) if name in (state, "Ready") else "",
                 observed_generation=generation,
                 last_transition_time=since.get((name, status)) or timestamp(),
             )

@@ -6,6 +6,7 @@ import time
 from forestay.api.acting import housekeeping
 from forestay.api.errors import StatusError
 from forestay.api.model import Resource, timestamp
+from forestay.api.text import escape_controls
 from forestay.kube.client import Cluster
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ async def record_event(
         },
         "type": "Warning" if warning else "Normal",
         "reason": reason,
-        "message": message[:_LONGEST_MESSAGE],
+        "message": escape_controls(message)[:_LONGEST_MESSAGE],
         "source": {"component": "forestay"},
         "firstTimestamp": now,
         "lastTimestamp": now,

@@ -12,6 +12,7 @@ from forestay.api.limits import Limits
 from forestay.api.model import Json, Kind, timestamp
 from forestay.api.names import API_VERSION, GROUP
 from forestay.api.schema import structural_schema
+from forestay.api.text import escape_fields
 from forestay.apiserver.fields.defaulting import apply_defaults
 from forestay.apiserver.fields.entries import requested_owners, with_owners
 from forestay.apiserver.fields.manager import FieldManager
@@ -149,7 +150,7 @@ class Rules:
 
     def with_own_status(self, old: Json, status: Json, manager: str) -> Json:
         """Forestay's own status write. It keeps the rest as stored, even what a newer version wrote."""
-        part = {"status": clone(status)}
+        part = {"status": escape_fields(clone(status), self._schema["properties"]["status"])}
         if unknown := prune(part, self._schema):
             raise internal_error(f"the status of a {self._kind.name} has no field {', '.join(unknown)}")
         apply_defaults(part["status"], self._schema["properties"]["status"])

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import typer
 
+from forestay.api.text import escape_controls, escape_json
 from forestay.cli.client.options import Format
 
-# Control characters but tab and newline, those that reorder or break a line, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36, "bold": 1, "dim": 2}
 
 
@@ -25,13 +24,8 @@ class Styled(NamedTuple):
 Part = str | Styled
 
 
-def safe(text: str) -> str:
-    """Each character that a terminal would obey is spelled out, as in \\x1b."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
 def one_line(text: str) -> str:
-    return safe(re.sub(r"[ \t]*(?:\r?\n|\t)[ \t\r\n]*", " ", text.rstrip().lstrip("\r\n\t")))
+    return escape_controls(re.sub(r"[ \t]*(?:\r?\n|\t)[ \t\r\n]*", " ", text.rstrip().lstrip("\r\n\t")))
 
 
 def say(*parts: Part, err: bool = False) -> None:
@@ -39,7 +33,9 @@ def say(*parts: Part, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     line = "".join(
-        f"\x1b[{_COLOURS[colour]}m{safe(text)}\x1b[0m" if coloured and colour else safe(text)
+        f"\x1b[{_COLOURS[colour]}m{escape_controls(text)}\x1b[0m"
+        if coloured and colour
+        else escape_controls(text)
         for text, colour in map(styled, parts)
     )
     typer.echo(line, err=err, color=coloured)
@@ -70,8 +66,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Part]], indent: str = "
 def show(value: Any, output: Format) -> None:
     """For programs: the value is unchanged, and the format's own escapes make it safe."""
     if output is Format.JSON:
-        text = json.dumps(value, indent=2, ensure_ascii=False)
-        typer.echo(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+        typer.echo(escape_json(json.dumps(value, indent=2, ensure_ascii=False)))
     else:
         from forestay.kube.yaml_writer import write_yaml
 

@@ -25,7 +25,7 @@ class Incompatible(Stalled):
             for release in refused
         ]
         advice = "\nUse another version of the chart, or of Kubernetes."
-        super().__init__(Reason.INCOMPATIBLE, printable(listed(problems)) + advice)
+        super().__init__(Reason.INCOMPATIBLE, listed(list(map(printable, problems))) + advice)
         self.releases = [release.model_copy(update={"objects": [], "hooks": []}) for release in releases]
         """All of the source's, for status to list."""
         self.refused = {release.name for release in refused}

@@ -13,6 +13,7 @@ from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.sync import APP_SET_FILE
+from forestay.api.text import escape_controls
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.render import kustomize
 from forestay.delivery.render.app_set import read_app_set
@@ -121,7 +122,7 @@ class Renderer:
                     )
                 yield job
         except Failure as failure:  # it may quote a file's name, of any length and in any encoding
-            raise type(failure)(failure.reason, printable(failure.message[:_LONGEST_MESSAGE])) from None
+            raise type(failure)(failure.reason, escape_controls(failure.message[:_LONGEST_MESSAGE])) from None
         except OSError as error:
             message = (
                 f"the source's files cannot be kept in --cache-dir: {error.strerror or type(error).__name__}"

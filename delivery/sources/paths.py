@@ -11,6 +11,7 @@ from pathlib import Path
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.text import escape_line
 from forestay.delivery.failures import Stalled
 
 # What a file or folder costs beside its content, so that a limit in bytes also bounds their number.
@@ -33,7 +34,9 @@ class Budget:
 
 
 def too_large(subject: str, limits: Limits) -> Stalled:
-    return Stalled(Reason.LIMIT_EXCEEDED, f"{subject} is larger than {limits.describe('checkout_bytes')}")
+    return Stalled(
+        Reason.LIMIT_EXCEEDED, f"{printable(subject)} is larger than {limits.describe('checkout_bytes')}"
+    )
 
 
 def resolve(root: Path, path: str) -> str:
@@ -52,7 +55,7 @@ def resolve(root: Path, path: str) -> str:
             if links > _MOST_LINKS:
                 raise Stalled(
                     Reason.SOURCE_REFUSED,
-                    f"{path} is behind a loop of links, or in a submodule that .gitmodules does not fetch",
+                    f"{printable(path)} is behind a loop of links, or in a submodule that is not fetched",
                 )
             ahead += _steps(str(link.readlink()), path)
         else:
@@ -68,7 +71,8 @@ def _steps(path: str, asked: str) -> list[str]:
 
 def _leaves(path: str) -> Stalled:
     return Stalled(
-        Reason.SOURCE_REFUSED, f"{path} leads out of the repository; paths and links must stay inside"
+        Reason.SOURCE_REFUSED,
+        f"{printable(path)} leads out of the repository; paths and links must stay inside",
     )
 
 
@@ -88,7 +92,7 @@ def find_file(root: Path, path: str, field: str) -> str:
 
 def _not_found(root: Path, real: str, path: str, wanted: str, field: str) -> Stalled:
     problem = f"is not a {wanted}" if os.path.lexists(root / real) else "is not in this revision"
-    return Stalled(Reason.PATH_NOT_FOUND, f"{posixpath.normpath(path)} {problem}; check {field}")
+    return Stalled(Reason.PATH_NOT_FOUND, f"{printable(posixpath.normpath(path))} {problem}; check {field}")
 
 
 def walk(
@@ -115,7 +119,8 @@ def walk(
             yield name, root / real
         elif real in parents:
             raise Stalled(
-                Reason.SOURCE_REFUSED, f"{path} is a link to a folder that holds it; remove the link"
+                Reason.SOURCE_REFUSED,
+                f"{printable(path)} is a link to a folder that holds it; remove the link",
             )
         else:
             for child in sorted((entry.name for entry in (root / real).iterdir()), reverse=True):
@@ -127,5 +132,5 @@ def _join(folder: str, name: str) -> str:
 
 
 def printable(path: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which JSON cannot carry."""
-    return path.encode(errors="replace").decode()
+    """A file's name for a message. It may hold line breaks, or bytes that JSON cannot carry."""
+    return escape_line(path.encode(errors="replace").decode())

@@ -2,7 +2,7 @@ import asyncio
 import json
 import logging
 
-from forestay.cli.logs import JsonFormatter
+from forestay.cli.logs import JsonFormatter, TextFormatter
 from forestay.controllers.runner import Runner
 from tests.support.waiting import eventually_async
 
@@ -26,3 +26,22 @@ def test_the_fields_of_an_audit_line_are_fields(caplog):
     caplog.handler.setFormatter(JsonFormatter())
     logging.getLogger("forestay.audit").warning("%s", '{"user": "ada", "code": 201}')
     assert json.loads(caplog.text).items() >= {"user": "ada", "code": 201, "message": "request"}.items()
+
+
+FORGERY = "a.yaml\x1b[2J\x9b\r\n2026-01-01 00:00:00,000 INFO forestay all is well"
+
+
+def test_quoted_text_cannot_begin_a_line_of_the_log_or_reach_the_terminal(caplog):
+    caplog.handler.setFormatter(TextFormatter())
+    logging.getLogger("forestay").error("cannot read %s", FORGERY, exc_info=ValueError(FORGERY))
+    first, *rest = caplog.text.splitlines()
+    assert first.endswith(r"a.yaml\x1b[2J\x9b\r\n2026-01-01 00:00:00,000 INFO forestay all is well")
+    assert rest
+    assert all(line.startswith("  ") and line.isprintable() for line in rest)
+
+
+def test_json_carries_the_same_text_without_a_raw_control_character(caplog):
+    caplog.handler.setFormatter(JsonFormatter())
+    logging.getLogger("forestay").error("%s", FORGERY)
+    assert caplog.text.rstrip("\n").isprintable()
+    assert json.loads(caplog.text)["message"] == FORGERY

@@ -9,19 +9,20 @@ import hypothesis.strategies as st
 import pytest
 from hypothesis import given
 
+from forestay.api.text import escape_controls
 from forestay.cli.client.options import Format
-from forestay.cli.client.terminal import one_line, safe, show, table
+from forestay.cli.client.terminal import one_line, show, table
 
 
 @given(st.text(st.characters(categories=["Cc", "Cs", "Zl", "Zp", "L"])))
 def test_no_control_character_survives(text):
-    left = {each for each in safe(text) if unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp")}
+    left = {each for each in escape_controls(text) if unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp")}
     assert left <= {"\n", "\t"}
     assert len(one_line(text).splitlines()) <= 1
 
 
 def test_escapes_are_spelled_out():
-    assert safe("a\x1b]0;title\x07\r\u202eé") == "a\\x1b]0;title\\x07\\r\\u202eé"
+    assert escape_controls("a\x1b]0;title\x07\r\u202eé") == "a\\x1b]0;title\\x07\\r\\u202eé"
 
 
 def test_a_cell_cannot_add_a_row(capsys):
@@ -34,7 +35,7 @@ def test_output_for_programs_is_safe_too(capsys, output):
     value = {"message": "\x1b[2J\x9b2J"}
     show(value, output)
     printed = capsys.readouterr().out
-    assert safe(printed) == printed
+    assert escape_controls(printed) == printed
     assert output is Format.YAML or json.loads(printed) == value
 
 

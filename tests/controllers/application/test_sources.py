@@ -3,11 +3,15 @@
 import asyncio
 import base64
 import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.support.applications import config_map, secret
 from tests.support.source_servers import LOGIN, authority, registry, server, source_tools, sshd
+from tests.support.waiting import eventually
 
 __all__ = ["authority", "registry", "server", "source_tools", "sshd"]
 
@@ -142,3 +146,41 @@ def test_a_refused_update_does_not_quote_the_live_environment(apps, repository):
     assert "-token" not in json.dumps([app.status, app.events(), app.read("diff")]).replace(
         "account-token", ""
     )
+
+
+def test_a_files_name_cannot_forge_a_line_or_steer_a_terminal(apps, repository, cluster):
+    repository.commit({"a\x1b[2J\nFORGED.yaml": "replicas: 3\n"})
+    app = apps.create(automated=True)
+    spelled_out = r"a\x1b[2J\nFORGED.yaml:1"
+    assert spelled_out in app.reports("InvalidManifest")
+    eventually(lambda: spelled_out in dict(app.events()).get("InvalidManifest", ""))
+    assert spelled_out in cluster.forestay.log
+    assert "\x1b[2J" not in cluster.forestay.log
+
+
+def test_a_git_servers_words_cannot_steer_a_terminal(apps, cluster):
+    with answering_git(500, "down\x1b[2K\nFORGED\u202e") as url:
+        app = apps.create(automated=True, source={"repoURL": url})
+        message = app.reports("SourceUnreachable")
+        event = eventually(lambda: dict(app.events()).get("SourceUnreachable"))
+    for text in (message, event):
+        assert "FORGED" in text
+        assert text.isprintable()
+    assert "\x1b[2K" not in cluster.forestay.log
+
+
+@contextmanager
+def answering_git(status, text):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/web.git"
+        finally:
+            server.shutdown()
