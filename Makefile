@@ -49,8 +49,9 @@ quick: install
 	$(BIN)/pytest --numprocesses 2 -m 'not cluster'
 
 # docs/reference.md from the models, manifests/forestay.yaml from the chart,
-# and docs/performance.svg from its page.
+# docs/performance.svg from its page, and the classes of etcd's messages from their .proto file.
 generate: install
+	$(BIN)/python -m grpc_tools.protoc --proto_path=storage --python_out=storage --pyi_out=storage messages.proto
 	$(BIN)/python -m forestay.cli.reference
 	$(BIN)/python -m forestay.cli.install.plain
 	$(BIN)/python -m benchmarks.chart

@@ -17,7 +17,8 @@ from forestay.storage.etcd import Etcd
 from forestay.storage.guard import Guard
 from forestay.storage.identity import FORMAT, READ_STATE, Fault, Identity, Problem, Progress, State, judge
 from forestay.storage.layout import Key
-from forestay.storage.messages import TXN, Message
+from forestay.storage.messages import TXN
+from forestay.storage.messages_pb2 import Operation, Txn, TxnReply
 from forestay.storage.space import compact_now
 
 CALL_SECONDS = 20.0
@@ -121,7 +122,7 @@ class Administration:
         furthest = max(state.revision, self.recorded.revision if self.recorded else 0)
         return Identity(self.own_id(state) or fallback_id, furthest + _REVISION_LEAP)
 
-    async def _swap(self, stamp: bytes, identity: Identity, changes: Sequence[Message]) -> None:
+    async def _swap(self, stamp: bytes, identity: Identity, changes: Sequence[Operation]) -> None:
         new = identity.encode()
         request = TXN.request(
             compare=[
@@ -135,12 +136,12 @@ class Administration:
         if not reply.succeeded and [entry.value for entry in reply.replies[0].range.entries] != [new]:
             raise Stale("someone else has restored or changed the store meanwhile")
 
-    async def _transact(self, request: Message) -> Message:
+    async def _transact(self, request: Txn) -> TxnReply:
         return await self.etcd.call(TXN, request, repeatable=True, seconds=CALL_SECONDS)
 
 
-def _batches(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[list[Message]]:
-    puts: list[Message] = []
+def _batches(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[list[Operation]]:
+    puts: list[Operation] = []
     size = 0
     for key, value in entries:
         if puts and (size + len(key) + len(value) > _WRITE_BYTES or len(puts) == _WRITE_OPERATIONS):

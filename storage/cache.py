@@ -22,7 +22,7 @@ from forestay.storage.history import Event as Event
 from forestay.storage.history import History
 from forestay.storage.history import Watch as Watch
 from forestay.storage.index import Index
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Change
 from forestay.storage.objects import SCAN_BATCH, Key, Page, Stored, read_entry
 
 log = logging.getLogger(__name__)
@@ -194,7 +194,7 @@ class WatchCache:
                         self._apply(revision, [each for each in changes if each.entry.key != layout.MARKER])
                         await pause()
 
-    def _apply(self, revision: int, changes: Iterable[Message]) -> None:
+    def _apply(self, revision: int, changes: Iterable[Change]) -> None:
         events = []
         for change in changes:
             if not change.deleted:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from forestay.storage import layout, messages
 from forestay.storage.database import Database, Fence
 from forestay.storage.layout import Key
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Compare, Operation
 from forestay.storage.packing import CHUNK_BYTES, Owner, Pointer
 
 _COMPLETE = b"complete"
@@ -19,11 +19,11 @@ _CHUNKS_PER_READ = 8
 _CHUNKS_PER_WRITE = 64  # etcd allows 128 operations in a transaction
 
 
-def owner_exists(owner: Owner) -> Message:
+def owner_exists(owner: Owner) -> Compare:
     return messages.holds(layout.uid_key(owner.key), owner.uid.encode())
 
 
-def complete_claim(owner: Key, digest: str) -> Message:
+def complete_claim(owner: Key, digest: str) -> Operation:
     return messages.put(layout.owned(layout.CLAIMS, owner, digest), _COMPLETE)
 
 
@@ -38,7 +38,7 @@ class Chunks:
 
     async def upload(
         self, owner: Owner, digest: str, chunks: Sequence[bytes], fence: Fence | None
-    ) -> Message | None:
+    ) -> Compare | None:
         """Return the condition on which a pointer may name the chunks, or None after a lost race."""
         key = layout.owned(layout.CLAIMS, owner.key, digest)
         (claim,) = (await self._database.read(messages.get(key))).firsts()
@@ -81,8 +81,8 @@ class Chunks:
             await self.release(Key(resource, namespace, name), digest, unless_changed_after=revision)
 
 
-def _batches(prefix: bytes, chunks: Sequence[bytes]) -> Iterator[list[Message]]:
-    puts: list[Message] = []
+def _batches(prefix: bytes, chunks: Sequence[bytes]) -> Iterator[list[Operation]]:
+    puts: list[Operation] = []
     size = 0
     for index, chunk in enumerate(chunks):
         if puts and (size + len(chunk) > CHUNK_BYTES or len(puts) == _CHUNKS_PER_WRITE):

@@ -13,7 +13,8 @@ from forestay.storage.errors import Fenced, Unavailable
 from forestay.storage.etcd import CALL_SECONDS, Etcd
 from forestay.storage.guard import Guard
 from forestay.storage.identity import FORMAT, READ_STATE, Identity, Problem, Progress, State, judge, went_back
-from forestay.storage.messages import TXN, Message
+from forestay.storage.messages import TXN
+from forestay.storage.messages_pb2 import Compare, Entry, Operation, RangeReply, TxnReply
 from forestay.storage.shared_reads import Found, SharedReads
 
 
@@ -32,9 +33,9 @@ class Fence(NamedTuple):
 
 class Reading(NamedTuple):
     revision: int
-    ranges: list[Message]
+    ranges: list[RangeReply]
 
-    def firsts(self) -> list[Message | None]:
+    def firsts(self) -> list[Entry | None]:
         return [found.entries[0] if found.entries else None for found in self.ranges]
 
 
@@ -53,7 +54,7 @@ class Database:
         return [Found(reading.revision, entry) for entry in reading.firsts()]
 
     async def read(
-        self, *ranges: Message, fence: Fence | None = None, seconds: float = CALL_SECONDS
+        self, *ranges: Operation, fence: Fence | None = None, seconds: float = CALL_SECONDS
     ) -> Reading:
         """Read from one snapshot, which holds every write that had finished when the call began."""
         reply = await self._transact((), ranges, fence, repeatable=True, seconds=seconds)
@@ -68,7 +69,7 @@ class Database:
         revision: int = 0,
         keys_only: bool = False,
         seconds: float = CALL_SECONDS,
-    ) -> AsyncIterator[tuple[int, Message]]:
+    ) -> AsyncIterator[tuple[int, RangeReply]]:
         """Yield one snapshot's revision with each batch of its entries, at least once."""
         while True:
             wanted = messages.get_under(
@@ -82,7 +83,7 @@ class Database:
             after = found.entries[-1].key
 
     async def write(
-        self, conditions: Sequence[Message], changes: Sequence[Message], fence: Fence | None = None
+        self, conditions: Sequence[Compare], changes: Sequence[Operation], fence: Fence | None = None
     ) -> int | None:
         """Return the new revision, or None if a condition does not hold."""
         reply = await self._transact(conditions, changes, fence, repeatable=False, seconds=CALL_SECONDS)
@@ -90,13 +91,13 @@ class Database:
 
     async def _transact(
         self,
-        conditions: Sequence[Message],
-        operations: Sequence[Message],
+        conditions: Sequence[Compare],
+        operations: Sequence[Operation],
         fence: Fence | None,
         *,
         repeatable: bool,
         seconds: float,
-    ) -> Message:
+    ) -> TxnReply:
         guard = self.guard
         while True:
             if guard.problem and guard.awaits_cluster:

@@ -7,9 +7,11 @@ effect, and sending it again would report a conflict with itself, so the caller 
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import cast
 from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError
@@ -24,7 +26,8 @@ from forestay.storage.errors import (
     Unavailable,
     Unconfirmed,
 )
-from forestay.storage.messages import RANGE, TXN, WATCH, Message, Method
+from forestay.storage.messages import RANGE, WATCH, Method, Reply, Request
+from forestay.storage.messages_pb2 import Change, Txn
 from forestay.storage.wire.channel import LATE, NOT_FOUND, PERMISSION_DENIED, Channel, Refused, next_message
 from forestay.storage.wire.connection import Broken, Stream
 
@@ -77,19 +80,27 @@ class Etcd:
         return len(self._members) > 1
 
     async def call(
-        self, method: Method, request: Message, *, repeatable: bool, seconds: float = CALL_SECONDS
-    ) -> Message:
+        self,
+        method: Method[Request, Reply],
+        request: Request,
+        *,
+        repeatable: bool,
+        seconds: float = CALL_SECONDS,
+    ) -> Reply:
         if offset := self.offset:
-            request = offsets.lowered(method, request, offset)
+            request = offsets.lowered(request, offset)
         try:
             reply = await self._call(method, request, repeatable, seconds)
         except Full:
-            if method is not TXN or not plain_reads.only_reads(request):
+            if not isinstance(request, Txn) or not plain_reads.only_reads(request):
                 raise
-            reply = await plain_reads.transact(lambda each: self._call(RANGE, each, True, seconds), request)
-        return offsets.raised(method, reply, offset) if offset else reply
+            read = partial(self._call, RANGE, repeatable=True, seconds=seconds)
+            reply = cast(Reply, await plain_reads.transact(read, request))
+        return offsets.raised(reply, offset) if offset else reply
 
-    async def _call(self, method: Method, request: Message, repeatable: bool, seconds: float) -> Message:
+    async def _call(
+        self, method: Method[Request, Reply], request: Request, repeatable: bool, seconds: float
+    ) -> Reply:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         # Leave time for another member, in case the first has frozen.
@@ -114,7 +125,7 @@ class Etcd:
             await asyncio.sleep(_RETRY_SECONDS)
         raise self._unavailable(problem)
 
-    async def watch(self, key: bytes, start: int, end: bytes = b"") -> AsyncGenerator[list[Message]]:
+    async def watch(self, key: bytes, start: int, end: bytes = b"") -> AsyncGenerator[Sequence[Change]]:
         """Yield the changes from revision `start` on, whole revisions at a time, until something fails."""
         if not (member := await self._choose(asyncio.get_running_loop().time() + CALL_SECONDS)):
             raise self._unavailable()
@@ -179,7 +190,7 @@ class Etcd:
         return self._tls
 
 
-def _decoded(method: Method, data: bytes) -> Message:
+def _decoded(method: Method[Request, Reply], data: bytes) -> Reply:
     try:
         return method.reply.FromString(data)
     except DecodeError:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from forestay.storage import layout, messages
 from forestay.storage.identity import FORMAT, Fault, Identity, Problem, Progress, State
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Compare
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Guard:
     def only_report(self) -> bool:
         return self.identity is not None and self.identity.only_report
 
-    def conditions(self) -> list[Message]:
+    def conditions(self) -> list[Compare]:
         conditions = [messages.holds(layout.FORMAT_KEY, FORMAT), messages.holds(layout.IDENTITY, self._stamp)]
         if self.known and self.known.changed:
             conditions.append(messages.changed_since(layout.MARKER, self.known.changed))

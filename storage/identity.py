@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from forestay.storage import layout, messages
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import OperationReply
 
 FORMAT = b"%d" % layout.FORMAT
 READ_STATE = tuple(map(messages.get, (layout.FORMAT_KEY, layout.IDENTITY, layout.MARKER)))
@@ -61,7 +61,7 @@ class State(NamedTuple):
     revision: int
 
     @classmethod
-    def of(cls, revision: int, replies: Sequence[Message], offset: int) -> Self:
+    def of(cls, revision: int, replies: Sequence[OperationReply], offset: int) -> Self:
         """From the replies to READ_STATE, to whose revisions `offset` was added."""
         format, stamp, marker = (next(iter(each.range.entries), None) for each in replies[: len(READ_STATE)])
         identity = Identity.decode(stamp.value) if stamp else None

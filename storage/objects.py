@@ -22,7 +22,7 @@ from forestay.storage.database import Database, Fence
 from forestay.storage.errors import Compacted, Exists, Fenced, Stale, Unavailable, Unconfirmed, Unreadable
 from forestay.storage.etcd import CALL_SECONDS
 from forestay.storage.layout import Key as Key
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Compare, Entry, Operation
 
 SCAN_BATCH = 250
 _OPENING = b'{"metadata":{'
@@ -85,7 +85,7 @@ def _shared_labels(*pairs: tuple[str, str]) -> Mapping[str, str]:
     return {intern(name): intern(text) for name, text in pairs}
 
 
-def read_entry(entry: Message) -> Stored:
+def read_entry(entry: Entry) -> Stored:
     value = entry.value
     try:
         if value.startswith(_OPENING):
@@ -158,7 +158,7 @@ class ObjectStore:
         return Page(items, revision, total - len(items))
 
     async def _write(
-        self, conditions: Sequence[Message], changes: Sequence[Message], fence: Fence | None
+        self, conditions: Sequence[Compare], changes: Sequence[Operation], fence: Fence | None
     ) -> int | None:
         """A member that stops leaves writes unanswered, and a change of leader drops some. So ask another.
 
@@ -194,7 +194,9 @@ class ObjectStore:
                             break
         return None
 
-    async def _change(self, key: Key, revision: int, changes: Sequence[Message], fence: Fence | None) -> int:
+    async def _change(
+        self, key: Key, revision: int, changes: Sequence[Operation], fence: Fence | None
+    ) -> int:
         # To etcd, revision 0 would match an object that is absent.
         if revision > 0:
             unchanged = messages.changed_at(layout.object_key(key), revision)

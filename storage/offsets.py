@@ -7,7 +7,8 @@ need resourceVersions that only grow, so it raises the offset, and no code above
 from collections.abc import Iterable
 
 from forestay.storage.errors import Compacted
-from forestay.storage.messages import COMPACT, TXN, Message, Method
+from forestay.storage.messages import Reply, Request
+from forestay.storage.messages_pb2 import Compact, Entry, Txn, TxnReply
 
 
 def in_etcd(revision: int, offset: int) -> int:
@@ -16,32 +17,36 @@ def in_etcd(revision: int, offset: int) -> int:
     return revision - offset
 
 
-def lowered(method: Method, request: Message, offset: int) -> Message:
-    if method is COMPACT:
-        return COMPACT.request(revision=in_etcd(request.revision, offset))
-    if method is not TXN:
-        return request
-    copy = TXN.request()
+def lowered(request: Request, offset: int) -> Request:
+    """A copy with etcd's own revisions, since the caller may send the request again."""
+    copy = type(request)()
     copy.CopyFrom(request)
-    for compare in copy.compare:
+    if isinstance(copy, Compact):
+        copy.revision = in_etcd(copy.revision, offset)
+    elif isinstance(copy, Txn):
+        _lower_transaction(copy, offset)
+    return copy
+
+
+def _lower_transaction(request: Txn, offset: int) -> None:
+    for compare in request.compare:
         for field in ("create_revision", "mod_revision"):
             if revision := getattr(compare, field):
                 # No key is at -1, and 0 would mean that it is absent.
                 setattr(compare, field, revision - offset if revision > offset else -1)
-    for operation in (*copy.success, *copy.failure):
+    for operation in (*request.success, *request.failure):
         if operation.range.revision:
             operation.range.revision = in_etcd(operation.range.revision, offset)
-    return copy
 
 
-def raised(method: Method, reply: Message, offset: int) -> Message:
-    if method is TXN:
+def raised(reply: Reply, offset: int) -> Reply:
+    if isinstance(reply, TxnReply):
         reply.header.revision += offset
         raise_entries((entry for each in reply.replies for entry in each.range.entries), offset)
     return reply
 
 
-def raise_entries(entries: Iterable[Message], offset: int) -> None:
+def raise_entries(entries: Iterable[Entry], offset: int) -> None:
     for entry in entries:
         entry.mod_revision += offset
         if entry.create_revision:

@@ -7,14 +7,15 @@ just when the API should still answer, and a backup must still work.
 from collections.abc import Awaitable, Callable
 
 from forestay.storage import messages
-from forestay.storage.messages import RANGE, TXN, Message
+from forestay.storage.messages import RANGE, TXN
+from forestay.storage.messages_pb2 import Range, RangeReply, Txn, TxnReply
 
 
-def only_reads(request: Message) -> bool:
+def only_reads(request: Txn) -> bool:
     return all(operation.HasField("range") for operation in (*request.success, *request.failure))
 
 
-async def transact(read: Callable[[Message], Awaitable[Message]], request: Message) -> Message:
+async def transact(read: Callable[[Range], Awaitable[RangeReply]], request: Txn) -> TxnReply:
     revision = (await read(RANGE.request(key=b"\0"))).header.revision
     reply = TXN.reply(header={"revision": revision}, succeeded=True)
     for compare in request.compare:

@@ -15,7 +15,7 @@ from forestay.storage.chunks import Chunks, complete_claim, owner_exists
 from forestay.storage.database import Database, Fence
 from forestay.storage.errors import Compacted, Stale, Unavailable, Unreadable
 from forestay.storage.keyring import Keyring
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Entry
 from forestay.storage.packing import Owner as Owner
 from forestay.storage.packing import Pointer, pack, unpack
 
@@ -203,7 +203,7 @@ class Records:
                 await self._chunks.release(owner.key, pointer.digest)
 
 
-def _is_owner(owner: Owner, uids: Sequence[Message]) -> bool:
+def _is_owner(owner: Owner, uids: Sequence[Entry]) -> bool:
     return [entry.value for entry in uids] == [owner.uid.encode()]
 
 

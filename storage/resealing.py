@@ -13,7 +13,7 @@ from forestay.storage.database import Database, Fence
 from forestay.storage.errors import Compacted, Unavailable, Unreadable
 from forestay.storage.keyring import Keyring, key_id
 from forestay.storage.layout import Key
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Entry
 from forestay.storage.packing import Owner, Pointer, place
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _BATCHES = {layout.INLINE: 200, layout.CHUNKS: 8}
 _KEYS_PER_READ = 5000
 
 
-async def sealed_entries(database: Database) -> AsyncIterator[Message]:
+async def sealed_entries(database: Database) -> AsyncIterator[Entry]:
     """Every chunk of every record, from one snapshot."""
     revision = (await database.read()).revision
     for area, batch in _BATCHES.items():
@@ -78,7 +78,7 @@ class Resealer:
             if each.mod_revision > since or each.key.rpartition(b"/")[0] in claimed
         ]
 
-    async def _keys(self, area: bytes, revision: int) -> AsyncIterator[Message]:
+    async def _keys(self, area: bytes, revision: int) -> AsyncIterator[Entry]:
         async for _, found in self._database.scan(
             area, batch=_KEYS_PER_READ, revision=revision, keys_only=True
         ):

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-from forestay.storage.messages import Message
+from forestay.storage.messages_pb2 import Entry
 
 _MOST_KEYS = 32
 _LONGEST_WAIT_SECONDS = 0.01
@@ -16,7 +16,7 @@ _LONGEST_WAIT_SECONDS = 0.01
 
 class Found(NamedTuple):
     revision: int
-    entry: Message | None
+    entry: Entry | None
 
 
 class SharedReads:
