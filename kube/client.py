@@ -19,12 +19,12 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+WATCH_SECONDS = 300
 
 _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
 _PAGE_SIZE = 500
-_WATCH_SECONDS = 300
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10)
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(total=WATCH_SECONDS + 30, sock_connect=10)
 
 Params = Mapping[str, str]
 
@@ -116,14 +116,16 @@ class Cluster:
                 return
             query["continue"] = token
 
-    async def watch(self, path: str, since: str, params: Params | None = None) -> AsyncIterator[Json]:
+    async def watch(
+        self, path: str, since: str, params: Params | None = None, seconds: int = WATCH_SECONDS
+    ) -> AsyncIterator[Json]:
         """Events after the resourceVersion `since`, bookmarks included, until the server ends the watch."""
         query = {
             **(params or {}),
             "watch": "true",
             "resourceVersion": since,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(_WATCH_SECONDS),
+            "timeoutSeconds": str(seconds),
         }
         async with self._open("GET", path, None, query, {"Accept": JSON}, _WATCH_TIMEOUT) as response:
             unfinished = bytearray()

@@ -8,7 +8,7 @@ from typing import Generic, NoReturn, TypeVar
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
-from forestay.kube.client import Cluster, Params
+from forestay.kube.client import WATCH_SECONDS, Cluster, Params
 from forestay.kube.objects import is_before
 from forestay.kube.pacing import in_batches
 
@@ -20,6 +20,7 @@ Key = tuple[str, str]
 
 _FIRST_RETRY_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 10.0
+_CATCH_UP_SECONDS = 1
 
 
 class Informer(Generic[T]):
@@ -55,22 +56,40 @@ class Informer(Generic[T]):
                     await self._advanced.wait()
 
     async def run(self) -> NoReturn:
-        delay = _FIRST_RETRY_SECONDS
+        """After a failure, go on from the last version seen. A list is costly, and only 410 calls for one."""
+        delay, must_list = _FIRST_RETRY_SECONDS, True
         while True:
             try:
-                version = await self._list()
+                await (self._list() if must_list else self._catch_up())
+                must_list = False
                 while True:
-                    version = await self._watch(version)
+                    await self._watch(WATCH_SECONDS)
                     delay = _FIRST_RETRY_SECONDS
             except StatusError as error:
-                if error.code != 410:
+                if error.code == 410:
+                    must_list = True
+                else:
                     if self.error is None:
                         log.warning("cannot follow %s: %s", self._path, error)
                     self.error = error
             await asyncio.sleep(delay)
             delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
 
-    async def _list(self) -> str:
+    async def _catch_up(self) -> None:
+        """Take in what was missed, and only then clear `error`.
+
+        A watch does not say when it has sent its backlog, so this one is short and is read to its end.
+        """
+        page = await self._cluster.request("GET", self._path, params={**(self._params or {}), "limit": "1"})
+        newest = page["metadata"]["resourceVersion"]
+        if is_before(newest, self._version):
+            # The cluster was restored or replaced. It would accept the watch, and send nothing.
+            raise StatusError(410, "Expired", f"the cluster has gone back to version {newest}")
+        if newest != self._version:
+            await self._watch(_CATCH_UP_SECONDS)
+        self.error = None
+
+    async def _list(self) -> None:
         listed: dict[Key, T] = {}
         version = ""
         async for page in self._cluster.pages(self._path, self._params):
@@ -87,16 +106,13 @@ class Informer(Generic[T]):
         self.error = None
         self.synced.set()
         self._advance(version)
-        return version
 
-    async def _watch(self, version: str) -> str:
-        async for event in self._cluster.watch(self._path, version, self._params):
+    async def _watch(self, seconds: int) -> None:
+        async for event in self._cluster.watch(self._path, self._version, self._params, seconds):
             body = event["object"]
-            version = body["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 self._store(_key(body), None if event["type"] == "DELETED" else self._keep(body))
-            self._advance(version)
-        return version
+            self._advance(body["metadata"]["resourceVersion"])
 
     def _advance(self, version: str) -> None:
         self._version = version
