@@ -160,6 +160,9 @@ def test_w2_a_watch_from_a_malformed_version(applications):
     ],
     ids=query_id,
 )
-def test_w2_how_a_watch_starts(applications, params):
+def test_w2_how_a_watch_starts(applications, twins, params):
     applications.create()
+    # A write to another kind moves etcd's revision past what kube-apiserver has cached for the CRD.
+    metadata = {"name": applications.name(), "namespace": applications.namespace}
+    twins.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
     assert len(applications.events(lambda event: True, **params)) == 1
