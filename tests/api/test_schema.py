@@ -30,14 +30,14 @@ def test_a_field_has_its_own_description_bounds_and_default():
     }
 
 
-def test_r4_lists_and_maps_keep_their_types():
+def test_lists_and_maps_keep_their_types():
     assert SPEC["ports"]["x-kubernetes-list-map-keys"] == ["number", "protocol"]
     assert SPEC["ports"]["items"]["required"] == ["number"]
     assert SPEC["selector"]["additionalProperties"] == {"type": "string"}
     assert SPEC["values"]["x-kubernetes-preserve-unknown-fields"] is True
 
 
-def test_o2_keywords_that_swagger_lacks_are_translated():
+def test_keywords_that_swagger_lacks_are_translated():
     class Odd(Model):
         only: Literal["a"]
         port: int | str | None

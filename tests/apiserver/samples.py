@@ -40,7 +40,7 @@ def answer(response, status=200):
 
 
 def refusal(response, code, reason):
-    """E1: every error is a Status that repeats the HTTP code."""
+    """Every error is a Status that repeats the HTTP code."""
     __tracebackhide__ = True
     status = answer(response, code)
     assert (status["kind"], status["apiVersion"], status["status"]) == ("Status", "v1", "Failure")

@@ -57,7 +57,7 @@ def grant(api, namespace, subject, *rules):
     )
 
 
-def test_d1_d3_both_forms_of_discovery_agree(embedded):
+def test_both_forms_of_discovery_agree(embedded):
     plain = {each["name"]: each for each in answer(embedded.request("GET", GROUP_PATH))["resources"]}
     assert {name: (each["kind"], sorted(each["verbs"])) for name, each in plain.items() if "/" in name} == {
         "applications/status": ("Application", ["get", "patch", "update"]),
@@ -73,7 +73,7 @@ def test_d1_d3_both_forms_of_discovery_agree(embedded):
     assert answer(embedded.request("GET", "/apis"))["groups"][0]["name"] == "forestay.dev"
 
 
-def test_d2_aggregated_discovery_has_an_etag(api):
+def test_aggregated_discovery_has_an_etag(api):
     accept = {
         "Accept": f"application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io,{AGGREGATED},application/json"
     }
@@ -83,13 +83,13 @@ def test_d2_aggregated_discovery_has_an_etag(api):
     assert (again.status, again.body) == (304, b"")
 
 
-def test_a6_the_aggregator_verifies_the_certificate(api):
+def test_the_aggregator_verifies_the_certificate(api):
     spec = api.get("/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.forestay.dev")["spec"]
     assert spec["caBundle"] and not spec.get("insecureSkipTLSVerify")
     assert api.get(POLICIES)["kind"] == "PolicyList"
 
 
-def test_o5_openapi_is_served_where_its_index_says(api):
+def test_openapi_is_served_where_its_index_says(api):
     [entry] = answer(api.forestay.request("GET", "/openapi/v3"))["paths"].values()
     address = entry["serverRelativeURL"]
     assert POLICIES in answer(api.forestay.request("GET", address))["paths"]
@@ -97,7 +97,7 @@ def test_o5_openapi_is_served_where_its_index_says(api):
     refusal(api.forestay.request("GET", address, headers=protobuf), 406, "NotAcceptable")
 
 
-def test_e1_paths_and_verbs_that_do_not_exist(direct):
+def test_paths_and_verbs_that_do_not_exist(direct):
     client = direct.client
     for path in ("/", f"{GROUP_PATH}/things", f"{GROUP_PATH}/applications/web", f"{direct.path}/web/scale"):
         refusal(client.request("GET", path), 404, "NotFound")
@@ -107,7 +107,7 @@ def test_e1_paths_and_verbs_that_do_not_exist(direct):
         refusal(client.request(method, path), 405, "MethodNotAllowed")
 
 
-def test_a1_only_the_front_proxy_is_believed(api, tmp_path):
+def test_only_the_front_proxy_is_believed(api, tmp_path):
     credentials = api.site.credentials
     other_name = (
         Authority.read(credentials.identity("front-proxy-ca")).issue("other").write(tmp_path, "other")
@@ -120,7 +120,7 @@ def test_a1_only_the_front_proxy_is_believed(api, tmp_path):
     refusal(api.forestay.request("GET", POLICIES, groups=["system:masters"]), 401, "Unauthorized")
 
 
-def test_a1_a_change_of_ca_reaches_open_connections(api, tmp_path):
+def test_a_change_of_ca_reaches_open_connections(api, tmp_path):
     """Seen in KubeVirt's data importer: after a rotation, the server kept the old CA."""
     authority = Authority.create("next-front-proxy-ca")
     client = api.forestay.presenting(authority.issue("front-proxy").write(tmp_path, "next"))
@@ -150,7 +150,7 @@ def test_a1_a_change_of_ca_reaches_open_connections(api, tmp_path):
         assert connection.sock is socket
 
 
-def test_a2_a3_groups_and_extras(apps, embedded):
+def test_groups_and_extras_are_part_of_the_identity(apps, embedded):
     apps.create()
     groups = [f"group-{index}" for index in range(500)] + ["system:masters"]
     extra = {"X-Remote-Extra-Example.com%2fScopes": ["read", "write"]}
@@ -167,7 +167,7 @@ def test_a2_a3_groups_and_extras(apps, embedded):
     refusal(embedded.request("GET", apps.path, user="system:aggregator"), 403, "Forbidden")
 
 
-def test_a4_a5_narrow_grants(api, direct, namespace):
+def test_a_narrow_grant_allows_only_what_it_names(api, direct, namespace):
     direct.create()
     rule = {"resources": ["applications"], "resourceNames": ["web", "new"], "verbs": ["get", "list", "patch"]}
     grant(api, namespace, {"kind": "Group", "name": "team"}, rule)
@@ -188,7 +188,7 @@ def test_a4_a5_narrow_grants(api, direct, namespace):
     assert 'User "ann" cannot create resource "applications"' in creating["message"]
 
 
-def test_a5_a_subresource_has_its_own_permission(api, apps, embedded, namespace):
+def test_a_subresource_has_its_own_permission(api, apps, embedded, namespace):
     apps.create()
     grant(
         api,
@@ -202,7 +202,7 @@ def test_a5_a_subresource_has_its_own_permission(api, apps, embedded, namespace)
     refusal(calls.send("GET", "web", user="bob"), 403, "Forbidden")
 
 
-def test_a4_each_verdict_is_remembered_for_ten_seconds(api, embedded, namespace, monkeypatch):
+def test_each_verdict_is_remembered_for_ten_seconds(api, embedded, namespace, monkeypatch):
     clock = SimpleNamespace(now=time.monotonic())
     monkeypatch.setattr(authorization, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
@@ -218,7 +218,7 @@ def test_a4_each_verdict_is_remembered_for_ten_seconds(api, embedded, namespace,
     assert [status_after(9), status_after(2)] == [200, 403]
 
 
-async def test_a4_a_review_that_fails_allows_nothing(api):
+async def test_a_review_that_fails_allows_nothing(api):
     cluster = await Cluster.connect(api.kubeconfig)
     try:
         authorizer = Authorizer(cluster.acting_as("may-not-ask"))

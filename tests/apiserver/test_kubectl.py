@@ -38,13 +38,13 @@ def test_a_cluster_scoped_kind(api, namespace):
     api.kubectl("delete", "fpol", namespace)
 
 
-def test_c7_kubectl_reports_a_misspelt_field(api, namespace):
+def test_kubectl_reports_a_misspelt_field(api, namespace):
     body = application(spec={"syncPolicy": {"prnue": True}})
     result = api.kubectl("-n", namespace, "apply", "-f", "-", input=body, check=False)
     assert result.returncode and 'unknown field "spec.syncPolicy.prnue"' in result.stderr
 
 
-def test_d3_resources_are_listed(api):
+def test_resources_are_listed(api):
     listed = api.kubectl("api-resources", "--api-group=forestay.dev", "--no-headers").stdout
     rows = [line.split() for line in listed.splitlines()]
     assert ["applications", "fapp", "forestay.dev/v1alpha1", "true", "Application"] in rows

@@ -32,7 +32,7 @@ def config_map(namespace, name, **metadata):
     }
 
 
-def test_c5_finalizers_hold_a_deletion(apps):
+def test_finalizers_hold_a_deletion(apps):
     created = apps.create(finalizers=[HOLD])
     marked = apps.delete()
     assert marked["metadata"]["deletionTimestamp"] and marked["metadata"]["generation"] == 2
@@ -46,7 +46,7 @@ def test_c5_finalizers_hold_a_deletion(apps):
     refusal(apps.send("GET", "web"), 404, "NotFound")
 
 
-def test_c5_c6_preconditions_from_the_body_or_the_query(apps):
+def test_preconditions_from_the_body_or_the_query(apps):
     uid = apps.create()["metadata"]["uid"]
     for wrong in ({"uid": "other"}, {"resourceVersion": "1"}):
         refusal(apps.send("DELETE", "web", {"preconditions": wrong}), 409, "Conflict")
@@ -67,14 +67,14 @@ def test_c5_c6_preconditions_from_the_body_or_the_query(apps):
         ({"orphanDependents": "true"}, [HOLD, "orphan"]),
     ],
 )
-def test_g1_the_policy_chooses_the_finalizer(apps, options, finalizers):
+def test_the_policy_chooses_the_finalizer(apps, options, finalizers):
     apps.create(finalizers=[HOLD, "orphan"])
     marked = answer(apps.send("DELETE", "web", params=options | {"dryRun": "All"}))
     assert marked["metadata"]["finalizers"] == finalizers
     assert "deletionTimestamp" not in apps.merge("web", {"metadata": {"finalizers": None}})["metadata"]
 
 
-def test_g1_the_garbage_collector_follows_each_policy(api, apps, namespace):
+def test_the_garbage_collector_follows_each_policy(api, apps, namespace):
     def child(name):
         return api.request("GET", f"/api/v1/namespaces/{namespace}/configmaps/{name}")
 
@@ -97,7 +97,7 @@ def test_g1_the_garbage_collector_follows_each_policy(api, apps, namespace):
     eventually(lambda: names(apps.list()) == [])
 
 
-def test_e2_children_survive_a_restart_while_the_collector_looks_up_their_owner(api, apps, namespace):
+def test_children_survive_a_restart_while_the_collector_looks_up_their_owner(api, apps, namespace):
     """Seen in Kubernetes: a server that was starting answered 404, and the children went."""
     site, config_maps = api.site, f"/api/v1/namespaces/{namespace}/configmaps"
     owner = owned_by(apps.create())
@@ -118,7 +118,7 @@ def test_e2_children_survive_a_restart_while_the_collector_looks_up_their_owner(
     eventually(lambda: api.get(f"{config_maps}/child")["metadata"]["ownerReferences"] == owner, timeout=120)
 
 
-def test_d2_n1_an_empty_namespace_goes(api, namespace):
+def test_an_empty_namespace_goes(api, namespace):
     """With other servers it has hung on stale discovery, and on protobuf."""
     groups = api.get("/apis", headers={"Accept": AGGREGATED})["items"]
     [ours] = (group["versions"] for group in groups if group["metadata"]["name"] == "forestay.dev")
@@ -131,7 +131,7 @@ def test_d2_n1_an_empty_namespace_goes(api, namespace):
     eventually(lambda: api.request("GET", f"/api/v1/namespaces/{namespace}").status == 404)
 
 
-def test_g3_m2_deleting_a_namespace_deletes_its_objects(api, apps, namespace):
+def test_deleting_a_namespace_deletes_its_objects(api, apps, namespace):
     assert answer(apps.send("DELETE"))["items"] == []
     apps.create("plain")
     apps.create("held", finalizers=[HOLD])

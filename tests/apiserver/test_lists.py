@@ -17,12 +17,12 @@ PROTOBUF_FIRST = (
 )
 
 
-def test_l1_an_empty_list_has_a_version(apps):
+def test_an_empty_list_has_a_version(apps):
     listing = apps.list()
     assert (listing["kind"], listing["items"]) == ("ApplicationList", []) and int(version(listing)) > 0
 
 
-def test_l2_how_fresh_a_read_is(apps, embedded):
+def test_how_fresh_a_read_is(apps, embedded):
     first = apps.create()
     second = apps.label("web", a="b")
     assert Apps(embedded, apps.namespace).list()["items"] == [second]
@@ -41,7 +41,7 @@ def test_l2_how_fresh_a_read_is(apps, embedded):
     ]
 
 
-def test_l3_pages_come_from_one_snapshot_on_any_replica(apps):
+def test_pages_come_from_one_snapshot_on_any_replica(apps):
     everything = [apps.create(name, labels={"odd": str(index % 2)}) for index, name in enumerate("abcdefg")]
     first, odd = apps.list(limit=2), apps.list(limit=1, labelSelector="odd=1")
     assert first["metadata"]["remainingItemCount"] == 5
@@ -68,7 +68,7 @@ def test_l3_pages_come_from_one_snapshot_on_any_replica(apps):
             assert rest(client, odd, labelSelector="odd=1") == everything[1::2]
 
 
-def test_l3_a_compacted_token_expires_and_offers_one_that_goes_on_from_the_present(apps):
+def test_a_compacted_token_expires_and_offers_one_that_goes_on_from_the_present(apps):
     for name in "abc":
         apps.create(name)
     first = apps.list(limit=1)
@@ -90,7 +90,7 @@ def test_l3_a_compacted_token_expires_and_offers_one_that_goes_on_from_the_prese
         refusal(forgetful.send("GET", params=exact), 410, "Expired")
 
 
-def test_l4_selectors(apps):
+def test_selectors_narrow_a_list(apps):
     apps.create("a", labels={"team": "shop"})
     apps.create("b", labels={"team": "bank"})
     apps.create("c")
@@ -104,7 +104,7 @@ def test_l4_selectors(apps):
     assert names(apps.list()) == ["c"]
 
 
-def test_n1_n2_metadata_only(apps):
+def test_objects_can_be_read_as_metadata_only(apps):
     created = apps.create()
     partial = {
         "kind": "PartialObjectMetadata",
@@ -127,7 +127,7 @@ def test_n1_n2_metadata_only(apps):
 @pytest.mark.parametrize(
     ("include", "kind"), [("", "PartialObjectMetadata"), ("Object", "Application"), ("None", None)]
 )
-def test_n3_tables(apps, include, kind):
+def test_objects_can_be_read_as_a_table(apps, include, kind):
     apps.create("a")
     apps.create("b")
     apps.merge(

@@ -74,12 +74,12 @@ def test_every_field_of_every_subresource_has_a_description():
     assert [path for path, schema in fields if not (path.endswith("[]") or schema.get("description"))] == []
 
 
-def test_o1_every_reference_resolves():
+def test_every_reference_resolves():
     assert set(references(V2)) == {f"#/definitions/{name}" for name in V2["definitions"]}
     assert set(references(V3)) == {f"#/components/schemas/{name}" for name in V3["components"]["schemas"]}
 
 
-def test_o1_o2_version_2_holds_only_what_its_parsers_accept():
+def test_version_2_holds_only_what_its_parsers_accept():
     for path, schema in all_schemas(V2["definitions"] | inline_schemas()):
         assert "/" not in path
         assert not schema.keys() & {"anyOf", "oneOf", "allOf", "nullable", "const"}, path
@@ -88,7 +88,7 @@ def test_o1_o2_version_2_holds_only_what_its_parsers_accept():
         assert (schema.get("type") == "array") == isinstance(schema.get("items"), dict), path
 
 
-def test_o3_definitions_are_prefixed_and_each_kind_is_marked_once():
+def test_definitions_are_prefixed_and_each_kind_is_marked_once():
     assert all(name.startswith("dev.forestay.") for name in V2["definitions"])
     marked = Counter(
         gvk["kind"] for _, schema in all_schemas(V2["definitions"]) for gvk in schema.get(GVK, [])
@@ -97,7 +97,7 @@ def test_o3_definitions_are_prefixed_and_each_kind_is_marked_once():
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
-def test_o4_patch_tells_kubectl_that_the_server_validates(kind):
+def test_patch_tells_kubectl_that_the_server_validates(kind):
     scope = "namespaces/{namespace}/" if kind.namespaced else ""
     patch = V3["paths"][f"/apis/forestay.dev/v1alpha1/{scope}{kind.plural}/{{name}}"]["patch"]
     assert patch[GVK] == {"group": "forestay.dev", "version": "v1alpha1", "kind": kind.name}
@@ -106,7 +106,7 @@ def test_o4_patch_tells_kubectl_that_the_server_validates(kind):
     assert not any(b"strategic" in document for document in DOCUMENTS.values())
 
 
-def test_o5_the_index_has_one_entry_whose_address_follows_the_document():
+def test_the_index_has_one_entry_whose_address_follows_the_document():
     index = json.loads(DOCUMENTS[V3_INDEX_PATH])["paths"]
     assert list(index) == ["apis/forestay.dev/v1alpha1"]
     assert index["apis/forestay.dev/v1alpha1"]["serverRelativeURL"].startswith(f"{V3_PATH}?hash=")

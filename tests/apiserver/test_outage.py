@@ -5,7 +5,7 @@ from tests.apiserver.samples import GROUP_PATH, Apps, answer, application, refus
 from tests.support.waiting import eventually
 
 
-def test_e2_e4_without_etcd_the_answer_is_503_and_never_404(api, direct, embedded):
+def test_without_etcd_the_answer_is_503_and_never_404(api, direct, embedded):
     created = direct.create()
 
     def assert_unavailable(apps):

@@ -181,7 +181,7 @@ def test_the_strategy_judges_writes_from_http_and_in_process(calls, embedded):
     assert "Warning" not in calls.send("PATCH", "web/status", {"status": {"observedGeneration": 1}}).headers
 
 
-def test_m1_the_clusters_admission_covers_every_write_but_our_own_status(api, calls, embedded):
+def test_the_clusters_admission_covers_every_write_but_our_own_status(api, calls, embedded):
     created = calls.create()
     calls.create("free")
     with refusing(api, calls.namespace, "request.name != 'free'"):
@@ -223,7 +223,7 @@ def test_a_subresource_gets_a_checked_body_and_its_answer_an_envelope(calls):
     refusal(calls.send("GET", "web/hold"), 405, "MethodNotAllowed")
 
 
-def test_e3_h3_past_the_limit_only_api_requests_are_refused(calls, embedded):
+def test_past_the_limit_only_api_requests_are_refused(calls, embedded):
     calls.create()
     strategy = embedded.registry.strategy
     strategy.release.clear()
@@ -247,7 +247,7 @@ def test_e3_h3_past_the_limit_only_api_requests_are_refused(calls, embedded):
     calls.get()
 
 
-def test_e5_a_request_that_takes_too_long_is_ended_with_504(calls, embedded, monkeypatch):
+def test_a_request_that_takes_too_long_is_ended_with_504(calls, embedded, monkeypatch):
     calls.create()
     strategy = embedded.registry.strategy
     strategy.release.clear()
@@ -264,14 +264,14 @@ def test_e5_a_request_that_takes_too_long_is_ended_with_504(calls, embedded, mon
         ("ApplyConfiguration", "Object{times: size(object.word)}"),
     ],
 )
-def test_m1_the_body_of_a_call_is_mutated_and_then_checked_again(api, calls, patch_type, expression):
+def test_the_body_of_a_call_is_mutated_and_then_checked_again(api, calls, patch_type, expression):
     calls.create()
     with mutating(api, calls.namespace, ["CONNECT"], "applications/echo", patch_type, expression):
         eventually(lambda: answer(calls.send("POST", "web/echo", {"word": "hi"}))["body"].get("times") == 2)
         assert invalid_fields(calls.send("POST", "web/echo", {"word": ""})) == ["times"]
 
 
-def test_m1_p4_mutators_run_after_ownership_is_recorded_and_before_validation(api, calls):
+def test_mutators_run_after_ownership_is_recorded_and_before_validation(api, calls):
     adding = "Object{metadata: Object.metadata{labels: {'added': object.metadata.annotations.wish}}}"
     body = application(annotations={"wish": "one"})
     with mutating(api, calls.namespace, ["CREATE", "UPDATE"], "*", "ApplyConfiguration", adding):
@@ -285,7 +285,7 @@ def test_m1_p4_mutators_run_after_ownership_is_recorded_and_before_validation(ap
         ]
 
 
-def test_c2_c3_a_write_is_never_judged_by_a_cache_that_lags(api, calls, embedded):
+def test_a_write_is_never_judged_by_a_cache_that_lags(api, calls, embedded):
     async def with_frozen_cache():
         async with storage_of(api.site) as closed_soon:
             await closed_soon.cache.ready.wait()

@@ -20,7 +20,7 @@ def summary(event):
     return event["type"], event["object"]["metadata"].get("name"), version(event["object"])
 
 
-def test_w1_w2_every_later_change_once_and_in_order(apps):
+def test_every_later_change_once_and_in_order(apps):
     before = apps.create("before")
     missed = apps.create()
     with apps.watch(resourceVersion=version(before)) as events, apps.watch() as from_the_start:
@@ -39,7 +39,7 @@ def test_w1_w2_every_later_change_once_and_in_order(apps):
 
 
 @pytest.mark.parametrize("existing", [[], ["a", "b"]])
-def test_w3_initial_events_end_with_a_bookmark(apps, existing):
+def test_initial_events_end_with_a_bookmark(apps, existing):
     """Seen in Kubernetes: without it, the quota controller never started."""
     for name in existing:
         apps.create(name)
@@ -53,7 +53,7 @@ def test_w3_initial_events_end_with_a_bookmark(apps, existing):
         assert int(version(bookmark["object"])) < int(version(later))
 
 
-def test_w3_initial_events_can_be_declined(apps):
+def test_initial_events_can_be_declined(apps):
     apps.create("before")
     with apps.watch(**INITIAL | {"sendInitialEvents": "false"}) as events:
         later = apps.create("later")
@@ -62,7 +62,7 @@ def test_w3_initial_events_can_be_declined(apps):
     assert invalid_fields(alone) == ["resourceVersionMatch"]
 
 
-def test_w4_w6_expiry_and_shutdown(apps):
+def test_a_watch_ends_on_expiry_and_on_shutdown(apps):
     old = apps.create()
     apps.label("web", a="b")
     with apps.client.replica() as replica:
@@ -79,7 +79,7 @@ def test_w4_w6_expiry_and_shutdown(apps):
             assert response.read() == b""  # raises if the stream has no proper end
 
 
-def test_w5_entering_and_leaving_a_selector(apps):
+def test_entering_and_leaving_a_selector(apps):
     created = apps.create()
     with apps.watch(resourceVersion=version(created), labelSelector="team=shop") as events:
         entered = apps.label("web", team="shop")
@@ -89,7 +89,7 @@ def test_w5_entering_and_leaving_a_selector(apps):
         assert next(events) == {"type": "DELETED", "object": entered}
 
 
-def test_w6_a_quiet_watch_ends_on_time_with_a_bookmark(apps):
+def test_a_quiet_watch_ends_on_time_with_a_bookmark(apps):
     start = version(apps.list())
     unseen = apps.create()
     quiet = {"resourceVersion": start, "labelSelector": "none", "timeoutSeconds": 1}
@@ -99,7 +99,7 @@ def test_w6_a_quiet_watch_ends_on_time_with_a_bookmark(apps):
     assert bookmark["type"] == "BOOKMARK" and int(version(bookmark["object"])) >= int(version(unseen))
 
 
-def test_w6_bookmarks_keep_coming_and_move_past_what_is_not_selected(direct, embedded, monkeypatch):
+def test_bookmarks_keep_coming_and_move_past_what_is_not_selected(direct, embedded, monkeypatch):
     monkeypatch.setattr(watches, "_BOOKMARK_SECONDS", 0.05)
     with Apps(embedded, direct.namespace).watch(labelSelector="none", allowWatchBookmarks="true") as events:
         for name in "ab":
@@ -108,7 +108,7 @@ def test_w6_bookmarks_keep_coming_and_move_past_what_is_not_selected(direct, emb
             assert reached["type"] == "BOOKMARK"
 
 
-def test_n3_only_the_first_table_has_columns(apps):
+def test_only_the_first_table_has_columns(apps):
     apps.create("a")
     with apps.watch(TABLE) as events:
         apps.create("b")
@@ -127,7 +127,7 @@ def test_the_old_form_of_a_watch_on_one_object(apps):
 @pytest.mark.usefixtures(
     "embedded"
 )  # a server raises the limit on open files, and this process needs that too
-def test_e5_requests_pass_beside_many_open_watches(apps):
+def test_requests_pass_beside_many_open_watches(apps):
     """Seen in Kubernetes: a limit of 250 streams made the next request time out."""
     start = version(apps.list())
     clients = [apps] * 300 + [Apps(apps.client.forestay, apps.namespace)] * 700
@@ -138,7 +138,7 @@ def test_e5_requests_pass_beside_many_open_watches(apps):
         assert all(next(events)["object"] == created for events in held)
 
 
-def test_w2_a_stalled_reader_is_cut_off_and_misses_nothing_before_that(direct, embedded, caplog):
+def test_a_stalled_reader_is_cut_off_and_misses_nothing_before_that(direct, embedded, caplog):
     created = direct.create()
     path = f"{direct.path}?watch=true&resourceVersion={version(created)}"
     written, received = [], b""

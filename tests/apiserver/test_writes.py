@@ -25,7 +25,7 @@ def managers(obj):
     return {(entry["manager"], entry["operation"], entry.get("subresource")) for entry in entries}
 
 
-def test_c1_the_server_sets_its_own_fields(apps):
+def test_the_server_sets_its_own_fields(apps):
     forged = {"uid": "mine", "generation": 7, "deletionTimestamp": "2020-01-01T00:00:00Z"}
     created = answer(
         apps.send("POST", body=application(**forged) | {"status": {"observedGeneration": 9}}), 201
@@ -38,7 +38,7 @@ def test_c1_the_server_sets_its_own_fields(apps):
     assert apps.get() == created
 
 
-def test_c1_names(apps):
+def test_names_are_checked_and_can_be_generated(apps):
     apps.create()
     taken = refusal(apps.send("POST", body=application()), 409, "AlreadyExists")
     assert taken["details"] == {"name": "web", "group": "forestay.dev", "kind": "applications"}
@@ -68,7 +68,7 @@ def test_bodies_of_another_type(apps):
     refusal(apps.send("POST", body=application(), headers=xml), 415, "UnsupportedMediaType")
 
 
-def test_c2_a_replace_needs_the_current_version_and_uid(apps):
+def test_a_replace_needs_the_current_version_and_uid(apps):
     stale = apps.create()
     current = apps.label("web", a="b")
     assert invalid_fields(apps.send("PUT", "web", application())) == ["metadata.resourceVersion"]
@@ -82,7 +82,7 @@ def test_c2_a_replace_needs_the_current_version_and_uid(apps):
     assert invalid_fields(apps.send("PATCH", "web", {"metadata": {"uid": "other"}})) == ["metadata.uid"]
 
 
-def test_c3_a_write_that_changes_nothing_is_silent(apps):
+def test_a_write_that_changes_nothing_is_silent(apps):
     created = answer(apps.apply(application()), 201)
     with apps.watch(resourceVersion=version(created)) as events:
         assert answer(apps.apply(application())) == created
@@ -93,7 +93,7 @@ def test_c3_a_write_that_changes_nothing_is_silent(apps):
         assert next(events) == {"type": "MODIFIED", "object": changed}
 
 
-def test_c4_generation_and_status(apps):
+def test_generation_follows_the_spec_and_status_is_written_apart(apps):
     apps.create()
     assert apps.label("web", a="b")["metadata"]["generation"] == 1
     both = {"spec": NINE_MINUTES, "status": {"observedGeneration": 1}, "metadata": {"labels": {"c": "d"}}}
@@ -107,7 +107,7 @@ def test_c4_generation_and_status(apps):
     assert invalid_fields(apps.send("PATCH", "web/status", twice)) == ["status.conditions[1]"]
 
 
-def test_c7_unknown_and_repeated_fields(apps):
+def test_unknown_and_repeated_fields_follow_field_validation(apps):
     as_json = json.dumps(application(spec={"typo": 1})).replace('"name"', '"name": "first", "name"')
     as_yaml = yaml.safe_dump(application(spec={"typo": 1})).replace("  name:", "  name: first\n  name:")
     for body, content_type in ((as_json, "application/json"), (as_yaml, "application/yaml")):
@@ -131,7 +131,7 @@ def test_invalid_options_are_listed_together(apps):
     assert invalid_fields(apps.send("PATCH", "web", {}, params=params)) == sorted(params)
 
 
-def test_p1_patch_types(apps):
+def test_each_patch_type_is_applied_or_refused(apps):
     apps.create()
     strategic = {"Content-Type": "application/strategic-merge-patch+json"}
     refusal(apps.send("PATCH", "web", {}, headers=strategic), 415, "UnsupportedMediaType")
@@ -144,7 +144,7 @@ def test_p1_patch_types(apps):
     assert applied["spec"]["syncPolicy"]["interval"] == "9m"
 
 
-def test_p2_racing_patches_all_land(apps):
+def test_racing_patches_all_land(apps):
     created = apps.create()
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda index: apps.label("web", **{f"k{index}": "v"}), range(24)))
@@ -152,7 +152,7 @@ def test_p2_racing_patches_all_land(apps):
     refusal(apps.send("PATCH", "web", {"metadata": {"resourceVersion": version(created)}}), 409, "Conflict")
 
 
-def test_p3_apply_conflicts_force_and_dropped_fields(apps):
+def test_apply_conflicts_force_and_dropped_fields(apps):
     assert invalid_fields(apps.apply(application(), manager="")) == ["fieldManager"]
     answer(apps.apply(application(labels={"a": "1", "b": "1"}), "first"), 201)
     conflict = refusal(apps.apply(application(labels={"a": "2"}), "second"), 409, "Conflict")
@@ -164,12 +164,12 @@ def test_p3_apply_conflicts_force_and_dropped_fields(apps):
     refusal(apps.apply(application() | {"kind": "Policy"}), 400, "BadRequest")
 
 
-def test_p5_managed_fields_can_be_cleared(apps):
+def test_managed_fields_can_be_cleared(apps):
     apps.create()
     assert "managedFields" not in apps.merge("web", {"metadata": {"managedFields": [{}]}})["metadata"]
 
 
-def test_f1_dry_runs_predict_and_leave_no_trace(apps):
+def test_dry_runs_predict_and_leave_no_trace(apps):
     dry = {"dryRun": "All"}
     assert "resourceVersion" not in answer(apps.apply(application(), **dry), 201)["metadata"]
     assert apps.list()["items"] == []
@@ -186,12 +186,12 @@ def test_f1_dry_runs_predict_and_leave_no_trace(apps):
     )
 
 
-def test_m2_a_create_needs_its_namespace(api):
+def test_a_create_needs_its_namespace(api):
     status = refusal(api.request("POST", applications("no-such-namespace"), application()), 404, "NotFound")
     assert status["details"]["kind"] == "namespaces"
 
 
-def test_n4_a_chunked_body_without_a_content_type(apps):
+def test_a_chunked_body_without_a_content_type(apps):
     result = apps.client.kubectl("create", "--raw", apps.path, "-f", "-", input=application())
     assert json.loads(result.stdout) == apps.get()
 

@@ -20,7 +20,7 @@ GVK = "x-kubernetes-group-version-kind"
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_r5_the_health_check_follows_kstatus(kind):
+def test_the_health_check_follows_kstatus(kind):
     def judged(status, **metadata):
         return health({"kind": kind, "metadata": {"generation": 2, **metadata}} | status)
 
@@ -117,7 +117,7 @@ def undescribed(value, schema, definitions, path=""):
 
 
 def test_the_requests_of_argo_cd(cluster, declared):
-    # R1: the cache lists in pages of 500 and then watches, for every kind that discovery offers.
+    # The cache lists in pages of 500 and then watches, for every kind that discovery offers.
     offered = [each for each in cluster.get(API)["resources"] if {"list", "watch"} <= set(each["verbs"])]
     versions = {
         each["kind"]: cluster.get(f"{API}/{each['name']}", params={"limit": 500})["metadata"][
@@ -144,15 +144,15 @@ def test_the_requests_of_argo_cd(cluster, declared):
         }
         with cluster.watch(f"{API}/{KINDS[kind].plural}", params=since) as events:
             added = next(events)
-        assert (added["type"], health(added["object"])[0]) == ("ADDED", "Progressing")  # R5
+        assert (added["type"], health(added["object"])[0]) == ("ADDED", "Progressing")
 
         def reported(path=path):
             live = cluster.get(path)
             return live if "Waiting for Forestay" not in health(live)[1] else None
 
         live = eventually(reported)
-        assert holds(live, obj), kind  # R3
-        assert list(undescribed(live, schemas[kind], definitions, kind)) == []  # R4
+        assert holds(live, obj), kind
+        assert list(undescribed(live, schemas[kind], definitions, kind)) == []
         predicted = cluster.request(
             "PATCH",
             path,
@@ -161,15 +161,13 @@ def test_the_requests_of_argo_cd(cluster, declared):
             headers={"Content-Type": "application/apply-patch+yaml"},
         ).json
         assert predicted["spec"] == live["spec"]
-        assert "argocd-controller" in {
-            each["manager"] for each in predicted["metadata"]["managedFields"]
-        }  # R4
+        assert "argocd-controller" in {each["manager"] for each in predicted["metadata"]["managedFields"]}
 
     expected = {"Policy": "Healthy", "Application": "Healthy", "Sync": "Healthy", "Module": "Healthy"}
     for obj in declared:
         if obj["kind"] in expected:
             eventually(lambda obj=obj: health(cluster.get(path_of(obj)))[0] == expected[obj["kind"]])
-    for obj in reversed(declared):  # R6
+    for obj in reversed(declared):
         assert cluster.request("DELETE", path_of(obj), {"propagationPolicy": "Foreground"}).status in (
             200,
             202,
@@ -229,7 +227,7 @@ def test_flux_diff_shows_no_drift_after_an_apply_and_the_right_drift_after_a_cha
     assert cluster.get(f"{API}/policies/{namespace}")["spec"]["requirePinned"] == "tag"
 
 
-def test_f4_helm_waits_until_an_application_is_ready(cluster, namespace, repository, tmp_path):
+def test_helm_waits_until_an_application_is_ready(cluster, namespace, repository, tmp_path):
     repository.commit({"a.yaml": config_map("a")})
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: holder, version: 1.0.0}")

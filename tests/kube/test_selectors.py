@@ -18,7 +18,7 @@ FIELDS = ("metadata.name", "metadata.namespace")
         *("empty in (a,)", "in in (in)", "example.com/tier>1", "example.com/tier<3", "empty=,app, !x"),
     ],
 )
-def test_l4_selectors_that_match(text):
+def test_selectors_that_match(text):
     assert parse_label_selector(text).matches(LABELS)
 
 
@@ -26,7 +26,7 @@ def test_l4_selectors_that_match(text):
     "text",
     ["other", "!app", "app=db", "app!=web", "other=", "app notin (web)", "app>1", "other<1", "app,other"],
 )
-def test_l4_selectors_that_do_not_match(text):
+def test_selectors_that_do_not_match(text):
     assert not parse_label_selector(text).matches(LABELS)
 
 
@@ -37,7 +37,7 @@ def test_l4_selectors_that_do_not_match(text):
         *("a>x", "a>", "a>99999999999999999999", "a/b/c", "/a", "UPPER.com/a", "a=-b", "a=b\0", "a" * 64),
     ],
 )
-def test_l4_malformed_selectors_are_refused(text):
+def test_malformed_selectors_are_refused(text):
     with pytest.raises(ValueError, match=r"must be|cannot read"):
         parse_label_selector(text)
 
@@ -72,7 +72,7 @@ def test_malformed_objects_are_refused(selector):
         from_label_selector(selector)
 
 
-def test_l4_field_selectors():
+def test_field_selectors():
     selector = parse_field_selector(r"metadata.name==a\,b,,metadata.namespace!=x", FIELDS)
     assert selector.required_value("metadata.name") == "a,b"
     assert selector.required_value("metadata.namespace") is None
@@ -83,7 +83,7 @@ def test_l4_field_selectors():
 @pytest.mark.parametrize(
     "text", ["spec.x=1", "metadata.name", "metadata.name=a=b", "metadata.name=a\\", "\\"]
 )
-def test_l4_other_field_selectors_are_refused(text):
+def test_other_field_selectors_are_refused(text):
     with pytest.raises(ValueError):
         parse_field_selector(text, FIELDS)
 

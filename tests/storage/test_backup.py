@@ -1,4 +1,4 @@
-"""Backups, and restores under running replicas (B1, B2)."""
+"""Backups, and restores under running replicas."""
 
 import asyncio
 import gzip

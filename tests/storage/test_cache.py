@@ -20,7 +20,7 @@ def watch_from_now(storage, resource=APPS):
     return storage.cache.watch(resource, storage.cache.list(resource, None).revision)
 
 
-async def test_a_watch_gives_each_change_with_the_old_object(storage):  # W2, W5
+async def test_a_watch_gives_each_change_with_the_old_object(storage):
     with watch_from_now(storage) as watch:
         first = await create(storage, labels={"tier": "front"})
         await create(storage, resource="policies")
@@ -35,7 +35,7 @@ async def test_a_watch_gives_each_change_with_the_old_object(storage):  # W2, W5
     assert events[2].old.at(deleted_at).decode()["metadata"]["resourceVersion"] == str(deleted_at)
 
 
-async def test_concurrent_writes_arrive_once_and_in_order_from_any_revision(storage, replica):  # W2
+async def test_concurrent_writes_arrive_once_and_in_order_from_any_revision(storage, replica):
     async def write(writer, name):
         versions = [await create(writer, name)]
         for count in range(9):
@@ -53,7 +53,7 @@ async def test_concurrent_writes_arrive_once_and_in_order_from_any_revision(stor
         ]
 
 
-async def test_a_watch_from_ahead_of_the_cache_waits(storage):  # W2
+async def test_a_watch_from_ahead_of_the_cache_waits(storage):
     stored = await create(storage)
     watch = storage.cache.watch(APPS, stored.revision + 2)
     for count in range(2):
@@ -64,7 +64,7 @@ async def test_a_watch_from_ahead_of_the_cache_waits(storage):  # W2
     assert [event.new for event in await take(watch, 1)] == [last]
 
 
-async def test_a_new_replica_serves_watches_from_the_last_change_on(storage, replica):  # W4
+async def test_a_new_replica_serves_watches_from_the_last_change_on(storage, replica):
     first = await create(storage)
     second = await update(storage, first, count=1)
     await storage.records.write(Owner(WEB, "uid-1"), "plan", b"moves the revision on")
@@ -76,7 +76,7 @@ async def test_a_new_replica_serves_watches_from_the_last_change_on(storage, rep
     assert [event.new for event in await take(watch, 1)] == [third]
 
 
-async def test_bookmarks_move_on_by_themselves_and_never_pass_an_unread_event(storage):  # W6
+async def test_bookmarks_move_on_by_themselves_and_never_pass_an_unread_event(storage):
     watch = watch_from_now(storage)
     stored = await create(storage)
     version = await storage.records.write(Owner(WEB, "uid-1"), "plan", b"no object changes")
@@ -87,7 +87,7 @@ async def test_bookmarks_move_on_by_themselves_and_never_pass_an_unread_event(st
 
 
 @pytest.mark.parametrize(("bound", "value"), [("MOST_EVENTS", 3), ("MOST_BYTES", 4000)])
-async def test_only_the_slow_reader_is_ended(storage, monkeypatch, bound, value):  # W2, W4
+async def test_only_the_slow_reader_is_ended(storage, monkeypatch, bound, value):
     monkeypatch.setattr(history, bound, value)
     stored = await create(storage)
     await storage.cache.catch_up()
@@ -102,7 +102,7 @@ async def test_only_the_slow_reader_is_ended(storage, monkeypatch, bound, value)
     assert await quiet.next(0) == []
 
 
-async def test_old_events_make_way_however_few_there_are(storage, monkeypatch):  # W4
+async def test_old_events_make_way_however_few_there_are(storage, monkeypatch):
     first = await create(storage)
     second = await update(storage, first, count=1)
     await storage.cache.catch_up()
@@ -153,7 +153,7 @@ async def test_after_missing_a_compaction_watches_end_and_subscribers_get_the_di
     assert cut_off.cache.list(APPS, None) == await storage.objects.list(APPS, None)
 
 
-async def test_an_outage_keeps_the_last_state_and_breaks_no_watch(storage, etcd):  # E4, W2
+async def test_an_outage_keeps_the_last_state_and_breaks_no_watch(storage, etcd):
     first = await create(storage)
     await storage.cache.catch_up()
     watch = watch_from_now(storage)
@@ -167,7 +167,7 @@ async def test_an_outage_keeps_the_last_state_and_breaks_no_watch(storage, etcd)
     assert [event.new for event in await take(watch, 1)] == [second]
 
 
-async def test_before_the_first_load_nothing_counts_as_absent(storage, replica, relay):  # E2
+async def test_before_the_first_load_nothing_counts_as_absent(storage, replica, relay):
     stored = await create(storage)
     heard = []
     with relay.cut():
@@ -182,7 +182,7 @@ async def test_before_the_first_load_nothing_counts_as_absent(storage, replica, 
     assert heard == [stored]
 
 
-async def test_a_damaged_object_stops_the_cache_until_it_is_removed(storage, raw):  # E2
+async def test_a_damaged_object_stops_the_cache_until_it_is_removed(storage, raw):
     await raw.put(b"/forestay/objects/applications/shop/bad", b"not an object")
     stored = await create(storage)
     with pytest.raises(Unavailable, match="applications/shop/bad"):

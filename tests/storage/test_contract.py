@@ -29,7 +29,7 @@ async def reader(request, replica):
     return other.objects if request.param == "etcd" else CacheReader(other.cache)
 
 
-async def test_a_read_sees_the_last_write(storage, reader):  # L2
+async def test_a_read_sees_the_last_write(storage, reader):
     assert await reader.get(WEB) is None
     stored = await create(storage, labels={"tier": "front"}, text='é "quoted" \n')
     assert await reader.get(WEB) == stored
@@ -44,7 +44,7 @@ async def test_a_read_sees_the_last_write(storage, reader):  # L2
 @pytest.mark.parametrize(
     "metadata", [{}, {"resourceVersion": "999"}, {"name": "web", "resourceVersion": "1"}]
 )
-async def test_the_resource_version_is_the_revision_and_is_not_stored(storage, reader, raw, metadata):  # L1
+async def test_the_resource_version_is_the_revision_and_is_not_stored(storage, reader, raw, metadata):
     sent = {"spec": {"metadata": {"resourceVersion": "kept"}}, "metadata": dict(metadata)}
     stored = await storage.objects.create(WEB, sent)
     assert sent["metadata"] == metadata
@@ -53,7 +53,7 @@ async def test_the_resource_version_is_the_revision_and_is_not_stored(storage, r
     assert (await raw.dump())[b"/forestay/objects/applications/shop/web"].count(b"resourceVersion") == 1
 
 
-async def test_a_refused_write_changes_nothing(storage, reader):  # C1, C2, C5
+async def test_a_refused_write_changes_nothing(storage, reader):
     first = await create(storage)
     second = await update(storage, first, count=2)
     with pytest.raises(Exists, match="applications/shop/web"):
@@ -100,20 +100,20 @@ async def test_an_odd_name_reaches_no_other_object(storage, reader):
     assert (await reader.list(APPS, "a/b")).items == [made[1]]
 
 
-async def test_an_empty_list_has_the_current_revision(storage, reader):  # L1
+async def test_an_empty_list_has_the_current_revision(storage, reader):
     assert (await reader.list(APPS, None)).revision > 0
     async with storage.leases.hold("writes-no-object", "me") as fence:
         assert await reader.list(APPS, None) == ([], fence.revision, False)
 
 
-async def test_a_future_revision_is_refused(storage, reader):  # L2
+async def test_a_future_revision_is_refused(storage, reader):
     stored = await create(storage)
     assert (await reader.list(APPS, None, revision=stored.revision)).items == [stored]
     with pytest.raises(FutureRevision):
         await reader.list(APPS, None, revision=stored.revision + 1)
 
 
-async def test_concurrent_writers_lose_no_update(storage, reader):  # C2
+async def test_concurrent_writers_lose_no_update(storage, reader):
     await create(storage, count=0)
 
     async def add_one():
@@ -133,7 +133,7 @@ async def test_a_list_may_pass_the_size_of_a_grpc_message(storage, reader):
     assert (await reader.list(APPS, None)).items == made
 
 
-async def test_without_etcd_a_read_is_unavailable_and_then_recovers(storage, reader, etcd):  # E2
+async def test_without_etcd_a_read_is_unavailable_and_then_recovers(storage, reader, etcd):
     stored = await create(storage)
     async with etcd.stopped():
         failures = await asyncio.gather(

@@ -71,7 +71,7 @@ async def test_bad_files_are_refused_at_once(etcd, tmp_path):
         Etcd(replace(etcd.settings, key_file=etcd.credentials.identity(NAME).key))
 
 
-async def test_a_write_whose_answer_is_lost_is_unavailable_and_not_a_conflict(storage, replica, relay):  # E3
+async def test_a_write_whose_answer_is_lost_is_unavailable_and_not_a_conflict(storage, replica, relay):
     writer = await replica(settings=relay.settings)
     relay.drops_answers = True
     writing = asyncio.create_task(create(writer))
@@ -82,7 +82,7 @@ async def test_a_write_whose_answer_is_lost_is_unavailable_and_not_a_conflict(st
         await writing
 
 
-async def test_a_frozen_etcd_is_unavailable(storage, etcd):  # E2
+async def test_a_frozen_etcd_is_unavailable(storage, etcd):
     with etcd.frozen():
         failures = await asyncio.gather(storage.objects.get(WEB), create(storage), return_exceptions=True)
     assert [type(failure) for failure in failures] == [Unavailable, Unconfirmed]
@@ -181,7 +181,7 @@ async def test_a_full_etcd_says_so_can_be_read_and_recovers(replica, tools, tmp_
         await update(storage, stored)
 
 
-async def test_three_members_outlast_any_one_but_not_two(replica, tools, tmp_path):  # W2
+async def test_three_members_outlast_any_one_but_not_two(replica, tools, tmp_path):
     async def write_once():
         """Try until one write is known to be done, as a controller would."""
 

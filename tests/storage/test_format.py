@@ -58,7 +58,7 @@ async def test_a_running_server_stops_writing_when_the_format_rises(storage, raw
     assert await raw.dump() == before
 
 
-async def test_an_etcd_that_comes_back_empty_proves_no_absence(replica, tools, tmp_path):  # E2, B2
+async def test_an_etcd_that_comes_back_empty_proves_no_absence(replica, tools, tmp_path):
     with EtcdServers(tmp_path, tools) as servers:
         storage = await replica(servers.settings)
         stored = await create(storage)

@@ -1,4 +1,4 @@
-"""An etcd that is empty, foreign or older is never believed (E2, B2)."""
+"""An etcd that is empty, foreign or older is never believed."""
 
 import asyncio
 
@@ -132,7 +132,7 @@ async def answers(storage):
     return storage.cache.available
 
 
-async def test_accepting_ends_the_watches_of_a_replica_that_had_no_doubt(storage, raw):  # W4
+async def test_accepting_ends_the_watches_of_a_replica_that_had_no_doubt(storage, raw):
     stored = await create(storage)
     await storage.cache.catch_up()
     watch = storage.cache.watch(APPS, stored.revision)

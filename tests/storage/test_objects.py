@@ -8,7 +8,7 @@ from tests.storage.samples import APPS, WEB, body, create, update
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3, 4, 7, 8])
-async def test_pages_come_from_one_snapshot_on_any_replica(storage, replica, monkeypatch, limit):  # L3
+async def test_pages_come_from_one_snapshot_on_any_replica(storage, replica, monkeypatch, limit):
     monkeypatch.setattr(objects, "SCAN_BATCH", 3)
     made = [await create(storage, f"app-{index}") for index in range(7)]
     other = await replica()
@@ -33,7 +33,7 @@ async def test_a_page_stays_in_its_namespace_whatever_it_is_to_follow(storage):
     assert (await storage.objects.list(APPS, "c", after=beyond.key)).items == []
 
 
-async def test_a_compacted_snapshot_is_refused(storage, raw):  # L3
+async def test_a_compacted_snapshot_is_refused(storage, raw):
     first = await create(storage)
     await update(storage, first, count=1)
     await raw.compact()

@@ -1,4 +1,4 @@
-"""M4: every expression of expressions.txt gives what kube-apiserver gives."""
+"""Every expression of expressions.txt gives what kube-apiserver gives."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""M4: bounds, and what the test cluster is too old to compare."""
+"""Bounds, and what the test cluster is too old to compare."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""M2 and M5: namespace lifecycle and ResourceQuota."""
+"""Namespace lifecycle and ResourceQuota."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,4 +1,4 @@
-"""M1 and M4: admission policies treat Forestay's kinds as they treat a CRD."""
+"""Admission policies treat Forestay's kinds as they treat a CRD."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""M1 and M4: what Forestay cannot read from the cluster never lets a write pass."""
+"""What Forestay cannot read from the cluster never lets a write pass."""
 
 import asyncio
 import socket
@@ -55,7 +55,6 @@ async def test_a_parameter_that_forestay_may_not_read_is_not_a_missing_one(conne
 
 @pytest.mark.parametrize("failure_policy", ["Fail", "Ignore"])
 async def test_a_cluster_that_does_not_answer_gives_503(kubernetes, tmp_path, failure_policy):
-    """E3"""
     config = yaml.safe_load(kubernetes.kubeconfig.read_text())
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -1,4 +1,4 @@
-"""M3: a Service's cluster IP. The local Forestay has no route to one, so nothing is dialled."""
+"""A Service's cluster IP. The local Forestay has no route to one, so nothing is dialled."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""M1 and M3: webhooks treat Forestay's kinds as they treat a CRD."""
+"""Webhooks treat Forestay's kinds as they treat a CRD."""
 
 import json
 import threading
@@ -337,7 +337,6 @@ def test_a_call_of_a_subresource_is_admitted_as_connect(both, server, hooks):
 
 
 def test_the_whole_chain_has_a_time_limit(both, server, hooks):
-    """E5"""
     hooks.install(mutating=[hooks.only_for("slow", failurePolicy="Ignore", timeoutSeconds=30)])
     released = threading.Event()
     server.answers["slow"] = lambda _: {"allowed": released.wait(60)}

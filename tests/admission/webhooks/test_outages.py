@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.exclusive
-def test_the_webhooks_outlast_etcd_and_fail_closed_only_where_they_must(cluster, namespace, policies):  # H3
+def test_the_webhooks_outlast_etcd_and_fail_closed_only_where_they_must(cluster, namespace, policies):
     label = {"team": namespace}
     cluster.request("PATCH", f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": label}})
     policies.enforce(namespaceSelector={"matchLabels": label}, images=["redis"])

@@ -1,4 +1,4 @@
-"""The endpoints themselves, asked directly and without a client certificate (H3)."""
+"""The endpoints themselves, asked directly and without a client certificate."""
 
 import base64
 import json
@@ -55,7 +55,7 @@ def test_a_review_that_is_too_large_is_refused_by_name_of_the_limit(anyone):
     assert "request-bytes" in response.json["message"]
 
 
-def test_a_delete_passes(anyone):  # H1, H2
+def test_a_delete_passes(anyone):
     for path in PATHS:
         answer = anyone.request(
             "POST", path, review(operation="DELETE", object=None, oldObject=workload("Pod"))
@@ -67,7 +67,7 @@ def test_a_delete_passes(anyone):  # H1, H2
         }
 
 
-def test_the_drift_webhook_passes_what_it_does_not_know(anyone):  # H1, H2
+def test_the_drift_webhook_passes_what_it_does_not_know(anyone):
     mark = {"forestay.dev/owner": "default/Application/shop/nobody"}
     for metadata in ({"uid": "u", "annotations": mark}, {"uid": [], "annotations": 1}, "none"):
         body = review(operation="UPDATE", namespace="", oldObject={"metadata": metadata})
@@ -78,7 +78,7 @@ def test_the_drift_webhook_passes_what_it_does_not_know(anyone):  # H1, H2
     assert anyone.request("POST", "/webhooks/drift", review(operation="UPDATE")).status == 400
 
 
-def test_image_volumes_are_rewritten_once_and_judged(anyone, namespace, policies):  # H1, H2
+def test_image_volumes_are_rewritten_once_and_judged(anyone, namespace, policies):
     """Asked directly, since Kubernetes 1.34 has image volumes turned off by default."""
     policies.enforce(images=["redis"], pins=[{"image": "redis", "version": "7"}])
 

@@ -35,7 +35,7 @@ def pods_in(cluster, namespace):
     return [{"apiVersion": "v1", "kind": "Pod"} | item for item in items]
 
 
-def test_every_kind_is_judged_on_create_with_all_its_problems_at_once(cluster, namespace, policies):  # H2
+def test_every_kind_is_judged_on_create_with_all_its_problems_at_once(cluster, namespace, policies):
     name = policies.enforce(images=["redis"], hostPaths=["/var/log"])
     for kind in KINDS:
         logs = [{"name": "logs", "hostPath": {"path": "/var/log/app"}}]

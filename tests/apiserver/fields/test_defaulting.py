@@ -11,7 +11,7 @@ def test_defaults_fill_only_objects_that_are_there():
     }
 
 
-def test_f4_each_object_gets_its_own_unobserved_status():
+def test_each_object_gets_its_own_unobserved_status():
     first, second = widget({}), widget({})
     apply_defaults(first, SCHEMA)
     first["status"]["observedGeneration"] = 1

@@ -28,7 +28,7 @@ def refusal(call, *args, **options):
     return caught.value
 
 
-def test_p4_an_update_takes_what_it_changes(fields):
+def test_an_update_takes_what_it_changes(fields):
     live = fields.update(None, widget({"title": "a", "size": 1}, finalizers=["x/y"]), "first")
     live = fields.update(live, widget({"title": "a", "size": 2}, finalizers=["x/y"]), "second")
     assert owners(live) == {
@@ -40,7 +40,7 @@ def test_p4_an_update_takes_what_it_changes(fields):
     }
 
 
-def test_p3_changing_anothers_field_conflicts_unless_forced(fields):
+def test_changing_anothers_field_conflicts_unless_forced(fields):
     live = fields.apply(None, widget({"ports": [{"number": 1, "name": "a"}]}), "first")
     change = widget({"ports": [{"number": 1, "name": "b"}]})
     error = refusal(fields.apply, live, change, "second")
@@ -57,7 +57,7 @@ def test_p3_changing_anothers_field_conflicts_unless_forced(fields):
     assert "f:name" not in json.dumps(owners(forced)["first"])
 
 
-def test_p3_a_dropped_field_goes_with_its_last_owner(fields):
+def test_a_dropped_field_goes_with_its_last_owner(fields):
     live = fields.apply(None, widget({"title": "a", "size": 1}), "first")
     live = fields.apply(live, widget({"title": "a", "size": 1}), "second")
     live = fields.apply(live, widget({"title": "a"}), "first")
@@ -65,7 +65,7 @@ def test_p3_a_dropped_field_goes_with_its_last_owner(fields):
     assert fields.apply(live, widget({"title": "a"}), "second")["spec"] == {"title": "a"}
 
 
-def test_p3_a_value_that_loses_its_last_part_stays_valid(fields):
+def test_a_value_that_loses_its_last_part_stays_valid(fields):
     live = fields.apply(None, widget({"values": {"a": 1}}), "user")
     assert fields.apply(live, widget({"values": {}}), "user")["spec"] == {"values": {}}
 
@@ -81,7 +81,7 @@ def test_merged_items_keep_the_appliers_order_and_the_others_places(fields):
     assert fields.apply(live, widget({"tags": ["c", "a"]}), "second")["spec"]["tags"] == list("bcda")
 
 
-def test_c4_each_endpoint_owns_only_what_it_writes(fields):
+def test_each_endpoint_owns_only_what_it_writes(fields):
     both = widget({"title": "a"}, labels={"a": "b"}) | {"status": {"observedGeneration": 1}}
     live = fields.apply(None, both, "user")
     live = fields.apply(live, both, "controller", subresource="status")
@@ -89,7 +89,7 @@ def test_c4_each_endpoint_owns_only_what_it_writes(fields):
     assert owners(live)["user"].keys() == {"f:metadata", "f:spec"}
 
 
-def test_c3_a_write_that_changes_nothing_keeps_its_times(fields):
+def test_a_write_that_changes_nothing_keeps_its_times(fields):
     live = fields.apply(None, widget({"title": "a"}), "user")
     assert fields.apply(live, widget({"title": "a"}), "user") == live
     assert fields.update(live, widget({"title": "a"}), "other") == live
@@ -100,7 +100,7 @@ def test_c3_a_write_that_changes_nothing_keeps_its_times(fields):
     assert not unchanged(live, fields.apply(live, widget({"title": "a"}), "sharer"))
 
 
-def test_p5_a_write_may_replace_or_clear_the_owners(fields):
+def test_a_write_may_replace_or_clear_the_owners(fields):
     live = fields.update(None, widget({"title": "a"}), "first")
     renamed = [live["metadata"]["managedFields"][0] | {"manager": "heir"}]
     replacing = widget({"title": "a"}, managedFields=renamed)
@@ -115,13 +115,13 @@ def test_p5_a_write_may_replace_or_clear_the_owners(fields):
 @pytest.mark.parametrize(
     "damage", [{"operation": "Other"}, {"time": "soon"}, {"fieldsV1": {"k:{": {}}}, {"apiVersion": "v0"}]
 )
-def test_p5_entries_that_cannot_be_read_lose_nothing(fields, damage):
+def test_entries_that_cannot_be_read_lose_nothing(fields, damage):
     live = fields.update(None, widget({"title": "a"}), "first")
     entry = live["metadata"]["managedFields"][0] | {"manager": "heir"} | damage
     assert fields.update(live, widget({"title": "a"}, managedFields=[entry]), "x") == live
 
 
-def test_p6_kubectl_takes_over_only_what_still_matches_the_annotation(fields):
+def test_kubectl_takes_over_only_what_still_matches_the_annotation(fields):
     recorded = {ANNOTATION: json.dumps(widget({"title": "a", "size": 1}))}
     live = fields.update(None, widget({"title": "a", "size": 2}, annotations=recorded), "client-side")
     error = refusal(fields.apply, live, widget({"title": "b", "size": 3}), "kubectl")
@@ -149,7 +149,7 @@ def test_a_list_that_became_atomic_is_owned_whole(fields):
     assert refusal(FieldManager(schema).apply, live, widget({"tags": ["b"]}), "second").code == 409
 
 
-def test_c7_a_body_that_cannot_be_merged_is_refused_with_every_problem(fields):
+def test_a_body_that_cannot_be_merged_is_refused_with_every_problem(fields):
     spec = {"title": 1.1, "tags": ["a", "a"], "ports": [None], "size": True}
     error = refusal(fields.apply, None, widget(spec), "user")
     assert error.code == 422

@@ -4,7 +4,7 @@ from forestay.apiserver.fields.type_check import null_errors
 from tests.apiserver.fields.sample import SCHEMA, widget
 
 
-def test_c7_unknown_fields_are_removed_and_named():
+def test_unknown_fields_are_removed_and_named():
     obj = widget({"titel": "a", "ports": [{"number": 1, "x": 1}], "paces": {"a": {"y": None}}}, lables={})
     obj["other"] = 1
     assert prune(obj, SCHEMA) == [
@@ -17,13 +17,13 @@ def test_c7_unknown_fields_are_removed_and_named():
     assert obj == widget({"ports": [{"number": 1}], "paces": {"a": {}}})
 
 
-def test_r3_nulls_are_dropped_except_in_free_form_values_and_lists():
+def test_nulls_are_dropped_except_in_free_form_values_and_lists():
     obj = widget({"title": None, "paces": {"a": None}, "files": [None], "values": {"a": {"b": None}}})
     assert prune(obj, SCHEMA) == []
     assert obj == widget({"paces": {}, "files": [None], "values": {"a": {"b": None}}})
 
 
-def test_r3_a_kept_null_is_a_problem_unless_it_is_free_form_or_has_a_default():
+def test_a_kept_null_is_a_problem_unless_it_is_free_form_or_has_a_default():
     obj = widget({"title": None, "values": {"a": None}, "pace": {"retries": None}}, creationTimestamp=None)
     prune(obj, SCHEMA, keep_nulls=True)
     apply_defaults(obj, SCHEMA)

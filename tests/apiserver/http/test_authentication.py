@@ -1,4 +1,4 @@
-"""Which certificates count as the front proxy's (A1)."""
+"""Which certificates count as the front proxy's."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -45,11 +45,11 @@ def user(chain, trusted=ROOT, **changes):
     return FrontProxy.from_config_map({"data": data}).user(presented, headers)
 
 
-def test_a1_only_the_configured_headers_are_read():
+def test_only_the_configured_headers_are_read():
     assert user([LEAF]).to_user_info() == {"username": "ann", "uid": "7", "groups": ["system:authenticated"]}
 
 
-def test_a1_an_intermediate_may_be_sent_or_trusted():
+def test_an_intermediate_may_be_sent_or_trusted():
     proxy = Certificate("proxy", MIDDLE)
     assert user([proxy, MIDDLE], allowed_names='["proxy"]') == user([proxy], trusted=MIDDLE)
 
@@ -66,7 +66,7 @@ def test_a1_an_intermediate_may_be_sent_or_trusted():
         ([LEAF], {"client_ca_file": ""}),
     ],
 )
-def test_a1_everything_else_is_unauthorized(chain, changes):
+def test_everything_else_is_unauthorized(chain, changes):
     with pytest.raises(StatusError) as refusal:
         user(chain, **changes)
     assert refusal.value.code == 401

@@ -4,7 +4,7 @@ from forestay.apiserver.http.forms import Form, accepted
 from forestay.apiserver.http.tables import age
 
 
-def test_n1_entries_are_ranked_by_quality_and_then_by_precision():
+def test_entries_are_ranked_by_quality_and_then_by_precision():
     header = "*/*;as=A, application/cbor, application/json;q=0.5;as=B, application/yaml; as=C"
     assert [entry.kind for entry in accepted(header)] == ["C", "A", "B"]
 
@@ -23,7 +23,7 @@ def test_n1_entries_are_ranked_by_quality_and_then_by_precision():
         ),
     ],
 )
-def test_n3_ages_read_as_kubectl_prints_them(seconds, expected):
+def test_ages_read_as_kubectl_prints_them(seconds, expected):
     assert age(seconds) == expected
 
 

@@ -41,7 +41,7 @@ def new_server(folder):
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 @pytest.mark.parametrize("has_certificate", [False, True])
-def test_h3_any_client_can_connect_and_send_any_size(tmp_path, run, version, has_certificate):
+def test_any_client_can_connect_and_send_any_size(tmp_path, run, version, has_certificate):
     files, client = new_server(tmp_path)
     client.maximum_version = version
     stranger = Authority.create("unknown").issue("stranger")

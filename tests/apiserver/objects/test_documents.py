@@ -33,7 +33,7 @@ def test_what_is_not_json_is_refused_without_being_quoted(text):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_c7_repeated_keys_are_named_in_json_and_yaml():
+def test_repeated_keys_are_named_in_json_and_yaml():
     text = b'{"a": [{"b": 1, "b": 2}], "c": 1, "c": 2}'
     expected = {"a": [{"b": 2}], "c": 2}, ["a[0].b", "c"]
     assert parse_json(text, Limits()) == expected

@@ -23,12 +23,12 @@ def patched(*operations):
 
 
 @given(OBJECTS, OBJECTS)
-def test_p1_standard_patches_agree_with_another_implementation(before, after):
+def test_standard_patches_agree_with_another_implementation(before, after):
     operations = jsonpatch.make_patch(before, after).patch
     assert json_patch(copy.deepcopy(before), operations, Limits()) == after
 
 
-def test_p1_kubernetes_own_leniencies():
+def test_json_patches_are_as_lenient_as_in_kubernetes():
     assert patched({"op": "replace", "path": "/new", "value": 1})["new"] == 1
     assert patched({"op": "test", "path": "/new", "value": None}) == patched()
     assert patched({"op": "remove", "path": "/list/-1"})["list"] == [1]
@@ -68,12 +68,12 @@ def test_a_small_patch_cannot_make_a_huge_object():
         check_json_patch(wrap * 4000)
 
 
-def test_p2_a_patch_is_the_same_when_it_is_tried_again():
+def test_a_patch_is_the_same_when_it_is_tried_again():
     operations = [{"op": "add", "path": "/a", "value": []}, {"op": "add", "path": "/a/-", "value": 1}]
     assert patched(*operations)["a"] == patched(*operations)["a"] == [1]
 
 
-def test_p1_merge_patch():
+def test_a_merge_patch_sets_and_removes_fields():
     target = {"keep": 1, "drop": 1, "list": [1], "scalar": 1, "map": {"a": 1}}
     patch = {"drop": None, "list": [{"a": None}], "scalar": {"a": 1, "b": None}, "map": {"b": 2}}
     assert merge_patch(target, patch) == {

@@ -60,7 +60,7 @@ def nested(leaf):
 @pytest.mark.parametrize(
     ("before", "after"), [({"a": True}, {"a": 1}), (nested(1), nested(2))], ids=["true-to-1", "deepest"]
 )
-def test_c3_c4_each_kind_of_write_sees_the_change(before, after):
+def test_each_kind_of_write_sees_the_change(before, after):
     old, body = create(thing(before)), thing(after)
     for proposed in (
         RULES.applied(KEY, old, body, WRITER, "", False),
@@ -73,7 +73,7 @@ def test_c3_c4_each_kind_of_write_sees_the_change(before, after):
     assert old["spec"]["values"] == before
 
 
-def test_p4_owners_that_a_mutator_wrote_are_stored_in_a_form_that_later_writes_can_read():
+def test_owners_that_a_mutator_wrote_are_stored_in_a_form_that_later_writes_can_read():
     obj = RULES.fields.update(None, thing({"a": 1}), "ann")
     [before] = obj["metadata"]["managedFields"]
     obj["metadata"]["managedFields"] = [before | {"fieldsV1": {"f:spec": {"f:values": None, "x:new": 1}}}]

@@ -37,7 +37,7 @@ def definition(kind, group=TWIN_GROUP):
 
 @contextmanager
 def installed(kubernetes, *kinds):
-    """Removed afterwards, since kubectl would take a bare `applications` to mean the twin (D4)."""
+    """Removed afterwards, since kubectl would take a bare `applications` to mean the twin."""
     paths = [f"/apis/{TWIN_GROUP}/{VERSION}/{kind.plural}" for kind in kinds]
     kubernetes.apply(*map(definition, kinds))
     try:

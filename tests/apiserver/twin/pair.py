@@ -135,7 +135,7 @@ class Side:
         if ("rv", real) not in self._tokens and not is_event:
             uid, content = obj["metadata"]["uid"], json.dumps(obj, sort_keys=True)
             token, previous = self._latest.get(uid, (None, None))
-            if self._group == TWIN_GROUP and content == previous:  # C3: the twin stored new times only.
+            if self._group == TWIN_GROUP and content == previous:  # The twin stored new times only.
                 self._tokens["rv", real], self._real[token] = token, real
             self._latest[uid] = (self._known("rv", real), content)
         return self._known("rv", real)
@@ -211,7 +211,7 @@ class Pair:
             assert (crd["code"], ours["code"]) == (differs.crd, differs.forestay), (crd, ours)
             return ours["body"]
         if isinstance(body, dict) and body.get("apiVersion") not in (None, API_VERSION):
-            crd["warnings"] = ours["warnings"]  # C7, in differences.py
+            crd["warnings"] = ours["warnings"]  # See differences.py.
         context = [f"{method} {path} {params} {media or ''}", str(body)]
         context += [
             f"{who} says: {each['body'].get('message')}" for who, each in (("CRD", crd), ("Forestay", ours))

@@ -43,7 +43,7 @@ def kubectl(api, shared_namespace):
     return lambda *arguments, **options: api.kubectl("--namespace", NAMESPACE, *arguments, **options)
 
 
-def test_p6_apply_client_side_then_server_side_and_back(api, kubectl):
+def test_apply_client_side_then_server_side_and_back(api, kubectl):
     def apply(*flags, **source):
         result = kubectl("apply", "-f-", *flags, input=application("applied", **source))
         assert result.stderr == ""
@@ -60,7 +60,7 @@ def test_p6_apply_client_side_then_server_side_and_back(api, kubectl):
     apply(path="b")
 
 
-def test_d4_a_crd_keeps_its_plural_and_the_short_name_reaches_forestay(twins, kubectl, tmp_path):
+def test_a_crd_keeps_its_plural_and_the_short_name_reaches_forestay(twins, kubectl, tmp_path):
     def requests_for(resource):
         return kubectl("get", resource, f"--cache-dir={tmp_path}", "-v=6").stderr
 
@@ -72,7 +72,7 @@ def test_d4_a_crd_keeps_its_plural_and_the_short_name_reaches_forestay(twins, ku
     assert [offered.count(name) for name in short_names] == [1] * len(short_names)
 
 
-def test_p3_a_conflict_is_explained_and_can_be_forced(api, kubectl):
+def test_a_conflict_is_explained_and_can_be_forced(api, kubectl):
     kubectl("apply", "--server-side", "--field-manager=one", "-f-", input=application("fought", revision="a"))
     change = application("fought", revision="b")
     refused = kubectl("apply", "--server-side", "-f-", input=change, check=False)
@@ -81,7 +81,7 @@ def test_p3_a_conflict_is_explained_and_can_be_forced(api, kubectl):
     assert source_of(stored(api, "fought")) == source_of(change)
 
 
-def test_o4_c7_kubectl_leaves_validation_to_the_server(kubectl):
+def test_kubectl_leaves_validation_to_the_server(kubectl):
     typo = application("typo", revison="a")
     refused = kubectl("create", "-f-", input=typo, check=False)
     assert "(BadRequest)" in refused.stderr
@@ -92,7 +92,7 @@ def test_o4_c7_kubectl_leaves_validation_to_the_server(kubectl):
 
 
 @pytest.mark.parametrize("mode", ["--server-side=false", "--server-side=true"])
-def test_f1_diff_shows_a_change_and_makes_none(api, kubectl, mode):
+def test_diff_shows_a_change_and_makes_none(api, kubectl, mode):
     name = f"diffed-{mode.partition('=')[2]}"
     kubectl("apply", mode, "-f-", input=application(name, revision="a"))
     before = stored(api, name)
@@ -143,7 +143,7 @@ def test_get_watch_and_wait_follow_the_status(api, kubectl):
             waiting.kill()
 
 
-def test_a5_auth_can_i_agrees_with_the_server(api, kubectl):
+def test_auth_can_i_agrees_with_the_server(api, kubectl):
     api.apply(application("guarded"))
     kubectl("create", "role", "reader", "--verb=get", f"--resource=applications.{GROUP}")
     kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader")
@@ -160,7 +160,7 @@ def test_a5_auth_can_i_agrees_with_the_server(api, kubectl):
 
 
 @pytest.mark.parametrize("output", ["plaintext", "plaintext-openapiv2"])
-def test_o1_explain_describes_our_kinds_and_still_describes_pods(kubectl, output):
+def test_explain_describes_our_kinds_and_still_describes_pods(kubectl, output):
     """Seen in Cozystack: one bad definition broke the v2 form for every kind."""
 
     def explain(field, *flags):
@@ -173,7 +173,7 @@ def test_o1_explain_describes_our_kinds_and_still_describes_pods(kubectl, output
         assert "observedGeneration" in explain(kind.short_name, "--recursive")
 
 
-def test_o3_the_merged_document_repeats_no_kind(api, kubectl):
+def test_the_merged_document_repeats_no_kind(api, kubectl):
     """Seen in Kubernetes: a second copy of a shared type broke parsers that index by kind."""
     definitions = api.get("/openapi/v2")["definitions"]
     marked = Counter(

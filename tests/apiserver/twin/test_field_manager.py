@@ -81,7 +81,7 @@ def predict(live, body, applying, params, subresource):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_p3_p4_writes_by_several_managers_agree_with_a_crd(widgets, seed):
+def test_writes_by_several_managers_agree_with_a_crd(widgets, seed):
     rng, live, seen = random.Random(seed), None, Counter()
     for _ in range(100):
         applying = live is None or rng.random() < 0.75
@@ -89,7 +89,7 @@ def test_p3_p4_writes_by_several_managers_agree_with_a_crd(widgets, seed):
         subresource = "status" if is_tracked and rng.random() < 0.25 else ""
         body = {"apiVersion": f"{TWIN_GROUP}/v1alpha1", "kind": "Widget"}
         body |= draw(rng, {"metadata!": METADATA | {"name!": f"w{seed}"}, "spec!": SPEC, "status": STATUS})
-        if subresource:  # See C4 in differences.py.
+        if subresource:  # See differences.py.
             kept = {} if applying else {key: live["metadata"].get(key) for key in METADATA}
             body["metadata"] = kept | {"name": f"w{seed}"}
         params = {"fieldManager": rng.choice("abc")}

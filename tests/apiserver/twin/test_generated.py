@@ -151,7 +151,7 @@ class Run:
         self.pair.send("GET", self.pair.path(name))
 
     def list_pages(self, name):
-        """A write between two pages shows on neither (L3)."""
+        """A write between two pages shows on neither."""
         selector = self.pair.selector + self.rng.choice(["", "", ",tier=web", ",tier!=db", ",!team"])
         params = {"labelSelector": selector, "limit": self.rng.choice([1, 2])}
         token = self.pair.list(**params)["metadata"].get("continue")
@@ -184,5 +184,5 @@ def test_mixed_requests_through_the_aggregator(pair, twins, seed):
 
 
 @pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS))
-def test_l1_l3_mixed_requests_to_two_replicas_in_turn(replicated_pair, twins, seed):
+def test_mixed_requests_to_two_replicas_in_turn(replicated_pair, twins, seed):
     compare_run(replicated_pair, twins, seed)

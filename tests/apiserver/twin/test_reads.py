@@ -17,7 +17,7 @@ def names(answer):
     return [item["metadata"]["name"].rpartition("-")[2] for item in answer["items"]]
 
 
-def test_l4_selectors(pair):
+def test_selectors_choose_as_on_a_crd(pair):
     pair.create("a", labels={"tier": "web", "size": "3"})
     pair.create("b", labels={"tier": "db"})
     pair.create("c")
@@ -44,7 +44,7 @@ def test_l4_selectors(pair):
         pair.list(fieldSelector=selector, expect=400)
 
 
-def test_l3_pages_without_a_selector_count_what_remains(applications, namespace):
+def test_pages_without_a_selector_count_what_remains(applications, namespace):
     pair = applications
     pair.collection = pair.collection.replace("/twin/", f"/{namespace}/")
     for name in "abc":
@@ -58,7 +58,7 @@ def test_l3_pages_without_a_selector_count_what_remains(applications, namespace)
     pair.list(resourceVersion="0", resourceVersionMatch="NotOlderThan", expect=422, **token)
 
 
-def test_l2_a_list_at_a_past_version(pair):
+def test_a_list_at_a_past_version(pair):
     pair.create("a")
     then = pair.list()["metadata"]["resourceVersion"]
     pair.create("b")
@@ -82,7 +82,7 @@ def test_l2_a_list_at_a_past_version(pair):
     ],
     ids=query_id,
 )
-def test_l2_odd_list_options(applications, params):
+def test_odd_list_options_are_answered_as_by_a_crd(applications, params):
     applications.create()
     applications.list(**params)
 
@@ -100,7 +100,7 @@ def test_l2_odd_list_options(applications, params):
     ],
 )
 @pytest.mark.parametrize("verb", ["create", "get", "list", "delete"])
-def test_n1_n2_n3_forms_of_an_answer(applications, accept, verb):
+def test_the_form_of_an_answer_is_chosen_as_by_a_crd(applications, accept, verb):
     pair = applications
     pair.create()
     request = {
@@ -116,7 +116,7 @@ def test_n1_n2_n3_forms_of_an_answer(applications, accept, verb):
 
 
 @pytest.mark.parametrize("include", ["None", "Metadata", "Object", "Other"])
-def test_n3_tables(pair, include):
+def test_tables_match_those_of_a_crd(pair, include):
     pair.list(accept=TABLE, includeObject=include)
     pair.create()
     ready = {"conditions": [{"type": "Ready", "status": "True", "reason": "Done"}]}
@@ -127,13 +127,13 @@ def test_n3_tables(pair, include):
 @pytest.mark.parametrize(
     ("method", "suffix"), [("GET", "/status"), ("POST", ""), ("DELETE", "/status"), ("POST", "/status")]
 )
-def test_e1_verbs_on_an_object(pair, method, suffix):
+def test_verbs_on_an_object_are_answered_as_by_a_crd(pair, method, suffix):
     pair.create()
     pair.send(method, pair.path() + suffix, pair.object() if method == "POST" else None)
 
 
 @pytest.mark.parametrize("accept", [None, METADATA, TABLE], ids=["object", "metadata", "table"])
-def test_w2_w5_an_object_enters_and_leaves_a_selector(pair, accept):
+def test_an_object_enters_and_leaves_a_selector(pair, accept):
     start = pair.list()["metadata"]["resourceVersion"]
     pair.create()
     for labels in ({"tier": "web"}, {"team": "a"}, {"tier": None}, {"team": "b"}):
@@ -145,7 +145,7 @@ def test_w2_w5_an_object_enters_and_leaves_a_selector(pair, accept):
     assert [event["type"] for event in events] == ["ADDED", "MODIFIED", "DELETED"]
 
 
-def test_w2_a_watch_from_a_malformed_version(applications):
+def test_a_watch_from_a_malformed_version(applications):
     applications.list(watch="true", resourceVersion="soon", differs=differences.MALFORMED_REQUEST)
 
 
@@ -160,7 +160,7 @@ def test_w2_a_watch_from_a_malformed_version(applications):
     ],
     ids=query_id,
 )
-def test_w2_how_a_watch_starts(applications, twins, params):
+def test_a_watch_starts_as_on_a_crd(applications, twins, params):
     applications.create()
     # A write to another kind moves etcd's revision past what kube-apiserver has cached for the CRD.
     metadata = {"name": applications.name(), "namespace": applications.namespace}

@@ -59,7 +59,7 @@ SPEC_CASES = {
 
 
 @pytest.mark.parametrize("case", METADATA_CASES)
-def test_c1_metadata_of_a_new_object(pair, case):
+def test_metadata_of_a_new_object(pair, case):
     body = pair.object()
     body["metadata"] |= METADATA_CASES[case]
     differs = differences.DRY_CREATE_WITH_VERSION if case == "version" else None
@@ -68,7 +68,7 @@ def test_c1_metadata_of_a_new_object(pair, case):
 
 @pytest.mark.parametrize("method", ["PUT", "PATCH"])
 @pytest.mark.parametrize("case", METADATA_CASES)
-def test_c2_metadata_of_a_changed_object(applications, method, case):
+def test_metadata_of_a_changed_object(applications, method, case):
     live = applications.create()
     base = live["metadata"] if method == "PUT" else {}
     body = (live if method == "PUT" else {}) | {"metadata": base | METADATA_CASES[case]}
@@ -77,7 +77,7 @@ def test_c2_metadata_of_a_changed_object(applications, method, case):
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH"])
 @pytest.mark.parametrize("case", [*BODY_CASES, *SPEC_CASES])
-def test_c7_odd_bodies(applications, method, case):
+def test_odd_bodies_are_answered_as_by_a_crd(applications, method, case):
     base = applications.object() if method == "POST" else applications.create()
     change = BODY_CASES.get(case) or {"spec": base["spec"] | SPEC_CASES[case]}
     body = change if method == "PATCH" else {key: v for key, v in (base | change).items() if v is not None}
@@ -88,7 +88,7 @@ def test_c7_odd_bodies(applications, method, case):
 
 @pytest.mark.parametrize("media", [None, "application/yaml", MERGE_PATCH, JSON_PATCH, APPLY_PATCH])
 @pytest.mark.parametrize("text", ["", "{", "[]", "null", "1", "{}"])
-def test_e1_bodies_that_are_no_object(applications, media, text):
+def test_bodies_that_are_no_object(applications, media, text):
     applications.create()
     method = "PATCH" if "patch" in (media or "") else "PUT"
     applications.send(method, applications.path(), text, media=media, fieldManager="test")
@@ -96,7 +96,7 @@ def test_e1_bodies_that_are_no_object(applications, media, text):
 
 @pytest.mark.parametrize("validation", ["Strict", "Warn", "Ignore", "", "Other"])
 @pytest.mark.parametrize("how", ["create", "replace", "merge", "json", "status"])
-def test_c7_unknown_and_repeated_fields(applications, validation, how):
+def test_unknown_and_repeated_fields_are_treated_as_by_a_crd(applications, validation, how):
     pair = applications
     body = pair.object() if how == "create" else pair.create()
     body["spec"]["typo"] = body["metadata"]["typo"] = 1
@@ -111,7 +111,7 @@ def test_c7_unknown_and_repeated_fields(applications, validation, how):
     pair.send(*request, media=JSON_PATCH if how == "json" else None, fieldValidation=validation)
 
 
-def test_c1_a_post_to_an_objects_path_creates_that_object_only(applications):
+def test_a_post_to_an_objects_path_creates_that_object_only(applications):
     pair = applications
     pair.send("POST", pair.path(), pair.object(), expect=201)
     pair.send("POST", pair.path(), pair.object("b"), differs=differences.CREATE_UNDER_ANOTHER_NAME)
@@ -119,11 +119,11 @@ def test_c1_a_post_to_an_objects_path_creates_that_object_only(applications):
 
 @pytest.mark.parametrize("media", [MERGE_PATCH, JSON_PATCH])
 @pytest.mark.parametrize("text", ["{", "1"])
-def test_p1_a_missing_object_counts_before_a_malformed_patch(applications, media, text):
+def test_a_missing_object_counts_before_a_malformed_patch(applications, media, text):
     applications.send("PATCH", applications.path(), text, media=media, expect=404)
 
 
-def test_c1_c2_names_and_versions_are_checked(pair):
+def test_names_and_versions_are_checked(pair):
     live = pair.create()
     pair.send("POST", pair.collection, pair.object(), expect=409)
     pair.send("POST", pair.collection, pair.object(), dryRun="All", expect=409)
@@ -140,7 +140,7 @@ def test_c1_c2_names_and_versions_are_checked(pair):
     pair.send("PUT", pair.path(subresource="status"), live, expect=409)
 
 
-def test_m2_a_create_needs_its_namespace(applications):
+def test_a_create_needs_its_namespace(applications):
     path = applications.collection.replace("/twin/", "/no-such-namespace/")
     applications.send("POST", path, applications.object(), expect=404)
     applications.apply(applications.object(), "a", f"{path}/{applications.name()}", expect=404)
@@ -152,7 +152,7 @@ def test_m2_a_create_needs_its_namespace(applications):
     ids=["dry-run", "long-manager", "unprintable-manager", "force"],
 )
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])
-def test_e1_bad_options(applications, method, params):
+def test_bad_options_are_answered_as_by_a_crd(applications, method, params):
     body = applications.object() if method == "POST" else applications.create()
     path = applications.collection if method == "POST" else applications.path()
     applications.send(method, path, None if method == "DELETE" else body, **params)
@@ -173,7 +173,7 @@ def test_e1_bad_options(applications, method, params):
     ],
     ids=lambda operation: f"{operation.get('op')}{operation['path']}",
 )
-def test_p1_json_patches(applications, operation):
+def test_json_patches_work_as_on_a_crd(applications, operation):
     applications.create()
     applications.send("PATCH", applications.path(), [operation], media=JSON_PATCH)
 
@@ -181,12 +181,12 @@ def test_p1_json_patches(applications, operation):
 @pytest.mark.parametrize(
     "media", ["application/strategic-merge-patch+json", "application/json", "text/plain"]
 )
-def test_p1_other_patch_types_are_refused(applications, media):
+def test_other_patch_types_are_refused(applications, media):
     applications.create()
     applications.send("PATCH", applications.path(), {}, media=media, expect=415)
 
 
-def test_p3_what_an_apply_needs(pair):
+def test_what_an_apply_needs(pair):
     body = pair.object()
     pair.send("PATCH", pair.path(), body, media=APPLY_PATCH, expect=422)
     pair.apply(body, "a", pair.path("b"), expect=400)
@@ -201,17 +201,17 @@ def test_p3_what_an_apply_needs(pair):
     assert pair.apply(pair.object(creationTimestamp=None), "a", expect=200)["spec"] == live["spec"]
 
 
-def test_p3_an_apply_that_creates_ignores_a_version(pair):
+def test_an_apply_that_creates_ignores_a_version(pair):
     pair.apply(pair.object(resourceVersion="1"), "a", expect=201)
 
 
-def test_r3_an_applied_null_is_refused_along_with_the_other_problems(applications):
+def test_an_applied_null_is_refused_along_with_the_other_problems(applications):
     spec = {"allow": None, "syncPolicy": {"historyMax": -1, "automated": None}}
     refusal = applications.apply(applications.object(spec=spec), "a", expect=422)
     assert [field for field, _ in refusal["causes"]] == ["spec.allow", "spec.syncPolicy.historyMax"]
 
 
-def test_p1_an_apply_may_be_yaml(applications):
+def test_an_apply_may_be_yaml(applications):
     text = f"""
         apiVersion: forestay.dev/v1alpha1
         kind: Application
@@ -227,7 +227,7 @@ def test_p1_an_apply_may_be_yaml(applications):
     applications.apply(text, "a", expect=201)
 
 
-def test_c7_an_apply_that_does_not_fit_the_schema(applications):
+def test_an_apply_that_does_not_fit_the_schema(applications):
     unknown = applications.object(spec={"typo": 1})
     for validation in ("Strict", "Warn", "Ignore"):
         applications.apply(unknown, "a", fieldValidation=validation, differs=differences.MALFORMED_REQUEST)
@@ -235,7 +235,7 @@ def test_c7_an_apply_that_does_not_fit_the_schema(applications):
     applications.apply(wrong, "a", differs=differences.INVALID_PATCH)
 
 
-def test_p5_a_write_hands_its_fields_to_an_applier(pair):
+def test_a_write_hands_its_fields_to_an_applier(pair):
     [entry] = pair.create(annotations={"a": "b"})["metadata"]["managedFields"]
     heir = entry | {"manager": "heir", "operation": "Apply", "time": SOME_TIME}
     patch = [{"op": "replace", "path": "/metadata/managedFields", "value": [heir]}]
@@ -245,7 +245,7 @@ def test_p5_a_write_hands_its_fields_to_an_applier(pair):
 
 
 @pytest.mark.parametrize("entries", [None, [], [{}]], ids=str)
-def test_p5_only_one_empty_entry_clears_the_owners(pair, entries):
+def test_only_one_empty_entry_clears_the_owners(pair, entries):
     pair.create()
     cleared = pair.send("PATCH", pair.path(), {"metadata": {"managedFields": entries}}, expect=200)
     assert ("managedFields" in cleared["metadata"]) == (entries != [{}])
@@ -253,7 +253,7 @@ def test_p5_only_one_empty_entry_clears_the_owners(pair, entries):
     pair.apply(pair.object(), "a", expect=200)
 
 
-def test_p6_from_client_side_apply(pair):
+def test_an_apply_takes_over_from_a_client_side_one(pair):
     first = pair.object(labels={"kept": "a", "edited": "a"})
     pair.create(labels=first["metadata"]["labels"], annotations={ANNOTATION: json.dumps(first)})
     pair.send("PATCH", pair.path(), {"metadata": {"labels": {"edited": "b"}}}, fieldManager="editor")
@@ -262,7 +262,7 @@ def test_p6_from_client_side_apply(pair):
     pair.apply(pair.object(labels={"kept": "c"}, annotations={"note": "<é>"}), "kubectl", expect=200)
 
 
-def test_p4_the_oldest_updaters_are_folded(applications):
+def test_the_oldest_updaters_are_folded(applications):
     applications.create()
     for number in range(12):
         patch = {"metadata": {"labels": {f"label-{number}": "a"}}}
@@ -270,7 +270,7 @@ def test_p4_the_oldest_updaters_are_folded(applications):
     assert "ancient-changes" in [entry["manager"] for entry in live["metadata"]["managedFields"]]
 
 
-def test_c5_finalizers_hold_a_deletion(pair):
+def test_finalizers_hold_a_deletion(pair):
     live = pair.create(finalizers=["example.com/a"])
     pair.send("DELETE", pair.path(), {"preconditions": {"uid": "other"}}, expect=409)
     pair.send("DELETE", pair.path(), {"preconditions": {"resourceVersion": "1"}}, expect=409)
@@ -301,7 +301,7 @@ def test_c5_finalizers_hold_a_deletion(pair):
     ids=lambda options: "-".join(f"{name}={value}" for name, value in options.items()),
 )
 @pytest.mark.parametrize("finalizers", [[], ["orphan"]], ids=["plain", "orphaning"])
-def test_c6_g1_delete_options(applications, options, finalizers):
+def test_delete_options_work_as_on_a_crd(applications, options, finalizers):
     """Only the first answer is compared: after it, the garbage collector is at work."""
     applications.create("a", finalizers=finalizers)
     applications.send("DELETE", applications.path("a"), options)
@@ -311,12 +311,12 @@ def test_c6_g1_delete_options(applications, options, finalizers):
 
 
 @pytest.mark.parametrize("options", [{"gracePeriodSeconds": "soon"}, {"apiVersion": "v1", "kind": "Other"}])
-def test_c6_malformed_delete_options(applications, options):
+def test_malformed_delete_options_are_answered_as_by_a_crd(applications, options):
     applications.create()
     applications.send("DELETE", applications.path(), options, differs=differences.MALFORMED_REQUEST)
 
 
-def test_g3_collection_deletes(pair):
+def test_a_collection_is_deleted_as_on_a_crd(pair):
     pair.send("DELETE", pair.collection, labelSelector=pair.selector, expect=200)
     pair.create("a", labels={"tier": "web"})
     pair.create("b", labels={"tier": "web"}, finalizers=["example.com/a"])

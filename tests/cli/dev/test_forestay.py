@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 APPLICATIONS = "/apis/forestay.dev/v1alpha1/applications"
 
 
-def test_kubectl_finds_the_api_behind_a_verified_certificate(cluster):  # A6
+def test_kubectl_finds_the_api_behind_a_verified_certificate(cluster):
     assert "applications.forestay.dev" in cluster.kubectl("api-resources", "-oname").stdout
     spec = cluster.get("/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.forestay.dev")["spec"]
     assert spec["caBundle"]

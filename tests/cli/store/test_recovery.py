@@ -1,4 +1,4 @@
-"""Lose etcd and get it back with the commands alone, on a cluster of its own (B1, B2)."""
+"""Lose etcd and get it back with the commands alone, on a cluster of its own."""
 
 import base64
 import shutil
@@ -66,7 +66,7 @@ def assert_refuses(cluster, words):
         assert (answer.status, words in answer.json["message"]) == (503, True), answer
 
     eventually(refusal)
-    assert cluster.forestay.request("GET", API).status == 503  # E4
+    assert cluster.forestay.request("GET", API).status == 503
     assert cluster.forestay.request("GET", "/healthz/storage").status == 503
     assert cluster.forestay.request("GET", "/readyz").status == 200
 

@@ -48,7 +48,7 @@ def containers(*items):
     return {"spec": {"template": {"spec": {"containers": list(items)}}}}
 
 
-def test_declared_fields_and_deletes_are_refused_and_the_rest_passes(apps, repository, cluster, hand):  # H2
+def test_declared_fields_and_deletes_are_refused_and_the_rest_passes(apps, repository, cluster, hand):
     web = deployment("web", replicas=0, env=[{"name": "MODE", "value": "calm"}], resources={})
     repository.commit({"all.yaml": [config_map("settings", colour="red"), secret("keys", key="one"), web]})
     app = apps.create(spec=PREVENT, automated=True)

@@ -17,7 +17,7 @@ def namespaces(webhook):
     return expression["operator"], expression["values"]
 
 
-def test_exempt_namespaces_are_never_covered():  # H3
+def test_exempt_namespaces_are_never_covered():
     exempt = protected("dns", fixed_replicas=True), protected("", "kube-system", "Namespace")
     assert webhooks(*exempt) == []
     [mixed] = webhooks(*exempt, protected("shop"), protected("", "made", "Namespace"))

@@ -31,7 +31,7 @@ selections = st.one_of(
 
 
 @given(st.lists(selections, max_size=5))
-def test_the_webhooks_cover_exactly_the_selected_namespaces_that_are_not_exempt(chosen):  # H3
+def test_the_webhooks_cover_exactly_the_selected_namespaces_that_are_not_exempt(chosen):
     policies = Policies((policy(f"p{i}", **each) for i, each in enumerate(chosen)), exempt=["dns"])
     covered = [
         (from_label_selector(scope.to_webhook_fields(policies.exempt)["namespaceSelector"]), scope.patterns)

@@ -42,7 +42,7 @@ async def test_an_answer_arrives_whole_after_the_client_has_stopped_sending(conn
     assert await exchange(await connect(), data) == data
 
 
-async def test_over_a_thousand_connections_are_open_at_once(connect):  # E5
+async def test_over_a_thousand_connections_are_open_at_once(connect):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if most < 5000:
         pytest.skip("needs 5,000 open files")
