@@ -9,8 +9,9 @@ from forestay.api.model import Json
 from forestay.api.names import MANAGED_LABEL, SYSTEM_NAMESPACE
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable
-from forestay.delivery.observe.pods import Dependent, Dependents
+from forestay.delivery.observe.pods import Dependent, Dependents, pod_of_retried_pull
 from forestay.delivery.observe.seen import Seen
+from forestay.delivery.observe.silence import StatusHabits
 from forestay.delivery.observe.watches import Watches, is_current
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Resource
@@ -19,6 +20,7 @@ from forestay.kube.objects import ObjectRef, group_of
 
 _AUTOSCALERS = "/apis/autoscaling/v2/horizontalpodautoscalers"
 _NAMESPACES = "/api/v1/namespaces"
+_STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _FINISHED_KEPT = 10_000
 
 
@@ -28,6 +30,7 @@ class Observer:
     def __init__(self, cluster: Cluster, instance: str, wake: Callable[[str], None]) -> None:
         self.watches = Watches(cluster)
         self.dependents = Dependents()
+        self.status_habits = StatusHabits(cluster)
         self._managed = {"labelSelector": f"{MANAGED_LABEL}={instance}"}
         self._wake = wake
         self._marks: dict[str, str] = {}
@@ -64,6 +67,18 @@ class Observer:
                 await self.watches.follow(user, path, keep, self._dependent_changed), f"pods in {namespace}"
             )
 
+    async def retried_pulls(self, user: str, namespace: str) -> set[str]:
+        """The uids of pods. Events may be lost, but a pod's own status can take a minute to show a retry."""
+        path = f"/api/v1/namespaces/{namespace}/events"
+        params = {"fieldSelector": "involvedObject.kind=Pod,reason=Failed"}
+
+        def changed(old: str | None, new: str | None) -> None:
+            for each in self.watches.users(path, params) if new else ():
+                self._wake(each)
+
+        informer = await self.watches.follow(user, path, pod_of_retried_pull, changed, params)
+        return set(informer.items.values())
+
     async def autoscaled(self, user: str) -> set[ObjectRef]:
         informer = await self.watches.follow(user, _AUTOSCALERS, scale_target, self._autoscaler_changed)
         _require(informer, "autoscalers")
@@ -75,6 +90,11 @@ class Observer:
         _require(informer, "namespaces")
         items = informer.items.items()
         return {name: labels for (_, name), labels in items if labels and name != SYSTEM_NAMESPACE}
+
+    async def binds_on_first_use(self, user: str, storage_class: str) -> bool:
+        """False also while the class is unknown."""
+        informer = await self.watches.follow(user, _STORAGE_CLASSES, _binds_on_first_use, self._class_changed)
+        return informer.items.get(("", storage_class), False)
 
     async def version_of(self, user: str, plural: str, namespace: str, name: str) -> str | None:
         """The resourceVersion of a Secret, ConfigMap or ServiceAccount that a spec names, if it exists."""
@@ -113,9 +133,17 @@ class Observer:
         for user in self.watches.users(_AUTOSCALERS):
             self._wake(user)
 
+    def _class_changed(self, old: object, new: object) -> None:
+        for user in self.watches.users(_STORAGE_CLASSES):
+            self._wake(user)
+
     def _namespace_changed(self, old: object, new: object) -> None:
         for user in self.watches.users(_NAMESPACES):
             self._wake(user)
+
+
+def _binds_on_first_use(storage_class: Json) -> bool:
+    return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
 
 
 def _labels_while_active(namespace: Json) -> dict[str, str]:

@@ -4,16 +4,38 @@ The pods of an older template are left out: those of a broken release must not f
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from forestay.api.model import Json
-from forestay.delivery.observe.health import Health
 from forestay.delivery.observe.seen import DEPLOYMENT_REVISION, Seen
+from forestay.delivery.observe.verdict import Health, failed, progressing
 from forestay.kube.objects import annotation, dig
 
-_PULL = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_PULL_FAILED = ("ErrImagePull", "RegistryUnavailable", "SignatureValidationFailed")
+_PULL_POSTPONED = "ImagePullBackOff"
+_PULL_IMPOSSIBLE = ("ErrImageNeverPull", "InvalidImageName")
+_PULL = (*_PULL_FAILED, _PULL_POSTPONED, *_PULL_IMPOSSIBLE)
+
+
+class Pull(NamedTuple):
+    """An image that a container waits for, and the kubelet's reason."""
+
+    image: str
+    reason: str
+    is_retried: bool = False
+
+    def after(self, before: "Pull | None") -> "Pull":
+        """The kubelet backs off after the very first failure. Only a failure that follows that is a retry."""
+        if before is None or before.image != self.image:
+            return self
+        failed_again = before.reason == _PULL_POSTPONED and self.reason in _PULL_FAILED
+        return self._replace(is_retried=before.is_retried or failed_again)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.is_retried or self.reason in _PULL_IMPOSSIBLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +48,10 @@ class Dependent:
     template: str
     restarts: int = 0
     ready: bool = False
-    cannot_pull: str = ""
+    pull: Pull | None = None
     crash_loop: str = ""
+    restarted: str = ""
+    """When the last container that has restarted began its present run."""
 
     @classmethod
     def of_replica_set(cls, body: Json) -> Self:
@@ -41,9 +65,9 @@ class Dependent:
         metadata, status = body["metadata"], body.get("status", {})
         labels = metadata.get("labels", {})
         containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
-        waiting = {dig(each, "state", "waiting", "reason"): each for each in reversed(containers)}
-        unpulled = next((waiting[reason] for reason in _PULL if reason in waiting), None)
-        crashing = waiting.get("CrashLoopBackOff")
+        waiting = [(each, dig(each, "state", "waiting", "reason")) for each in containers]
+        crashing = next((each for each, reason in waiting if reason == "CrashLoopBackOff"), None)
+        starts = (dig(each, "state", "running", "startedAt") for each in containers if each["restartCount"])
         conditions = {each["type"]: each["status"] for each in status.get("conditions", ())}
         return cls(
             metadata["uid"],
@@ -52,8 +76,9 @@ class Dependent:
             labels.get("pod-template-generation") or labels.get("controller-revision-hash", ""),
             sum(each["restartCount"] for each in containers),
             conditions.get("Ready") == "True",
-            f"cannot pull the image {unpulled['image']} (ImagePullBackOff)" if unpulled else "",
+            next((Pull(each["image"], reason) for each, reason in waiting if reason in _PULL), None),
             f"keeps crashing in the container {crashing['name']} (CrashLoopBackOff)" if crashing else "",
+            max(filter(None, starts), default=""),
         )
 
 
@@ -63,6 +88,8 @@ class Dependents:
         self._owner_of: dict[str, str] = {}
 
     def replace(self, old: Dependent | None, new: Dependent | None) -> None:
+        if new and new.pull and (before := self._by_owner.get(new.owner, {}).get(new.uid)):
+            new = replace(new, pull=new.pull.after(before.pull))
         if old and old.owner:
             self._owner_of.pop(old.uid, None)
             self._by_owner[old.owner].pop(old.uid, None)
@@ -84,12 +111,26 @@ class Dependents:
             if workload.template in ("", dependent.template):
                 yield from self.of(dependent.uid) if workload.ref.kind == "Deployment" else [dependent]
 
-    def health(self, workload: Seen) -> Health:
+    def health(self, workload: Seen, retried_pulls: Container[str] = ()) -> Health:
+        """`retried_pulls` are the uids of pods for which Events tell of a second failed pull."""
+        health = workload.health
         for pod in sorted(self.current_pods(workload), key=lambda pod: pod.name):
+            if pod.pull and (pod.pull.has_failed or pod.uid in retried_pulls):
+                reason = pod.pull.reason if pod.pull.reason in _PULL_IMPOSSIBLE else _PULL_POSTPONED
+                return failed(f"its pod {pod.name} cannot pull the image {pod.pull.image} ({reason})")
             # A Job restarts its pods on purpose, and its backoffLimit says when that has failed.
-            if trouble := pod.cannot_pull or (workload.ref.kind != "Job" and pod.crash_loop):
-                return Health("Degraded", f"its pod {pod.name} {trouble}")
-        return workload.health
+            if pod.crash_loop and workload.ref.kind != "Job":
+                return failed(f"its pod {pod.name} {pod.crash_loop}")
+            if pod.pull and health is workload.health and health.state != "Degraded":
+                why = f"cannot pull the image {pod.pull.image} yet, and the kubelet will try again"
+                health = progressing(f"its pod {pod.name} {why}")
+        return health
+
+
+def pod_of_retried_pull(event: Json) -> str:
+    """The pod's uid, if the Event says that a pull has failed more than once."""
+    is_retried = event.get("message") == "Error: ErrImagePull" and (event.get("count") or 0) > 1
+    return event["involvedObject"].get("uid", "") if is_retried else ""
 
 
 def _owner(body: Json) -> str:

@@ -8,11 +8,14 @@ import orjson
 
 from forestay.api.model import Json
 from forestay.api.names import OWNER_ANNOTATION
-from forestay.delivery.observe.health import Health, has_finished, health_of, replicas_of
+from forestay.delivery.observe.built_in import has_finished, replicas_of
+from forestay.delivery.observe.conventions import has_status
+from forestay.delivery.observe.health import Health, health_if_resumed, health_of
 from forestay.kube.objects import ObjectRef, annotation, dig
 
 DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision"
 _DAEMON_SET_GENERATION = "deprecated.daemonset.template.generation"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _CHANGES_BY_ITSELF = ("resourceVersion", "generation", "managedFields")
 
 
@@ -28,6 +31,12 @@ class Seen:
     template: str | None
     """What tells a workload's current pods from older ones. None while its controller has not said."""
     version: str = field(compare=False)
+    if_resumed: Health | None = None
+    """For an object whose spec pauses it: its health without that excuse."""
+    awaited_class: str = ""
+    """For a claim that no pod and no volume has been chosen for: its StorageClass."""
+    created: str = ""
+    has_status: bool = False
 
     @classmethod
     def of(cls, body: Json) -> Self:
@@ -41,6 +50,10 @@ class Seen:
             has_finished(body),
             _template(body),
             body["metadata"]["resourceVersion"],
+            health_if_resumed(body),
+            _awaited_class(body),
+            body["metadata"].get("creationTimestamp") or "",
+            has_status(body),
         )
 
 
@@ -54,6 +67,13 @@ def fingerprint(body: Json) -> str:
     return hashlib.blake2b(
         orjson.dumps(settable(body), option=orjson.OPT_SORT_KEYS), digest_size=12
     ).hexdigest()
+
+
+def _awaited_class(body: Json) -> str:
+    if (body["apiVersion"], body["kind"]) != ("v1", "PersistentVolumeClaim"):
+        return ""
+    is_taken = annotation(body, _SELECTED_NODE) or dig(body, "spec", "volumeName")
+    return "" if is_taken else dig(body, "spec", "storageClassName") or ""
 
 
 def _template(body: Json) -> str | None:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from forestay.api.calls import Replicas, ResourceState
 from forestay.api.delivery_status import Drift, HealthState, SyncState
+from forestay.api.model import Json
 from forestay.delivery.masking import Masker
-from forestay.delivery.observe.health import MISSING, Health, health_of
+from forestay.delivery.observe.health import health_of
+from forestay.delivery.observe.verdict import MISSING, SILENT, Health
 from forestay.delivery.rollout.differences import changed_fields, declared_part
 from forestay.delivery.rollout.findings import Findings
 from forestay.delivery.rollout.planner import Change, explain, leaving_to_others, was_applied
@@ -52,7 +54,7 @@ def list_resources(
     for leftover in found.to_running.leftovers if found.to_running else ():
         ref, why = leftover.ref, leftover.objection or postponed.get(leftover.ref) or "it waits to be deleted"
         state = states.get(ref) or _listed(
-            session.masker, ref, leftover.entry.release, "OutOfSync", health_of(leftover.live)
+            session.masker, ref, leftover.entry.release, "OutOfSync", _health_of_leftover(leftover.live)
         )
         states[ref] = state._replace(drift=Drift(reason="Unexpected", message=session.masker.text(why)))
     return states
@@ -60,6 +62,12 @@ def list_resources(
 
 def listing_hash(states: Iterable[Listed]) -> int:
     return hash(tuple((each[:-1], each.drift.model_dump_json()) if each.drift else each for each in states))
+
+
+def _health_of_leftover(live: Json) -> Health:
+    """Nobody waits for its operator, so its kind is not looked up to see whether a status will come."""
+    health = health_of(live)
+    return _UNKNOWN if health == SILENT else health
 
 
 def _declared(session: Session, found: Findings, target: Target) -> Listed:

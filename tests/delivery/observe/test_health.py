@@ -1,7 +1,7 @@
 import pytest
 
 from forestay.delivery.observe.health import health_of, worst
-from forestay.delivery.observe.pods import Dependent, Dependents
+from forestay.delivery.observe.pods import Dependent, Dependents, pod_of_retried_pull
 from forestay.delivery.observe.seen import DEPLOYMENT_REVISION, Seen, fingerprint
 
 
@@ -40,6 +40,30 @@ def daemon_set(updated):
     return body("DaemonSet", desiredNumberScheduled=2, updatedNumberScheduled=updated, **ready)
 
 
+def api_service(**states):
+    return body("APIService", "apiregistration.k8s.io/v1", conditions=conditions(**states))
+
+
+def on_delete(kind, ready, updated):
+    spec = {"replicas": 2, "updateStrategy": {"type": "OnDelete"}}
+    if kind == "StatefulSet":
+        return body(kind, spec=spec, replicas=2, readyReplicas=ready, updatedReplicas=updated)
+    counts = {"numberReady": ready, "numberAvailable": ready, "updatedNumberScheduled": updated}
+    return body(kind, spec=spec, desiredNumberScheduled=2, currentNumberScheduled=2, **counts)
+
+
+def paused(**changed):
+    live = deployment("DeploymentPaused", **changed)
+    live["spec"]["paused"] = True
+    return live
+
+
+def pod(reason, image="web:2"):
+    waiting = {"waiting": {"reason": reason}}
+    status = {"name": "main", "image": image, "restartCount": 0, "state": waiting}
+    return Dependent.of_pod(body("Pod", "v1", containerStatuses=[status]))
+
+
 @pytest.mark.parametrize(
     ("live", "expected"),
     [
@@ -60,6 +84,10 @@ def daemon_set(updated):
         (body("PersistentVolumeClaim", "v1", phase="Pending"), "Progressing"),
         (body("ConfigMap", "v1"), "Healthy"),
         (body("ConfigMap", "v1", metadata={"deletionTimestamp": "2030-01-01T00:00:00Z"}), "Progressing"),
+        (body("PersistentVolumeClaim", "v1", phase="Lost"), "Degraded"),
+        (api_service(), "Progressing"),
+        (api_service(Available=False), "Degraded"),
+        (api_service(Available=True), "Healthy"),
         (body("Widget", "example.com/v1", conditions=conditions(Ready=False)), "Progressing"),
         (body("Widget", "example.com/v1", conditions=conditions(Ready=True, Stalled=True)), "Degraded"),
         (
@@ -72,6 +100,53 @@ def daemon_set(updated):
 )
 def test_health(live, expected):
     assert health_of(live).state == expected
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_pods_that_are_replaced_by_hand_may_be_old_but_must_be_ready(kind):
+    waiting = "2 pods wait to be deleted, as updateStrategy is OnDelete"
+    assert health_of(on_delete(kind, ready=2, updated=0))[:2] == ("Healthy", waiting)
+    assert health_of(on_delete(kind, ready=2, updated=2))[:2] == ("Healthy", "")
+    assert health_of(on_delete(kind, ready=1, updated=2)).state == "Progressing"
+    assert waiting in health_of(on_delete(kind, ready=1, updated=0)).message
+
+
+def test_a_pause_or_a_partition_is_no_failure_and_says_what_waits():
+    assert health_of(paused(updatedReplicas=0))[:2] == ("Healthy", "its rollout waits to be resumed")
+    assert health_of(paused(updatedReplicas=0, readyReplicas=1)).state == "Progressing"
+    assert health_of(paused())[:2] == ("Healthy", "")
+    assert Seen.of(paused(updatedReplicas=0)).if_resumed.state == "Progressing"
+    assert health_of(partitioned(1)).message == "its partition keeps 2 pods at the old template"
+    assert health_of(body("Job", "batch/v1", {"suspend": True}))[:2] == ("Healthy", "it is suspended")
+
+
+@pytest.mark.parametrize(
+    ("story", "expected"),
+    [
+        ([pod("ErrImagePull")], "Progressing"),
+        ([pod("ErrImagePull"), pod("ImagePullBackOff")], "Progressing"),
+        ([pod("ErrImagePull"), pod("ImagePullBackOff"), pod("ErrImagePull")], "Degraded"),
+        ([pod("ImagePullBackOff"), pod("ErrImagePull"), pod("ImagePullBackOff")], "Degraded"),
+        ([pod("ImagePullBackOff"), pod("ErrImagePull", "web:3")], "Progressing"),
+        ([pod("ImagePullBackOff"), pod("ErrImagePull"), pod("ContainerCreating")], "Progressing"),
+        ([pod("InvalidImageName")], "Degraded"),
+        ([pod("ErrImageNeverPull")], "Degraded"),
+    ],
+)
+def test_a_failed_pull_counts_once_the_kubelet_has_retried_it(story, expected):
+    dependents = Dependents()
+    for old, new in zip([None, *story], story, strict=False):
+        dependents.replace(old, new)
+    assert dependents.health(Seen.of(body("Pod", "v1", phase="Pending"))).state == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, "Progressing"), (2, "Degraded")])
+def test_an_event_may_tell_of_the_retry_first(count, expected):
+    dependents = Dependents()
+    dependents.replace(None, pod("ErrImagePull"))
+    event = {"involvedObject": {"uid": "web"}, "message": "Error: ErrImagePull", "count": count}
+    live = Seen.of(body("Pod", "v1", phase="Pending"))
+    assert dependents.health(live, {pod_of_retried_pull(event)}).state == expected
 
 
 def test_the_worst_state_wins():
@@ -91,7 +166,7 @@ def test_a_crashing_pod_counts_only_while_its_template_is_the_current_one():
         Dependent("pod-2", "web-2-a", "set-2", "", ready=True),
     ):
         dependents.replace(None, dependent)
-    assert dependents.health(Seen.of(deployment(revision="1"))) == (
+    assert dependents.health(Seen.of(deployment(revision="1")))[:2] == (
         "Degraded",
         "its pod web-1-a keeps crashing",
     )
