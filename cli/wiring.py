@@ -46,7 +46,7 @@ from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.rollout.fleet import FleetSettings
 from forestay.kube.client import Cluster
-from forestay.kube.library import load_credential_readers
+from forestay.kube.kubeconfig import KubeconfigError
 from forestay.storage.errors import StorageError
 from forestay.storage.etcd import EtcdSettings
 from forestay.storage.guard import Guard
@@ -80,9 +80,6 @@ def run(settings: Settings) -> None:
 
 
 async def _run(settings: Settings) -> None:
-    load_credential_readers()
-    from kubernetes_asyncio.config.config_exception import ConfigException
-
     shutdown, task = Shutdown(settings.shutdown_delay), asyncio.current_task()
     assert task
 
@@ -103,10 +100,10 @@ async def _run(settings: Settings) -> None:
             guard = Guard(awaits_cluster=True)
             storage = await stack.enter_async_context(open_storage(etcd, keyring, settings.limits, guard))
             cluster = await Cluster.connect(settings.kubeconfig)
+        except KubeconfigError as error:
+            raise CannotStart(f"no cluster to talk to ({error}); check --kubeconfig") from error
         except (ValueError, OSError) as error:
             raise CannotStart(error) from error
-        except ConfigException as error:
-            raise CannotStart(f"no cluster to talk to ({error}); check --kubeconfig") from error
         stack.push_async_callback(cluster.close)
         replica = _Replica(settings, storage, cluster)
         try:

@@ -1,6 +1,7 @@
-"""Raw JSON requests to one cluster. kubernetes-asyncio supplies the credentials; its models cost too much."""
+"""Raw JSON requests to one cluster. A generated client's models would cost too much time and memory."""
 
 import copy
+import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -13,13 +14,15 @@ import orjson
 from forestay.api.acting import ONLY_REPORTING, has_outlived_lease, may_act
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
-from forestay.kube.library import load_credential_readers
+from forestay.kube.credentials import Credentials
+from forestay.kube.kubeconfig import Kubeconfig, KubeconfigError, load, of_this_pod
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 WATCH_SECONDS = 300
+LOGIN_FAILED = "LoginFailed"
 
 _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
 _PAGE_SIZE = 500
@@ -32,27 +35,24 @@ Params = Mapping[str, str]
 class Cluster:
     """Every failure is a StatusError; a cluster that cannot be reached gives 503."""
 
-    def __init__(self, configuration: Any, proxy: str | None = None) -> None:
-        self._configuration = configuration
+    def __init__(self, credentials: Credentials, tls: ssl.SSLContext, proxy: str | None) -> None:
+        self._configuration: Any = credentials
         self._identity: dict[str, str] = {}
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=_tls_context(configuration), limit=0),
-            headers={"User-Agent": "forestay"},
-            proxy=proxy,
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0), headers={"User-Agent": "forestay"}, proxy=proxy
         )
 
     @classmethod
     async def connect(cls, kubeconfig: Path | None) -> Self:
-        """Use a kubeconfig, or without one the pod's service account."""
-        load_credential_readers()
-        from kubernetes_asyncio import client, config
+        """For a server: use a kubeconfig, or without one the pod's service account."""
+        return await cls.log_in(load(kubeconfig, None, {}) if kubeconfig else of_this_pod(os.environ))
 
-        configuration = client.Configuration()
-        if kubeconfig:
-            await config.load_kube_config(str(kubeconfig), client_configuration=configuration)
-        else:
-            config.load_incluster_config(client_configuration=configuration)
-        return cls(configuration)
+    @classmethod
+    async def log_in(cls, config: Kubeconfig) -> Self:
+        """Raises KubeconfigError if a file that it names cannot be used, or its login plugin fails."""
+        credentials = Credentials(config)
+        await credentials.auth_settings()
+        return cls(credentials, await credentials.tls_context(), config.proxy)
 
     async def close(self) -> None:
         await self._session.close()
@@ -157,7 +157,10 @@ class Cluster:
             raise _no_answer(error) from error
 
     async def _credentials(self) -> dict[str, str]:
-        settings = (await self._configuration.auth_settings()).values()  # refreshes an expired token
+        try:
+            settings = (await self._configuration.auth_settings()).values()  # refreshes an expired token
+        except KubeconfigError as error:
+            raise StatusError(503, LOGIN_FAILED, str(error)) from None
         return self._identity | {setting["key"]: setting["value"] for setting in settings if setting["value"]}
 
     @asynccontextmanager
@@ -207,15 +210,3 @@ def _refusal(code: int, body: bytes) -> StatusError:
     if isinstance(status, dict) and status.get("kind") == "Status":
         return StatusError.from_status(status, code)
     return StatusError(code, "", body.decode(errors="replace").strip()[:500])
-
-
-def _tls_context(configuration: Any) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    # Python 3.13 demands extensions that the certificates of many clusters lack.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if configuration.cert_file:
-        context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    if not configuration.verify_ssl:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    return context

@@ -2,20 +2,21 @@
 
 import asyncio
 import os
+import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import typer
 
 from forestay.api.errors import StatusError
 from forestay.api.names import API_VERSION
-from forestay.cli.client.credentials import open_cluster
 from forestay.cli.client.failures import CommandError, explain, reported, unreachable
-from forestay.cli.client.kubeconfig import choose
-from forestay.kube.client import Cluster
+from forestay.cli.client.warnings import WarnedCluster
+from forestay.kube.client import LOGIN_FAILED, Cluster
+from forestay.kube.kubeconfig import KubeconfigError, load
 
 ROOT = f"/apis/{API_VERSION}"
 
@@ -30,7 +31,8 @@ class Session:
 
     async def explain(self, error: StatusError) -> str:
         """Tell a wrong name from an absent Forestay: kube-apiserver answers 404 to both."""
-        if error.code in (404, 503) and not unreachable(error) and not error.details.get("name"):
+        is_answer = not unreachable(error) and error.reason != LOGIN_FAILED
+        if error.code in (404, 503) and is_answer and not error.details.get("name"):
             try:
                 await self.cluster.request("GET", ROOT)
             except StatusError as second:
@@ -56,15 +58,27 @@ async def connect(
     kubeconfig: Path | None, context: str | None, namespace: str | None = None
 ) -> AsyncIterator[Session]:
     """A StatusError inside the block comes out as a CommandError that says what to do."""
-    choice = choose(kubeconfig, context, os.environ)
-    cluster = await open_cluster(choice)
-    session = Session(cluster, choice.context, str(choice.cluster["server"]), namespace or choice.namespace)
+    try:
+        config = load(kubeconfig, context, os.environ)
+        cluster = await WarnedCluster.log_in(replace(config, proxy=config.proxy or _proxy_for(config.server)))
+    except KubeconfigError as error:
+        raise CommandError(str(error)) from None
+    session = Session(cluster, config.context, config.server, namespace or config.namespace)
     try:
         yield session
     except StatusError as error:
         raise CommandError(await session.explain(error)) from None
     finally:
         await cluster.close()
+
+
+def _proxy_for(server: str) -> str | None:
+    """From HTTPS_PROXY and NO_PROXY, which kubectl does not apply to this machine's own addresses."""
+    address = urlsplit(server)
+    host = address.hostname or ""
+    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(address.scheme)
 
 
 def run(

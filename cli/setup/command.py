@@ -45,11 +45,10 @@ def setup(
     """Make and renew an installation's keys and certificates. The Deployment forestay-setup runs this."""
     import asyncio
 
-    from kubernetes_asyncio.config.config_exception import ConfigException
-
     from forestay.cli.logs import start_logging
     from forestay.cli.setup.certificates import Times
     from forestay.cli.setup.service import serve
+    from forestay.kube.kubeconfig import KubeconfigError
 
     start_logging(as_json=log_format is LogFormat.JSON)
     with reported(), suppress(asyncio.CancelledError):
@@ -61,5 +60,5 @@ def setup(
         times = Times(lifetime, authority_lifetime, settle_time)
         try:
             asyncio.run(serve(kubeconfig, bind_address, port, times, leave or (), runs_etcd))
-        except ConfigException as error:
+        except KubeconfigError as error:
             raise CommandError(f"no cluster to talk to ({error}); check --kubeconfig.") from None

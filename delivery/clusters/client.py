@@ -13,9 +13,10 @@ import aiohttp
 
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
-from forestay.delivery.clusters.kubeconfig import Kubeconfig, is_forbidden, refused
+from forestay.delivery.clusters.kubeconfig import is_forbidden, refused
 from forestay.delivery.masking import Masker
 from forestay.kube.client import Cluster
+from forestay.kube.kubeconfig import Kubeconfig
 
 REJECTED = "CredentialsRejected"
 

@@ -1,13 +1,11 @@
-"""Read a kubeconfig that is only data.
+"""Refuse a Cluster's kubeconfig unless it is only data, which runs no program and reads no local file.
 
 Fields are permitted by a list, so one that a later kubectl learns to run or read is refused too. Messages
 quote nothing of the file but the names of known fields: with one wrong indent, a token becomes a key.
 """
 
-import base64
 import ipaddress
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,6 +14,7 @@ from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Stalled, listed
 from forestay.delivery.sources.network import check_address
+from forestay.kube.kubeconfig import Kubeconfig, KubeconfigError
 from forestay.kube.yaml_reader import YamlError, read_settings
 
 _PERMITTED: dict[str, dict[str, type]] = {
@@ -47,17 +46,6 @@ _WHY_NOT = {
 }
 
 
-@dataclass(frozen=True)
-class Kubeconfig:
-    server: str
-    tls_server_name: str | None = None
-    skips_verification: bool = False
-    authority: bytes = field(default=b"", repr=False)
-    token: str = field(default="", repr=False)
-    certificate: bytes = field(default=b"", repr=False)
-    key: bytes = field(default=b"", repr=False)
-
-
 def read_kubeconfig(data: bytes, limits: Limits) -> Kubeconfig:
     """Raises Stalled, with every problem."""
     try:
@@ -73,16 +61,11 @@ def read_kubeconfig(data: bytes, limits: Limits) -> Kubeconfig:
     context = _named(document, "context", name, "current-context")
     cluster = _named(document, "cluster", context.get("cluster"), "the current context's cluster")
     user = _named(document, "user", context.get("user"), "the current context's user")
-    config = Kubeconfig(
-        (cluster.get("server") or "").rstrip("/"),
-        cluster.get("tls-server-name") or None,
-        bool(cluster.get("insecure-skip-tls-verify")),
-        _decoded(cluster, "certificate-authority-data", problems),
-        (user.get("token") or "").strip(),
-        _decoded(user, "client-certificate-data", problems),
-        _decoded(user, "client-key-data", problems),
-    )
-    if problems := [*_server_problems(config), *(problems or _credential_problems(config))]:
+    try:
+        config = Kubeconfig.of(cluster, user)
+    except KubeconfigError as error:
+        raise refused([*_server_problems(cluster), str(error)]) from None
+    if problems := [*_server_problems(cluster), *_credential_problems(config)]:
         raise refused(problems)
     return config
 
@@ -125,25 +108,18 @@ def _named(document: Json, section: str, name: Any, who: str) -> Json:
     return found[0].get(section) or {}
 
 
-def _decoded(fields: Json, name: str, problems: list[str]) -> bytes:
+def _server_problems(cluster: Json) -> Iterator[str]:
+    server = cluster.get("server") or ""
     try:
-        return base64.b64decode("".join((fields.get(name) or "").split()), validate=True)
-    except ValueError:
-        problems.append(f"{name}: must be base64")
-        return b""
-
-
-def _server_problems(config: Kubeconfig) -> Iterator[str]:
-    try:
-        url = urlsplit(config.server)
+        url = urlsplit(server)
         is_plain = url.port != 0 and not ("@" in url.netloc or url.query or url.fragment)
     except ValueError:
         is_plain = False
-    if not (is_plain and url.scheme == "https" and url.hostname and config.server.isprintable()):
+    if not (is_plain and url.scheme == "https" and url.hostname and server.isprintable()):
         yield "server: must be an https:// URL without a user or a query"
     elif _is_address(url.hostname) and is_forbidden(url.hostname):
         yield "server: it is a link-local, multicast or metadata address, to which Forestay never connects"
-    if config.skips_verification and config.authority:
+    if cluster.get("insecure-skip-tls-verify") and cluster.get("certificate-authority-data"):
         yield "insecure-skip-tls-verify: it contradicts certificate-authority-data; leave it out"
 
 

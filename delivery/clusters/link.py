@@ -16,9 +16,10 @@ from forestay.api.errors import StatusError
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.clusters.client import REJECTED, RemoteCluster
-from forestay.delivery.clusters.kubeconfig import Kubeconfig, read_kubeconfig
+from forestay.delivery.clusters.kubeconfig import read_kubeconfig
 from forestay.delivery.failures import Failure, Retryable
 from forestay.kube.client import METADATA_LIST, Cluster
+from forestay.kube.kubeconfig import Kubeconfig
 from forestay.kube.offload import offload
 
 log = logging.getLogger(__name__)

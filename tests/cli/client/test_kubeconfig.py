@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from forestay.cli.client.failures import CommandError
-from forestay.cli.client.kubeconfig import choose
 from forestay.cli.client.session import connect
+from forestay.kube.kubeconfig import KubeconfigError, load
 from tests.support.commands import error_of, invoke
 
 
@@ -37,23 +37,19 @@ def test_a_list_of_files_is_merged_as_kubectl_does(tmp_path, tools):
     view = subprocess.run(
         [tools / "kubectl", "config", "view", "--minify", "-ojson"], env=environment, capture_output=True
     )
-    choice = choose(None, None, environment)
-    assert (
-        choice.cluster["server"]
-        == json.loads(view.stdout)["clusters"][0]["cluster"]["server"]
-        == "https://b.invalid"
-    )
+    choice = load(None, None, environment)
+    assert choice.server == json.loads(view.stdout)["clusters"][0]["cluster"]["server"] == "https://b.invalid"
     assert choice.namespace == "shop"
-    assert choose(None, "a", environment).namespace == "default"
-    assert choose(files[3], "b", environment).cluster["server"] == "https://c.invalid"
-    with pytest.raises(CommandError, match=r'no context "z"\. It has: a, b'):
-        choose(None, "z", environment)
+    assert load(None, "a", environment).namespace == "default"
+    assert load(files[3], "b", environment).server == "https://c.invalid"
+    with pytest.raises(KubeconfigError, match=r'no context "z"\. It has: a, b'):
+        load(None, "z", environment)
 
 
 def test_paths_start_at_their_file(tmp_path):
     user = {"tokenFile": "token", "exec": {"command": "./login"}}
     write(tmp_path / ".kube/config", "a", "https://a.invalid", user=user)
-    chosen = choose(None, None, {"HOME": str(tmp_path)}).user
+    chosen = load(None, None, {"HOME": str(tmp_path)}).user
     assert chosen == {"tokenFile": f"{tmp_path}/.kube/token", "exec": {"command": f"{tmp_path}/.kube/login"}}
 
 
@@ -136,6 +132,8 @@ def test_each_way_to_log_in(kubernetes, namespace, tmp_path):
         ("https://[127.0.0.1", "{}", "is not an address"),
         ("127.0.0.1:99999", "{}", "is not an address"),
         ("https://127.0.0.1", "{as-groups: 3}", "must be a list"),
+        ("https://127.0.0.1", "{as-groups: [a, b]}", "several groups"),
+        ("https://127.0.0.1", "{client-key-data: 'a!'}", "client-key-data: must be base64"),
     ],
 )
 def test_a_malformed_entry_is_named(tmp_path, server, user, problem):
@@ -144,5 +142,5 @@ def test_a_malformed_entry_is_named(tmp_path, server, user, problem):
         "contexts: [{name: a, context: {cluster: a, user: a}}]\n"
         f"clusters: [{{name: a, cluster: {{server: '{server}'}}}}]\nusers: [{{name: a, user: {user}}}]"
     )
-    with pytest.raises(CommandError, match=problem):
-        choose(path, "a", {})
+    with pytest.raises(KubeconfigError, match=problem):
+        load(path, "a", {})

@@ -6,7 +6,7 @@ from aiohttp import web
 from forestay.api.errors import StatusError
 from forestay.cli.pki import Authority
 from forestay.delivery.clusters.client import RemoteCluster
-from forestay.delivery.clusters.kubeconfig import Kubeconfig
+from forestay.kube.kubeconfig import Kubeconfig
 
 
 async def test_an_error_page_that_quotes_the_token_is_masked(aiohttp_server, tmp_path):
