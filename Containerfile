@@ -1,7 +1,8 @@
 # The same files as `forestay image` packs, made by the same code.
 FROM docker.io/library/python:3.11-slim-bookworm AS build
 COPY . /source
-RUN pip install --no-cache-dir /source && python -m forestay.cli.image.build /image
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
+    && python -m forestay.cli.image.build /image
 
 FROM scratch
 COPY --from=build /image /

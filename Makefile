@@ -5,11 +5,11 @@ DOTS := { while read -r line; do printf .; done; echo; }
 # The tests start Python hundreds of times, and each would compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench generate install demo test test-long test-faults quick lint
+.PHONY: bench generate install demo test test-long test-faults quick lint lock
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 		echo "Forestay needs Python 3.11 or newer, and $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)."; \
 		echo "Install one and name it, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
@@ -19,8 +19,17 @@ install: .venv/installed
 	@echo "Installing Forestay and its development tools into .venv. The first time takes about a minute."
 	@rm -f $@
 	@$(PYTHON) -m venv .venv
-	@{ $(BIN)/python -m pip install --disable-pip-version-check --editable '.[dev]' && touch $@; } | $(DOTS)
+	@{ $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt \
+		--editable '.[dev]' && touch $@; } | $(DOTS)
 	@test -e $@
+
+# Bring constraints.txt in line with pyproject.toml. To move pins forward too: make lock ARGS=--upgrade
+# uv gets an environment of its own, because `make install` fails while the two files disagree.
+lock:
+	$(PYTHON) -m venv .venv/uv
+	.venv/uv/bin/python -m pip install --quiet --disable-pip-version-check --upgrade uv
+	.venv/uv/bin/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
 
 # For instance: make demo ARGS='--driver control-plane --dir /tmp/demo'
 demo: install

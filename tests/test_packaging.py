@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,27 @@ def test_the_wheel_has_the_command_and_the_licence(checkout, wheel):
     folder = f"forestay-{version}.dist-info"
     assert b"forestay = forestay.cli.main:main" in wheel.read(f"{folder}/entry_points.txt")
     assert b"Apache License" in wheel.read(f"{folder}/licenses/LICENSE")
+
+
+def test_the_lock_pins_every_dependency_to_a_version_that_fits(pytestconfig):
+    lines = (pytestconfig.rootpath / "constraints.txt").read_text().splitlines()
+    pins = {}
+    for pin in (Requirement(line) for line in lines if not line.startswith("#")):
+        [version] = pin.specifier  # an option, an address or a path fails here or above
+        assert version.operator == "=="
+        if not pin.marker or pin.marker.evaluate():
+            pins[pin.name] = version.version
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    pending, seen = [*project["dependencies"], *project["optional-dependencies"]["dev"]], set()
+    while pending:
+        wanted = Requirement(pending.pop())
+        name = canonicalize_name(wanted.name)
+        if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
+            assert name in pins, "run `make lock`"
+            assert pins[name] in wanted.specifier, "run `make lock`"
+            if name not in seen:
+                seen.add(name)
+                pending += metadata.requires(name) or ()
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
