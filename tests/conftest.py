@@ -13,7 +13,9 @@ from forestay.api.names import API_VERSION
 from forestay.cli.dev.choices import DriverName
 from forestay.cli.dev.cluster import LocalCluster
 from forestay.cli.dev.tools import install_tools
+from tests.support import prerequisites
 from tests.support.cluster import ClusterHandle
+from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.repository import Repository
 from tests.support.sharing import Sharing
 from tests.support.waiting import eventually
@@ -32,6 +34,7 @@ _LOG_BYTES = 20_000
 
 def pytest_configure(config):
     config.pluginmanager.register(_SHARING)
+    config.pluginmanager.register(prerequisites)
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwind the fixtures, as Ctrl-C does
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
@@ -74,7 +77,7 @@ def corpus(pytestconfig):
     """Real charts and manifests, read in place."""
     path = Path(os.environ.get("FORESTAY_CORPUS") or pytestconfig.rootpath.parent / "shared/corpus")
     if not path.is_dir():
-        pytest.skip(f"needs the corpus of real charts and manifests: {path} is missing; set FORESTAY_CORPUS")
+        skip_as_unobtainable(f"the corpus of real charts and manifests, in {path} or FORESTAY_CORPUS")
     return path.resolve()
 
 
@@ -118,7 +121,9 @@ def _forestay_restored(request):
 @pytest.fixture(scope="session")
 def pods(kubernetes):
     if not kubernetes.runs_pods:
-        pytest.skip("needs pods, which the control-plane driver does not run; the node driver needs root")
+        if os.geteuid() != 0:
+            skip_as_unobtainable("pods, since the node driver needs root")
+        pytest.skip("needs pods, which the control-plane driver does not run; set FORESTAY_TEST_DRIVER=node")
     return kubernetes
 
 

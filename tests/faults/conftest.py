@@ -7,6 +7,7 @@ import pytest
 from forestay.cli.dev.choices import DevError, DriverName
 from tests.faults.installed import Installed
 from tests.faults.load import Load
+from tests.support.prerequisites import skip_as_unobtainable
 
 
 @pytest.fixture(scope="module")
@@ -16,8 +17,10 @@ def bare(own_clusters, driver, tmp_path_factory):
         try:
             local.up_without_forestay(driver, in_cluster=True)
         except DevError as error:
-            if driver is DriverName.CONTROL_PLANE or (driver is DriverName.AUTO and os.geteuid() != 0):
-                pytest.skip(f"needs pods, and the node driver needs root: {error}")
+            if driver is DriverName.AUTO and os.geteuid() != 0:
+                skip_as_unobtainable(f"pods, since the node driver needs root: {error}")
+            if driver is DriverName.CONTROL_PLANE:
+                pytest.skip(f"needs pods: {error}")
             raise
         cluster = Installed(local)
         cluster.start_bench()

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from forestay.cli.dev.tools import installed_once
 from forestay.cli.pki import Authority
+from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.waiting import eventually
 
 LOGIN = {"username": "robot", "password": "correct-horse-battery"}
@@ -206,7 +207,7 @@ def sshd(source_tools, tmp_path_factory):
 def _with_own_accounts(command, folder):
     """As root, sshd needs an account and an empty folder. A mount namespace lends them, to it alone."""
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("as root, sshd needs a mount namespace here, and this machine allows none")
+        skip_as_unobtainable("a mount namespace, which sshd needs as root")
     (folder / "passwd").write_text(f"root:*:0:0::{folder}:/bin/sh\nsshd:*:74:74::/var/empty:/bin/false\n")
     script = (
         'mount --bind "$0" /etc/passwd && mount -t tmpfs -o mode=755 none /var'

@@ -9,6 +9,7 @@ import uvloop
 from forestay.api.limits import MIB, Limits
 from forestay.delivery.failures import Failure
 from forestay.delivery.sources.programs import run_offline, run_online
+from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.processes import until_gone
 from tests.support.rendering import chart_files
 from tests.support.waiting import eventually_async
@@ -76,7 +77,7 @@ async def test_a_chart_that_takes_too_long_names_the_limit(rendering, repository
 
 async def test_the_kernel_keeps_a_renderer_from_other_files_and_from_the_network(rendering, server, tmp_path):
     if sys.platform != "linux" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 4:
-        pytest.skip("needs Landlock with network rules (Linux 6.7)")
+        skip_as_unobtainable("Landlock with network rules (Linux 6.7)")
     inside = tmp_path / "inside"
     inside.mkdir()
     for folder in (tmp_path, inside):
