@@ -14,6 +14,7 @@ from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.sources.credentials import ANONYMOUS
+from forestay.delivery.sources.disk import disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Sources
 from forestay.delivery.sources.flights import Permit
 from forestay.delivery.sources.programs import in_worker
@@ -33,8 +34,7 @@ async def fetch_catalog(sources: Sources, url: str, permit: Permit) -> Catalog:
             file = await fetcher.file(url, ANONYMOUS)
             return await in_worker(sources.limits, read_catalog, file, without_query(url), sources.limits)
     except OSError as error:
-        message = f"the catalog cannot be kept in --cache-dir: {error.strerror or type(error).__name__}"
-        raise Retryable(Reason.SOURCE_UNREACHABLE, message) from error
+        raise Retryable(Reason.SOURCE_UNREACHABLE, disk_failure(error).message) from error
 
 
 def read_catalog(file: Path, url: str, limits: Limits) -> Catalog:

@@ -18,6 +18,7 @@ from forestay.api.source import repeated_names
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled, listed
 from forestay.delivery.render.documents import Encoded, check_size, read_file, unreadable
+from forestay.delivery.render.stand_ins import refuse_sops_document
 from forestay.delivery.sources.paths import find_file, printable
 from forestay.kube.yaml_reader import YamlError, read_settings
 
@@ -35,6 +36,7 @@ def read_app_set(root: Path, path: str, limits: Limits) -> list[Encoded]:
         document = read_settings(read_file(root / find_file(root, path, "source.path"), path, limits), limits)
     except YamlError as error:
         raise unreadable(path, error) from None
+    refuse_sops_document(document, path)
     document = {} if document is None else document
     problems = list(_tidy(document, structural_schema(_AppSet), ""))
     wrong = field_errors(_AppSet, document)

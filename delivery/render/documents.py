@@ -8,6 +8,8 @@ import orjson
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
+from forestay.delivery.render.stand_ins import stand_in_problem
+from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import printable
 from forestay.kube.yaml_reader import Document, YamlError, YamlLimitError, expand_lists, read_documents
 
@@ -31,7 +33,9 @@ def read_file(file: Path, name: str, limits: Limits) -> bytes:
         raise Stalled(
             Reason.LIMIT_EXCEEDED, f"{printable(name)} is larger than {limits.describe('render_bytes')}"
         )
-    return file.read_bytes()
+    data = file.read_bytes()
+    refuse_pointer(data, name)
+    return data
 
 
 def unreadable(name: str, error: YamlError) -> Stalled:
@@ -46,8 +50,8 @@ class Collector:
         self._objects = 0
         self._size = 0
 
-    def complain(self, message: str) -> None:
-        self._problems.append(Stalled(Reason.INVALID_MANIFEST, printable(message)))
+    def complain(self, message: str, reason: Reason = Reason.INVALID_MANIFEST) -> None:
+        self._problems.append(Stalled(reason, printable(message)))
 
     def parse(self, data: bytes, name: str) -> list[Document]:
         try:
@@ -64,11 +68,14 @@ class Collector:
             return []
         encoded = []
         for body in bodies:
-            if problem := _problem(body):
+            as_json = orjson.dumps(body)
+            if problem := stand_in_problem(body, as_json):
+                self.complain(f"{place}: {problem}", Reason.SOURCE_REFUSED)
+            elif problem := _problem(body):
                 self.complain(f"{place}: {problem}")
             else:
-                encoded.append((printable(place), orjson.dumps(body)))
-                self._objects, self._size = self._objects + 1, self._size + len(encoded[-1][1])
+                encoded.append((printable(place), as_json))
+                self._objects, self._size = self._objects + 1, self._size + len(as_json)
                 check_size(self._objects, self._size, self._limits)
         return encoded
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
+from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.config_sync.annotations import is_local
 from forestay.delivery.render.config_sync.layout import FOLDERS
 from forestay.delivery.render.documents import Collector, Encoded, read_file
@@ -20,10 +21,11 @@ def kustomizations_in(folder: Path) -> list[str]:
 
 
 def read_folder(
-    root: Path, path: str, limits: Limits, sync_format: str | None = None
+    root: Path, path: str, application: str, limits: Limits, sync_format: str | None = None
 ) -> list[Encoded] | None:
     """None if the folder is for Kustomize."""
     folder = find_folder(root, path, "source.path")
+    refuse_overrides(root, folder, "source.path", application, limits)
     is_hierarchy = sync_format == "hierarchy"
     if not is_hierarchy and kustomizations_in(root / folder):
         return None
@@ -63,3 +65,10 @@ def _refuse_other_formats(files: list[str]) -> None:
             raise Stalled(
                 Reason.INVALID_MANIFEST, f"{folder}/{name} is a kustomization, not a manifest; {advice}"
             )
+    if programs := [printable(file) for file in files if file.lower().endswith(".jsonnet")]:
+        more = f" and {len(programs) - 1} more" if len(programs) > 1 else ""
+        raise Stalled(
+            Reason.SOURCE_REFUSED,
+            f"Forestay does not run Jsonnet, and would leave out the objects of {programs[0]}{more}; "
+            "commit its output, then move it out of source.path or list the manifests in a kustomization",
+        )

@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from forestay.api.limits import Limits
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import mask, strings_in
 from forestay.delivery.render.documents import Collector, Encoded
 from forestay.delivery.render.kustomize_stage import Staged
+from forestay.delivery.render.stand_ins import encrypted
 from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents, read_settings
 
 _ORIGIN = "config.kubernetes.io/origin"
+_MOST_NAMED = 5
 _TRANSFORMATIONS = "alpha.config.kubernetes.io/transformations"
 
 
@@ -31,8 +35,18 @@ def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Encoded]:
                 del document.value["metadata"]["annotations"]
             _drop_copies(document.value, added, staged, limits)
         encoded += collector.encode(document, file)
-    collector.finish()
+    try:
+        collector.finish()
+    except Stalled as failure:
+        if failure.reason is not Reason.SOURCE_REFUSED or not staged.encrypted:
+            raise
+        # A generated object's origin is its kustomization, which does not say which file to mend.
+        raise Stalled(failure.reason, f"{failure}. Encrypted files: {_encrypted_files(staged)}") from None
     return encoded
+
+
+def _encrypted_files(staged: Staged) -> str:
+    return ", ".join(sorted(set(staged.encrypted))[:_MOST_NAMED])
 
 
 def _origin(annotations: dict[str, Any], staged: Staged, limits: Limits) -> str | None:
@@ -62,6 +76,8 @@ def explain_failure(errors: str, staged: Staged, target: Path, limits: Limits) -
         for document in collector.parse((target / path).read_bytes(), staged.names[path]):
             collector.encode(document, f"{staged.names[path]}:{document.line}")
     collector.finish()
+    if staged.encrypted and "ENC[AES256_GCM," in errors:  # as when a patch's own name is encrypted
+        raise encrypted(_encrypted_files(staged))
     secrets = [
         secret for path in staged.names for secret in _secrets_in((target / path).read_bytes(), limits)
     ]

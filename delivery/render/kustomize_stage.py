@@ -21,6 +21,7 @@ from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import read_file, unreadable
 from forestay.delivery.render.folder import kustomizations_in
 from forestay.delivery.render.remote_bases import Remote, is_remote, parse_remote
+from forestay.delivery.render.stand_ins import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, resolve
 from forestay.kube.yaml_reader import YamlError, expand_lists, read_documents, read_settings
 from forestay.kube.yaml_writer import write_json
@@ -61,6 +62,8 @@ class Staged:
     names: dict[str, str] = field(default_factory=dict)
     """What messages call each staged file."""
     resources: list[str] = field(default_factory=list)
+    encrypted: list[str] = field(default_factory=list)
+    """The names of the files that hold SOPS ciphertext. An overlay may yet replace or remove all of it."""
     keeps_origins: bool = False
 
 
@@ -129,6 +132,7 @@ class _Stager:
             )
         except YamlError as error:
             raise unreadable(name, error) from None
+        refuse_sops_document(settings, name)
         if not isinstance(settings, dict):
             raise Stalled(Reason.INVALID_MANIFEST, f"{name} must be a mapping, such as `resources: []`")
         if any(key.casefold() in _HELM_FIELDS and value for key, value in settings.items()):
@@ -151,7 +155,7 @@ class _Stager:
             return None
         root = self._fetched[remote]
         if not remote.is_git:
-            return root, remote.url.partition("?")[0]
+            return root, printable(remote.url.partition("?")[0])
         staged_root = f"remote-{list(self._fetched).index(remote)}"
         return Place(
             root, staged_root, f"{remote.url}//", find_folder(root, folder, f"the folder in {remote.url}")
@@ -197,6 +201,8 @@ class _Stager:
         (self._target / path).parent.mkdir(parents=True, exist_ok=True)
         (self._target / path).write_bytes(data)
         self.result.names[path] = name
+        if has_ciphertext(data):
+            self.result.encrypted.append(name)
 
 
 @dataclass(frozen=True)

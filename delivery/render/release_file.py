@@ -26,6 +26,7 @@ from forestay.api.source import (
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.documents import read_file, unreadable
+from forestay.delivery.render.stand_ins import refuse_sops_document
 from forestay.delivery.sources.paths import find_file
 from forestay.kube.yaml_reader import YamlError, read_settings
 
@@ -90,6 +91,7 @@ def read_release_file(root: Path, path: str, limits: Limits) -> list[tuple[Chart
         )
     except YamlError as error:
         raise unreadable(path, error) from None
+    refuse_sops_document(document, path)
     if problems := field_errors(_ReleaseFile, document or {}):
         listed = "; ".join(
             f"{field or 'the file'}: {message}" for field, message, _ in problems[:_MOST_PROBLEMS]

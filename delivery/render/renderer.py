@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from forestay.api.content import Release
 from forestay.api.limits import Limits
@@ -17,6 +17,7 @@ from forestay.api.text import escape_controls
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.render import kustomize
 from forestay.delivery.render.app_set import read_app_set
+from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.chart_values import default_values
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.config_sync.arranging import Arrangement, as_rendered
@@ -29,14 +30,19 @@ from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_ref
 from forestay.delivery.render.release_file import read_release_file
 from forestay.delivery.render.turns import Turns
 from forestay.delivery.render.values import merge_values
+from forestay.delivery.sources.disk import CacheDamaged, disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Sources
-from forestay.delivery.sources.paths import printable, resolve
+from forestay.delivery.sources.paths import SubmodulesNeeded, printable, resolve
 from forestay.delivery.sources.programs import in_worker
+from forestay.delivery.sources.working_copy import as_checked_out, not_in_working_copy
 from forestay.kube.offload import WORKERS, start_ahead
 
 __all__ = ["Capabilities", "Order", "Renderer"]
 
 _LONGEST_MESSAGE = 6000
+_MOST_REFETCHES = 3
+
+Result = TypeVar("Result")
 
 
 class Resolved(NamedTuple):
@@ -72,48 +78,40 @@ class Renderer:
         if self._is_cold:  # a worker takes as long to start as a fetch does
             self._is_cold = False
             start_ahead(*((merge_values, assemble_chart) if source.chart else (read_folder,)))
-        async with self._job(order) as job:
-            if source.repo_url:
-                found = await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)
-            else:
-                assert source.chart
-                found = (await fetch_ref(job, source.chart, max_age)).digest
-            return Resolved(found, job.fetcher.answered_at or time.monotonic())
+        return await self._run(order, partial(_look, max_age=max_age))
 
     async def render(self, order: Order, revision: str, known: Sequence[Release]) -> list[Release]:
         """A chart with the same `inputs` as a known release is not rendered again."""
-        releases = await self._render(order, revision, known)
+        releases = await self._run(order, partial(_render, revision=revision, known=known))
         await self.compatibility.require(releases, order.capabilities.kube_version)
         return releases
 
     async def default_values(self, order: Order) -> Json:
         """The values that the source's chart comes with."""
-        source = order.source
-        assert source.chart
-        async with self._job(order) as job:
-            if url := source.repo_url:
-                revision = await job.fetcher.resolve(url, source.revision, job.credentials, CHART_MAX_AGE)
-                job.checkout = await job.fetcher.checkout(url, revision, job.credentials)
-            copy, label = await private_copy(job, source.chart), source.chart.ref or source.chart.path or "."
-            async with job.working():
-                return await in_worker(job.limits, default_values, copy, label, job.limits)
+        return await self._run(order, _default_values)
 
-    async def _render(self, order: Order, revision: str, known: Sequence[Release]) -> list[Release]:
-        source = order.source
-        async with self._job(order) as job:
-            if order.checkout:
-                job.checkout = order.checkout
-            elif source.repo_url:
-                job.checkout = await job.fetcher.checkout(source.repo_url, revision, job.credentials)
-            elif source.chart and (await fetch_ref(job, source.chart, CHART_MAX_AGE)).digest != revision:
-                message = f"version {source.chart.version} of {source.chart.ref} is not {revision} now"
-                raise Retryable(Reason.REVISION_NOT_FOUND, message)
-            return await render_checkout(job, known)
+    async def _run(self, order: Order, work: Callable[[Job], Awaitable[Result]]) -> Result:
+        """Start again when the work needs a submodule, or has read from a damaged cache."""
+        submodules: dict[str, set[str]] = {}
+        refetches = 0
+        while True:
+            fetcher = Fetcher(self._sources, order.permit, submodules)
+            try:
+                async with self._job(order, fetcher) as job:
+                    return await work(job)
+            except SubmodulesNeeded as needed:
+                if order.checkout and needed.root == job.checkout:
+                    raise not_in_working_copy(needed) from None
+                fetcher.want(needed)
+            except CacheDamaged:
+                refetches += 1
+                if refetches > _MOST_REFETCHES:
+                    raise
 
     @asynccontextmanager
-    async def _job(self, order: Order) -> AsyncIterator[Job]:
+    async def _job(self, order: Order, fetcher: Fetcher) -> AsyncIterator[Job]:
         try:
-            async with Fetcher(self._sources, order.permit) as fetcher:
+            async with fetcher:
                 job = Job(order, fetcher, self._sources.limits, self._slots, self.compatibility)
                 job.folder_turns = self._folder_turns
                 if order.source.repo_url and (order.source.secret_ref or not order.checkout):
@@ -124,16 +122,51 @@ class Renderer:
         except Failure as failure:  # it may quote a file's name, of any length and in any encoding
             raise type(failure)(failure.reason, escape_controls(failure.message[:_LONGEST_MESSAGE])) from None
         except OSError as error:
-            message = (
-                f"the source's files cannot be kept in --cache-dir: {error.strerror or type(error).__name__}"
-            )
-            raise Retryable(Reason.RENDER_FAILED, message) from error
+            raise disk_failure(error) from error
+
+
+async def _look(job: Job, max_age: float) -> Resolved:
+    source = job.order.source
+    if source.repo_url:
+        found = await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)
+    else:
+        assert source.chart
+        found = (await fetch_ref(job, source.chart, max_age)).digest
+    return Resolved(found, job.fetcher.answered_at or time.monotonic())
+
+
+async def _default_values(job: Job) -> Json:
+    source = job.order.source
+    assert source.chart
+    if url := source.repo_url:
+        revision = await job.fetcher.resolve(url, source.revision, job.credentials, CHART_MAX_AGE)
+        job.checkout = await job.fetcher.checkout(url, revision, job.credentials)
+    copy, label = await private_copy(job, source.chart), source.chart.ref or source.chart.path or "."
+    async with job.working():
+        return await in_worker(job.limits, default_values, copy, label, job.limits)
+
+
+async def _render(job: Job, revision: str, known: Sequence[Release]) -> list[Release]:
+    source = job.order.source
+    if job.order.checkout:
+        job.checkout = await as_checked_out(job.order.checkout, await job.fetcher.scratch(), job.limits)
+    elif source.repo_url:
+        job.checkout = await job.fetcher.checkout(source.repo_url, revision, job.credentials)
+    elif source.chart and (await fetch_ref(job, source.chart, CHART_MAX_AGE)).digest != revision:
+        message = f"version {source.chart.version} of {source.chart.ref} is not {revision} now"
+        raise Retryable(Reason.REVISION_NOT_FOUND, message)
+    return await render_checkout(job, known)
 
 
 async def render_checkout(job: Job, known: Sequence[Release]) -> list[Release]:
     order, source, top = job.order, job.order.source, "."
     known = [as_rendered(release) for release in known]
     if source.chart:
+        if path := source.chart.path:
+            async with job.working():
+                await in_worker(
+                    job.limits, refuse_overrides, job.root, path, "source.chart.path", order.name, job.limits
+                )
         releases = [await render_chart(job, source.chart, 0, known)]
     elif order.is_app_set:
         releases = [await _render_app_set(job, source.path or APP_SET_FILE)]
@@ -159,7 +192,9 @@ async def _in_turn(job: Job) -> AsyncIterator[None]:
 async def _render_folder(job: Job, path: str) -> Release:
     sync_format = job.order.layout.format if job.order.layout else None
     async with _in_turn(job):
-        encoded = await in_worker(job.limits, read_folder, job.root, path, job.limits, sync_format)
+        encoded = await in_worker(
+            job.limits, read_folder, job.root, path, job.order.name, job.limits, sync_format
+        )
     if encoded is None:
         encoded = await kustomize.build(job, path)
     return Release(name=job.order.name, objects=await job.decode(encoded), urls=job.fetcher.urls)

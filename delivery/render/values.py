@@ -14,6 +14,7 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import strings_in
 from forestay.delivery.render.documents import read_file, unreadable
+from forestay.delivery.render.stand_ins import encrypted, encrypted_values
 from forestay.delivery.sources.paths import find_file
 from forestay.kube.yaml_reader import YamlError, read_documents
 from forestay.kube.yaml_writer import write_json
@@ -39,6 +40,7 @@ def merge_values(texts: list[ValuesText], inline: Values, limits: Limits) -> tup
     """The values as JSON, and the strings in them that are secret."""
     merged: Values = {}
     secrets: list[str] = []
+    file_of_ciphertext: dict[str, str] = {}
     for name, data, is_secret in texts:
         try:
             documents = read_documents(data, limits)
@@ -48,9 +50,15 @@ def merge_values(texts: list[ValuesText], inline: Values, limits: Limits) -> tup
             if not isinstance(value, dict):
                 raise Stalled(Reason.INVALID_MANIFEST, f"{name}:{line}: values must be a mapping")
             merged = merged_over(merged, value)
+            file_of_ciphertext |= dict.fromkeys(encrypted_values(value), name)
             if is_secret:
                 secrets += strings_in(value)
-    return write_json(merged_over(merged, inline)), sorted(with_leaves(secrets, limits))
+    merged = merged_over(merged, inline)
+    file_of_ciphertext |= dict.fromkeys(encrypted_values(inline), "inlineValues")
+    for text in strings_in(merged) if file_of_ciphertext else ():  # later values may have replaced them all
+        if text in file_of_ciphertext:
+            raise encrypted(file_of_ciphertext[text])
+    return write_json(merged), sorted(with_leaves(secrets, limits))
 
 
 def with_leaves(secrets: Iterable[str], limits: Limits) -> set[str]:

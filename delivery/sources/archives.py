@@ -12,14 +12,17 @@ from typing import IO
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
-from forestay.delivery.sources.paths import Budget, printable, resolve
+from forestay.delivery.sources.lfs import LONGEST_POINTER, refuse_pointer
+from forestay.delivery.sources.paths import Budget, check_depth, printable, resolve
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
 
 
 def _members(archive: IO[bytes], label: str, budget: Budget) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
-    is_compressed = archive.read(2) == b"\x1f\x8b"
+    start = archive.read(LONGEST_POINTER)
+    refuse_pointer(start, label)
+    is_compressed = start.startswith(b"\x1f\x8b")
     archive.seek(0)
     stream = gzip.GzipFile(fileobj=archive) if is_compressed else archive
     try:
@@ -42,6 +45,7 @@ def _members(archive: IO[bytes], label: str, budget: Budget) -> Iterator[tuple[t
 def _check(member: tarfile.TarInfo, label: str) -> None:
     if member.name.startswith("/") or ".." in member.name.replace("\\", "/").split("/"):
         raise _refused(label, member, "leads out of the archive")
+    check_depth(member.name)
     if not (member.isreg() or member.isdir() or member.issym()):
         raise _refused(label, member, "is not a file, folder or symbolic link")
 

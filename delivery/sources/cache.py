@@ -3,6 +3,10 @@
 An entry is built aside, renamed into place and never changed, and it is renamed away before it is removed.
 So whenever the process is killed, an entry is either whole or absent. A crash of the machine can lose what
 was not yet flushed, and a file cut short would prune objects, so entries do not outlive a boot.
+
+Other programs may still remove or change files here, as a cleaner of old files does. So each use of an entry
+or of a scratch folder ends with a check, and what was read counts only if that passes. A check beforehand
+would miss what is removed during the read.
 """
 
 import asyncio
@@ -10,6 +14,7 @@ import fcntl
 import hashlib
 import itertools
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -18,43 +23,75 @@ import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from forestay.api.limits import Limits
+from forestay.delivery.sources.disk import cache_damaged
 from forestay.delivery.sources.flights import Flights, Permit
-from forestay.delivery.sources.paths import ENTRY_BYTES
+from forestay.delivery.sources.programs import in_worker
+from forestay.delivery.sources.trees import fingerprint
+
+log = logging.getLogger(__name__)
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MOST_ENTRIES = 5000
 SUPERSEDED_SECONDS = 120.0
+_LONGEST_REST_SECONDS = 1.0
+_WITNESS = ".in-use"
 
 Fill = Callable[[Path, Permit], Awaitable[None]]
 
 
-class _Entry(NamedTuple):
+@dataclass
+class Entry:
+    files: Path
     size: int
+    digest: str
     urls: list[str]
-    subject: str = ""
+    subject: str
     """What it is one version of, such as a repository."""
+    used_at: float = field(default_factory=time.monotonic)
+    is_damaged: bool = False
+    whole_at: float = 0.0
+    """When the last check that it passed began."""
+    rests_until: float = 0.0
+    checking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Cache:
     def __init__(self, folder: Path, limits: Limits, flights: Flights) -> None:
+        self._folder = folder.resolve()
         self._limits = limits
         self._flights = flights
-        home, self._lock = _claim(folder.resolve())
+        self._in_use: Counter[str] = Counter()
+        self._open()
+
+    def _open(self) -> None:
+        home, self._lock = _claim(self._folder)
         boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else uuid.uuid4().hex
         self._store, self._scratch = home / f"entries-{boot}", home / "scratch"
+        self._entries: dict[str, Entry] = {}  # the least recently used comes first
         for stale in home.iterdir():
             if stale != self._store:
                 shutil.rmtree(stale, ignore_errors=True)
-        self._store.mkdir(exist_ok=True)
-        self._scratch.mkdir(exist_ok=True)
-        self._entries = _load(self._store)  # the least recently used comes first
-        self._in_use: Counter[str] = Counter()
-        self._used_at = dict.fromkeys(self._entries, time.monotonic())
+        self._make_folders()
+        self._entries = _load(self._store)
+
+    def _make_folders(self) -> None:
+        for folder in (self._store.parent, self._store, self._scratch):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+    def _restore(self) -> None:
+        """Once the lock's file has been removed, another process may take the same part of the folder."""
+        if os.fstat(self._lock.fileno()).st_nlink and Path(self._lock.name).exists():
+            self._make_folders()
+        else:
+            lost = self._lock
+            self._open()
+            lost.close()
 
     def close(self) -> None:
         self._lock.close()
@@ -62,51 +99,78 @@ class Cache:
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Path]:
         """A private folder on the same file system as the entries."""
+        self._restore()
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
-            yield folder
+            (folder / _WITNESS).touch()
+            async with _then(partial(_require_witness, folder)):
+                yield folder
         finally:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     @asynccontextmanager
     async def use(
         self, key: tuple[str, ...], subject: str, permit: Permit, fill: Fill
-    ) -> AsyncIterator[Path]:
-        """The folder for `key`, which `fill` makes if need be. It stays for as long as it is in use."""
+    ) -> AsyncIterator[Entry]:
+        """The entry for `key`, which `fill` makes if need be. It stays for as long as it is in use."""
         name = hashlib.sha256(json.dumps(key).encode()).hexdigest()
         self._in_use[name] += 1
         try:
-            if name in self._entries and not (self._store / name / "files").is_dir():
-                del self._entries[name]
+            if (known := self._entries.get(name)) and (known.is_damaged or not known.files.is_dir()):
+                self._entries.pop(name).is_damaged = True
             while name not in self._entries:
                 await self._flights.join(name, subject, permit, partial(self._add, name, subject, fill))
             entry = self._entries[name] = self._entries.pop(name)
-            self._used_at[name] = time.monotonic()
+            entry.used_at = time.monotonic()
             for url in entry.urls:
                 permit(url)
-            yield self._store / name / "files"
+            async with _then(partial(self.require_whole, entry)):
+                yield entry
         finally:
             self._in_use -= Counter([name])
 
+    async def require_whole(self, entry: Entry) -> None:
+        """Prove that all that has been read from the entry so far was as it had been fetched.
+
+        One check serves all who asked before it began. The next waits as long as that one took, so that a
+        crowd on a large repository does not keep a worker busy.
+        """
+        asked = time.monotonic()
+        async with entry.checking:
+            if entry.whole_at < asked and not entry.is_damaged:
+                await asyncio.sleep(entry.rests_until - time.monotonic())
+                began, found = time.monotonic(), None
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    found = await in_worker(self._limits, fingerprint, entry.files)
+                ended = time.monotonic()
+                entry.rests_until = ended + min(ended - began, _LONGEST_REST_SECONDS)
+                if found == (entry.size, entry.digest):
+                    entry.whole_at = began
+                else:
+                    entry.is_damaged = True
+                    log.warning("the cached copy of %s was damaged, and is fetched again", entry.subject)
+        if entry.is_damaged:
+            raise cache_damaged()
+
     async def _add(self, name: str, subject: str, fill: Fill, permit: Permit) -> None:
-        urls: list[str] = []
+        urls: dict[str, None] = {}
 
         def note(url: str) -> None:
             permit(url)
-            urls.append(url)
+            urls[url] = None
 
         async with self.scratch() as scratch:
             (scratch / "new/files").mkdir(parents=True)
             await fill(scratch / "new/files", note)
-            size = await asyncio.to_thread(_size, scratch / "new")
-            entry = _Entry(size, list(dict.fromkeys(urls)), subject)
-            (scratch / "new/entry.json").write_text(json.dumps(entry._asdict()))
+            size, digest = await in_worker(self._limits, fingerprint, scratch / "new/files")
+            await _require_witness(scratch)
+            (scratch / "new/entry.json").write_text(json.dumps([size, digest, list(urls), subject]))
             for unwanted in [name, *self._drop_superseded(subject), *self._make_room(size)]:
-                self._used_at.pop(unwanted, None)
                 with suppress(FileNotFoundError):
                     (self._store / unwanted).rename(scratch / unwanted)
+            self._make_folders()
             (scratch / "new").rename(self._store / name)
-            self._entries[name], self._used_at[name] = entry, time.monotonic()
+            self._entries[name] = Entry(self._store / name / "files", size, digest, list(urls), subject)
 
     def _drop_superseded(self, subject: str) -> list[str]:
         """Renders are stored, so an old commit is seldom read again, and would only fill the disk."""
@@ -114,7 +178,7 @@ class Cache:
         dropped = [
             name
             for name, entry in self._entries.items()
-            if entry.subject == subject and name not in self._in_use and self._used_at[name] <= idle_since
+            if entry.subject == subject and name not in self._in_use and entry.used_at <= idle_since
         ]
         for name in dropped:
             del self._entries[name]
@@ -129,6 +193,23 @@ class Cache:
             size -= self._entries.pop(name).size
             dropped.append(name)
         return dropped
+
+
+@asynccontextmanager
+async def _then(check: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Check after a failure too: a file that was removed here must not be reported as missing from Git."""
+    try:
+        yield
+    except Exception:
+        await check()
+        raise
+    await check()
+
+
+async def _require_witness(scratch: Path) -> None:
+    """It is the folder's oldest file, so a cleaner that takes any file by its age takes this one."""
+    if not (scratch / _WITNESS).exists():
+        raise cache_damaged()
 
 
 def _claim(folder: Path) -> tuple[Path, IO[str]]:
@@ -147,19 +228,12 @@ def _claim(folder: Path) -> tuple[Path, IO[str]]:
             return home, lock
 
 
-def _load(store: Path) -> dict[str, _Entry]:
+def _load(store: Path) -> dict[str, Entry]:
     entries = {}
     for folder in sorted(store.iterdir(), key=lambda folder: folder.stat().st_mtime):
         try:
-            entries[folder.name] = _Entry(**json.loads((folder / "entry.json").read_bytes()))
+            size, digest, urls, subject = json.loads((folder / "entry.json").read_bytes())
+            entries[folder.name] = Entry(folder / "files", int(size), digest, urls, subject)
         except (OSError, ValueError, TypeError):
             shutil.rmtree(folder, ignore_errors=True)
     return entries
-
-
-def _size(folder: Path) -> int:
-    return sum(
-        Path(parent, name).lstat().st_size + ENTRY_BYTES
-        for parent, folders, files in os.walk(folder)
-        for name in folders + files
-    )

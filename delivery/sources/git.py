@@ -10,19 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Retryable, Stalled
+from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.cache import Cache
 from forestay.delivery.sources.git_remote import GitRemote
 from forestay.delivery.sources.git_tree import measure_tree, submodule_url
-from forestay.delivery.sources.network import admit
-from forestay.delivery.sources.paths import Budget, printable, resolve
+from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
+from forestay.delivery.sources.submodules import TREE, Submodule, leave_placeholders, write_submodules
 from forestay.delivery.sources.web import Web
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
 
-_DEEPEST_SUBMODULE = 8
 _FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
 _NOT_BY_HASH = re.compile(
     r"not our ref|unadvertised object|does not support shallow|couldn't find remote ref"
@@ -69,8 +68,10 @@ class Git:
         async with self.cache.scratch() as folder:
             remote = self._remote(url, folder)
             outcome = await remote.contact(["ls-remote"])
-        if outcome.code:
-            raise remote.failure(outcome)
+            if not outcome.code and not outcome.output:
+                await remote.require_git_server()
+            if outcome.code:
+                raise remote.failure(outcome)
         return outcome.output
 
     async def expand(self, url: str, short_commit: str) -> str:
@@ -81,37 +82,24 @@ class Git:
             return await _verify(remote, short_commit)
 
     async def check_out(self, url: str, commit: str, target: Path) -> None:
-        await self._check_out(url, commit, target, Budget(self.web.limits, f"the checkout of {url}"), 0)
-
-    async def _check_out(self, url: str, commit: str, target: Path, budget: Budget, depth: int) -> None:
+        """Write the commit's files and the list of its submodules, which are not fetched here."""
+        tree = target / TREE
+        tree.mkdir()
         async with self.cache.scratch() as folder:
             remote = self._remote(url, folder, sha256=len(commit) == 64)
             await _fetch_commit(remote, commit)
             listing = remote.expect_success(await remote.local("ls-tree", "-r", "-t", "-l", "-z", commit))
-            size, submodules = await in_worker(self.web.limits, measure_tree, listing)
-            budget.spend(size)
+            size, pinned = await in_worker(self.web.limits, measure_tree, listing)
+            Budget(self.web.limits, f"the checkout of {url}").spend(size)
             remote.expect_success(
-                await remote.local(f"--work-tree={target}", "read-tree", "-u", "--reset", commit)
+                await remote.local(f"--work-tree={tree}", "read-tree", "-u", "--reset", commit)
             )
-            urls = await _submodule_urls(remote, commit) if submodules else {}
-        for path, pinned in submodules:
-            if resolve(target, path) != path or depth == _DEEPEST_SUBMODULE:
-                message = (
-                    f"the submodule {printable(path)} is behind a link, or inside {depth} other submodules"
-                )
-                raise Stalled(Reason.SOURCE_REFUSED, message)
-            if path in urls:
-                inner = submodule_url(url, urls[path])
-                admit(
-                    inner,
-                    self.web.permit,
-                    self.web.allow_local,
-                    f"the URL of the submodule {printable(path)}",
-                )
-                await self._check_out(inner, pinned, target / path, budget, depth + 1)
-            else:  # an empty folder would read as "nothing is wanted here", so leave what cannot be read
-                (target / path).rmdir()
-                (target / path).symlink_to(posixpath.basename(path))
+            urls = await _submodule_urls(remote, commit) if pinned else {}
+        leave_placeholders(tree, [path for path, _ in pinned])
+        write_submodules(
+            target,
+            [Submodule(path, submodule_url(url, urls[path]), at) for path, at in pinned if path in urls],
+        )
 
     def _remote(self, url: str, folder: Path, sha256: bool = False) -> GitRemote:
         for name in ("objects", "refs", "info"):
@@ -143,6 +131,7 @@ async def _fetch_history(remote: GitRemote) -> None:
 async def _verify(remote: GitRemote, commit: str) -> str:
     outcome = await remote.local("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}")
     if outcome.code:
+        await remote.require_git_server()
         raise no_such_revision(remote.url, commit)
     return outcome.output.decode().strip()
 

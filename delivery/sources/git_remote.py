@@ -3,16 +3,20 @@
 import asyncio
 import os
 import re
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import aiohttp
 
 from forestay.api.reasons import Reason
 from forestay.api.urls import Location
 from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.sources.disk import disk_full, is_full
 from forestay.delivery.sources.network import admit, find_route, system_ca_file
 from forestay.delivery.sources.paths import too_large
 from forestay.delivery.sources.programs import Outcome, run_online, summary
-from forestay.delivery.sources.web import Web, untrusted, without_query
+from forestay.delivery.sources.web import Web, not_the_source, untrusted, without_query
 
 _ENVIRONMENT = {
     "GIT_DIR": "git",
@@ -48,6 +52,11 @@ ConnectTimeout 15
 """
 _REFS_PATH = "/info/refs"
 _REDIRECTED = re.compile(r"returned error: 30[12378]")
+_GARBLED = re.compile(r"is this a git repository|invalid server response|bad line length")
+# Git's protocol starts with a length in hexadecimal, and a plain file of refs with a hash.
+_GIT_ANSWER = re.compile(rb"[0-9a-f]{4}")
+_OWN_DISK_FULL = re.compile(r"^(?!remote:).*(No space left on device|Disk quota exceeded)", re.MULTILINE)
+_NOT_WRITTEN = re.compile(r"unable to (write|create)|cannot create directory")
 _DENIED = re.compile(r"could not read Username|Authentication failed|error: 40[13]|Permission denied \(")
 
 
@@ -72,15 +81,31 @@ class GitRemote:
         """Git may not follow a redirect itself: the new URL must pass every check first."""
         outcome = await self._contact(command, after_url)
         if outcome.code and _REDIRECTED.search(outcome.errors):
-            # Policies name repositories, not the paths that git asks for under them.
-            web = replace(self.web, permit=lambda url: self.web.permit(url.removesuffix(_REFS_PATH)))
-            async with web.get(f"{self.url.rstrip('/')}{_REFS_PATH}?service=git-upload-pack") as answer:
+            async with self._get_refs() as answer:
                 target = without_query(str(answer.url))
             if not target.endswith(_REFS_PATH):
                 raise self.web.credentials.refused_by(self.url)  # sent to a login page
             self.url = target.removesuffix(_REFS_PATH)
             outcome = await self._contact(command, after_url)
+        if outcome.code and _GARBLED.search(outcome.errors):
+            await self.require_git_server()
         return outcome
+
+    async def require_git_server(self) -> None:
+        """Git takes most web pages for a repository with no branches, so its "not found" needs proof."""
+        if not self.url.startswith(("https://", "http://")):
+            return
+        start = b""
+        with suppress(Retryable):  # Git was answered, and it may trust a CA that this request does not
+            async with self._get_refs() as answer:
+                start = await answer.content.read(1024) if answer.status == 200 else b""
+        if start.strip() and not _GIT_ANSWER.match(start):
+            raise not_the_source(self.url, "a Git repository")
+
+    def _get_refs(self) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        # Policies name repositories, not the paths that git asks for under them.
+        web = replace(self.web, permit=lambda url: self.web.permit(url.removesuffix(_REFS_PATH)))
+        return web.get(f"{self.url.rstrip('/')}{_REFS_PATH}?service=git-upload-pack")
 
     async def _contact(self, command: list[str], after_url: tuple[str, ...]) -> Outcome:
         location = admit(self.url, self.web.permit, self.web.allow_local)
@@ -135,6 +160,8 @@ class GitRemote:
         credentials, errors = self.web.credentials, outcome.errors
         if "File too large" in errors:
             return too_large(self.url, self.web.limits)
+        if self._lacks_room(outcome):
+            return disk_full()
         if "Host key verification failed" in errors:
             message = f"the host key of {self.url} is not the one in known_hosts of Secret {credentials.name}"
             return Retryable(Reason.AUTHENTICATION_FAILED, message)
@@ -151,10 +178,14 @@ class GitRemote:
 
     def expect_success(self, outcome: Outcome) -> bytes:
         """For a command that used no network."""
-        if "No space left" in outcome.errors:
-            raise Retryable(Reason.RENDER_FAILED, "the disk that holds --cache-dir is full")
-        if outcome.code:
-            raise Stalled(
-                Reason.SOURCE_REFUSED, f"{self.url} cannot be checked out: {summary(outcome.errors)}"
-            )
-        return outcome.output
+        if not outcome.code:
+            return outcome.output
+        if self._lacks_room(outcome):
+            raise disk_full()
+        message = f"{self.url} cannot be checked out: {summary(outcome.errors, 500)}"
+        if _NOT_WRITTEN.search(outcome.errors) and "name too long" not in outcome.errors:
+            raise Retryable(Reason.RENDER_FAILED, f"{message}; check the disk that holds --cache-dir")
+        raise Stalled(Reason.SOURCE_REFUSED, message)
+
+    def _lacks_room(self, outcome: Outcome) -> bool:
+        return bool(_OWN_DISK_FULL.search(outcome.errors)) or is_full(self.folder)

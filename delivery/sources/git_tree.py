@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 
-from forestay.delivery.sources.paths import ENTRY_BYTES
+from forestay.delivery.sources.paths import ENTRY_BYTES, check_depth
 
 _SERVER = re.compile(r"[a-z]+://[^/]*/?|[^:]*:/?")
 
@@ -14,6 +14,7 @@ def measure_tree(listing: bytes) -> tuple[int, list[tuple[str, str]]]:
     total, submodules = 0, []
     for entry in listing.split(b"\0")[:-1]:
         details, _, path = entry.partition(b"\t")
+        check_depth(os.fsdecode(path))
         _, kind, name, size = details.split()
         total += ENTRY_BYTES + (int(size) if size.isdigit() else 0)
         if kind == b"commit":

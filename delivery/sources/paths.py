@@ -17,6 +17,19 @@ from forestay.delivery.failures import Stalled
 # What a file or folder costs beside its content, so that a limit in bytes also bounds their number.
 ENTRY_BYTES = 2048
 _MOST_LINKS = 40
+# Far beyond any real repository, and well within what Python's recursive functions for folders can handle.
+_DEEPEST_FOLDER = 100
+SUBMODULE_PLACEHOLDER = "/submodule-not-fetched"
+"""The target of a link that stands where a submodule belongs."""
+
+
+class SubmodulesNeeded(Exception):
+    """A read reached submodules that its checkout lacks. It is no Failure, so that nothing rewords it."""
+
+    def __init__(self, root: Path, paths: list[str]) -> None:
+        super().__init__(root, paths)
+        self.root = root
+        self.paths = paths
 
 
 class Budget:
@@ -39,6 +52,12 @@ def too_large(subject: str, limits: Limits) -> Stalled:
     )
 
 
+def check_depth(path: str) -> None:
+    if path.count("/") > _DEEPEST_FOLDER:
+        message = f"{printable(path[:60])}... is more than {_DEEPEST_FOLDER} folders deep; move or remove it"
+        raise Stalled(Reason.LIMIT_EXCEEDED, message)
+
+
 def resolve(root: Path, path: str) -> str:
     """The path from `root` without links, `.` or `..`. It need not exist. The root itself is `.`."""
     done: list[str] = []
@@ -50,16 +69,18 @@ def resolve(root: Path, path: str) -> str:
             if not done:
                 raise _leaves(path)
             done.pop()
-        elif os.path.islink(link := root.joinpath(*done, step)):  # noqa: PTH114 (pathlib raises for a long name)
-            links += 1
-            if links > _MOST_LINKS:
-                raise Stalled(
-                    Reason.SOURCE_REFUSED,
-                    f"{printable(path)} is behind a loop of links, or in a submodule that is not fetched",
-                )
-            ahead += _steps(str(link.readlink()), path)
-        else:
+            continue
+        check_depth(here := "/".join([*done, step]))
+        if not os.path.islink(f"{root}/{here}"):  # noqa: PTH114 (pathlib is slow, and raises for a long name)
             done.append(step)
+            continue
+        target = str((root / here).readlink())
+        if target == SUBMODULE_PLACEHOLDER:
+            raise SubmodulesNeeded(root, [here])
+        links += 1
+        if links > _MOST_LINKS:
+            raise Stalled(Reason.SOURCE_REFUSED, f"{printable(path)} is behind a loop of links; remove one")
+        ahead += _steps(target, path)
     return "/".join(done) or "."
 
 
@@ -98,15 +119,21 @@ def _not_found(root: Path, real: str, path: str, wanted: str, field: str) -> Sta
 def walk(
     root: Path, folder: str, budget: Budget, skip: Callable[[str, bool], bool]
 ) -> Iterator[tuple[str, Path]]:
-    """Each file under `folder` in order, as its path from there and its real place, which a link may lack.
+    """Each file under `folder` in order, as its path from there and its real place.
 
-    `skip` is asked about each such path, and told whether it is a folder.
+    `skip` is asked about each such path, and told whether it is a folder. A link that leads nowhere is an
+    error whatever its name: it may have led to a folder, whose objects would then be pruned.
     """
-    ahead: list[tuple[str, str, tuple[str, ...]]] = [("", folder, ())]
+    ahead: list[tuple[str, str, tuple[str, ...]]] = [("", resolve(root, folder), ())]
+    needed: list[str] = []
     while ahead:
         name, path, parents = ahead.pop()
         try:
-            real = resolve(root, path)
+            real = _follow(root, path)
+        except SubmodulesNeeded as reached:  # go on, so that all of them are fetched in one round
+            if not (skip(name, True) and (reached.paths == [path] or skip(name, False))):
+                needed += reached.paths
+            continue
         except Stalled:
             if skip(name, False) or skip(name, True):
                 continue
@@ -115,16 +142,28 @@ def walk(
         if name and skip(name, is_folder):
             continue
         budget.spend(0)
+        check_depth(name)
         if not is_folder:
             yield name, root / real
         elif real in parents:
-            raise Stalled(
-                Reason.SOURCE_REFUSED,
-                f"{printable(path)} is a link to a folder that holds it; remove the link",
-            )
+            message = f"{printable(path)} is a link to a folder that holds it; remove the link"
+            raise Stalled(Reason.SOURCE_REFUSED, message)
         else:
             for child in sorted((entry.name for entry in (root / real).iterdir()), reverse=True):
                 ahead.append((posixpath.join(name, child), _join(real, child), (*parents, real)))
+    if needed:
+        raise SubmodulesNeeded(root, needed)
+
+
+def _follow(root: Path, path: str) -> str:
+    """`resolve` for an entry of a folder that is resolved already."""
+    if not os.path.islink(root / path):  # noqa: PTH114
+        return path
+    real = resolve(root, path)
+    if not os.path.lexists(root / real):
+        problem = f"{path} is a link to {real}, which is not in this revision; correct or remove the link"
+        raise Stalled(Reason.PATH_NOT_FOUND, printable(problem))
+    return real
 
 
 def _join(folder: str, name: str) -> str:

@@ -22,6 +22,9 @@ _ERROR_BYTES = 1024 * 1024
 _OUT_OF_MEMORY = re.compile(
     r"^(fatal( error)?|runtime(/cgo)?): .*(of memory|allocate memory|pthread_create)", re.M | re.I
 )
+_GO_STACK_DUMP = re.compile(r"^(SIG[A-Z]+): .*\nPC=0x", re.M)
+# Helm catches two signals. It then writes this among its manifests, and may still report success.
+_HELM_CANCELLED = re.compile(rb"Release \S+ has been cancelled\.\n")
 # Go refuses this port before it opens any connection.
 _NO_PROXY_THERE = "http://127.0.0.1:99999"
 
@@ -87,9 +90,22 @@ async def _run(
         outcome = Outcome(await process.wait(), bytes(output), errors)
     if outcome.code and _OUT_OF_MEMORY.search(outcome.errors):
         raise _out_of_memory(name, limits)
-    if outcome.code == 128 + signal.SIGKILL:
-        raise Retryable(Reason.RENDER_FAILED, f"{name} was killed; the controllers may be short of memory")
+    if killer := _signal_that_ended(outcome):
+        cause = "the controllers may be short of memory" if killer == "SIGKILL" else "look for what sent it"
+        raise Retryable(Reason.RENDER_FAILED, f"{name} was killed by {killer}; {cause}")
     return outcome
+
+
+def _signal_that_ended(outcome: Outcome) -> str | None:
+    """The code is minus the signal if it hit the launcher, and 128 plus the signal if it hit the program."""
+    if outcome.code == 2 and (dump := _GO_STACK_DUMP.search(outcome.errors)):
+        return dump[1]
+    if _HELM_CANCELLED.match(outcome.output):
+        return "SIGTERM or SIGINT"
+    number = -outcome.code if outcome.code < 0 else outcome.code - 128
+    if number == signal.SIGPIPE:  # this is how git ends when its remote hangs up
+        return None
+    return next((each.name for each in signal.Signals if each == number), None)
 
 
 async def _read_start(stream: asyncio.StreamReader, size: int) -> str:

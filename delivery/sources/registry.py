@@ -19,7 +19,7 @@ from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.archives import unpack_layers
 from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.web import NoTls, Web, without_query
+from forestay.delivery.sources.web import NoTls, Web, not_the_source, without_query
 from forestay.kube.objects import dig
 
 _MANIFEST_TYPES = (
@@ -76,6 +76,8 @@ class Registry:
         async with self._get(f"manifests/{reference}") as response:
             self._web.expect_success(response, subject, Reason.REVISION_NOT_FOUND)
             data = await self._read(response)
+        if not isinstance(_parse(data), dict):
+            raise not_the_source(subject, "an OCI manifest")
         if DIGEST.fullmatch(reference) and _digest(data) != reference:
             raise self._damaged()
         return data

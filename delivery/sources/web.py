@@ -26,6 +26,7 @@ from forestay.delivery.sources.network import admit, find_route
 from forestay.delivery.sources.paths import too_large
 
 _MOST_REDIRECTS = 10
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<(!doctype html|html|head|body)\b", re.I | re.S)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=15)
 
 
@@ -151,10 +152,23 @@ class Web:
                 await asyncio.to_thread(output.write, chunk)
         return f"sha256:{digest.hexdigest()}"
 
-    async def download(self, url: str, file: Path) -> str:
+    async def download(self, url: str, file: Path, expected: str) -> str:
         async with self.get(url) as response:
             self.expect_success(response, without_query(url), Reason.PATH_NOT_FOUND)
-            return await self.save(response, file, without_query(url))
+            digest = await self.save(response, file, without_query(url))
+        if not without_query(url).lower().endswith((".html", ".htm")):
+            with file.open("rb") as saved:
+                if _WEB_PAGE.match(saved.read(1024)):
+                    raise not_the_source(without_query(url), expected)
+        return digest
+
+
+def not_the_source(url: str, expected: str) -> Retryable:
+    return Retryable(
+        Reason.SOURCE_UNREACHABLE,
+        f"{url} answered with a web page or the like, not {expected}; "
+        "check the URL, and whether a proxy on the way asks for a sign-in",
+    )
 
 
 def _unreachable(url: str, error: aiohttp.ClientError) -> Retryable:

@@ -47,7 +47,7 @@ async def test_only_versions_and_channels_are_read_and_each_read_is_fresh(fetch)
         ("kind: List\nitems: []", "is empty"),
         (HEAD + "spec: {}", "is empty"),
         ("a: [", "malformed: line"),
-        ("<html>Sign in</html>", "must be a Module"),
+        ("<html>Sign in</html>", "answered with a web page"),
         (HEAD, "Module a: spec: "),
         (HEAD + "spec: {versions: [{version: 1.10}]}", r"spec.versions\[0\].version: .* quote it"),
         (HEAD + "spec: {channels: {ga: '2'}}", "spec.channels.ga: .* one of versions"),

@@ -113,3 +113,33 @@ async def test_a_message_is_valid_text_whatever_a_file_is_called(rendering, repo
     (repository.path / "caf\udce9.yaml").symlink_to("..")
     repository.commit()
     assert (await rendering.failure("SourceRefused")).startswith("caf?.yaml leads out")
+
+
+async def test_a_link_whose_folder_was_renamed_is_not_read_as_empty(rendering, repository):
+    repository.commit({"app/a.yaml": CLEAN, "shared/b.yaml": config_map("b")} | chart_files())
+    for link in ("app/more", "app/v1.2", "chart/templates/more"):
+        (repository.path / link).symlink_to("../" * link.count("/") + "shared")
+    (repository.path / "app/.hidden").symlink_to("nowhere")
+    repository.commit()
+    assert names(await rendering.release(path="app")) == ["a", "b", "b"]
+    repository.git("mv", "shared", "common")
+    repository.commit()
+    assert "app/more is a link to shared" in await rendering.failure("PathNotFound", path="app")
+    assert "templates/more is a link" in await rendering.failure("PathNotFound", chart={"path": "chart"})
+    repository.commit({"app/more": None})
+    assert "app/v1.2 is a link to shared" in await rendering.failure("PathNotFound", path="app")
+
+
+@pytest.mark.parametrize("reason", ["InvalidManifest", "PathNotFound", "SourceRefused", "RenderFailed"])
+async def test_a_files_name_stays_on_one_line(rendering, repository, reason):
+    name = "a\x1b[2J\nFORGED.yaml"
+    if reason == "InvalidManifest":
+        repository.commit({name: "{"})
+    elif reason == "RenderFailed":
+        repository.commit({"kustomization.yaml": {"resources": [name, name]}, name: CLEAN})
+    else:
+        (repository.path / name).symlink_to("nowhere" if reason == "PathNotFound" else "..")
+        repository.commit()
+    message = await rendering.failure(reason)
+    assert "FORGED" in message
+    assert message.isprintable()

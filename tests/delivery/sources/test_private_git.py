@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.rendering import config_map, names, refusing
+from tests.support.rendering import chart_files, config_map, names, refusing
 from tests.support.repository import Repository
 from tests.support.source_servers import BASIC, LOGIN
 from tests.support.waiting import eventually_async
@@ -105,9 +105,16 @@ async def test_a_redirect_is_permitted_first_and_gets_no_password(
 
 
 def add_submodule(repository, path, url, commit, settings=""):
-    (repository.path / path).mkdir(exist_ok=True)
-    repository.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
-    repository.commit({".gitmodules": f'[submodule "s"]\npath = {path}\nurl = {url}\n{settings}'})
+    add_submodules(repository, {path: (url, commit)}, settings)
+
+
+def add_submodules(repository, pinned, settings=""):
+    sections = ""
+    for path, (url, commit) in pinned.items():
+        (repository.path / path).mkdir(exist_ok=True)
+        repository.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+        sections += f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{settings}'
+    repository.commit({".gitmodules": sections})
 
 
 async def test_submodules(rendering, repository, server, private, tmp_path):
@@ -146,6 +153,56 @@ async def test_a_submodule_that_is_not_fetched_does_not_read_as_empty(rendering,
     add_submodule(repository, "vendor", "../none.git", "1" * 40, "update = none\n")
     assert names(await rendering.release(**private, path="app")) == ["a"]
     assert "submodule" in await rendering.failure("SourceRefused", **private, path="vendor")
+
+
+async def test_a_submodule_that_no_manifest_needs_is_never_contacted(rendering, repository, server, private):
+    repository.commit(chart_files() | {"app/a.yaml": config_map("a"), "chart/.helmignore": "theme/\n"})
+    repository.commit({"kustomization.yaml": {"resources": ["app/a.yaml"]}})
+    add_submodules(
+        repository, dict.fromkeys(["docs", "app/.tools", "chart/theme"], ("../none.git", "1" * 40))
+    )
+    for source in ({"path": "app"}, {"path": "."}, {"chart": {"path": "chart"}}):
+        release = await rendering.release(**private, **source, permit=refusing("none"))
+        assert (len(release.objects), release.urls) == (1, [private["repoURL"]])
+    assert server.count("none") == 0
+
+
+async def test_a_needed_submodule_that_cannot_be_read_is_named_and_tried_again(
+    rendering, repository, server, private, tmp_path
+):
+    inner = Repository(tmp_path / "inner")
+    add_submodule(repository, "vendor", "../inner.git", inner.commit({"b.yaml": config_map("b")}))
+    assert "the submodule vendor" in await rendering.failure("SourceUnreachable", **private)
+    server.publish(inner, "inner.git")
+    assert names(await rendering.release(**private)) == ["a", "b"]
+
+
+async def test_every_way_into_a_submodule_fetches_it_once_for_all_commits(
+    rendering, repository, server, private, tmp_path
+):
+    inner = Repository(tmp_path / "inner")
+    base = {"base/b.yaml": config_map("b"), "base/kustomization.yaml": {"resources": ["b.yaml"]}}
+    pinned = inner.commit(base | chart_files() | {"plain/c.yaml": config_map("c"), "values.yaml": "a: 1"})
+    server.publish(inner, "inner.git")
+    add_submodules(repository, {"vendor": ("../inner.git", pinned), "docs": ("../none.git", "1" * 40)})
+    (repository.path / "linked").mkdir()
+    (repository.path / "linked/more").symlink_to("../vendor/plain")
+    repository.commit(
+        chart_files("own")
+        | {"overlay/kustomization.yaml": {"resources": ["../vendor/base"]}}
+        | {"remote/kustomization.yaml": {"resources": [private["repoURL"] + "//overlay"]}}
+    )
+    for source, expected in [
+        ({"path": "linked"}, "c"),
+        ({"path": "overlay"}, "b"),
+        ({"path": "remote"}, "b"),
+        ({"chart": {"path": "vendor/chart"}}, "app-web"),
+        ({"chart": {"path": "own", "values": ["vendor/values.yaml"]}}, "app-web"),
+    ]:
+        repository.commit()
+        assert names(await rendering.release(**private, **source)) == [expected]
+    assert server.count("inner.git/info/refs") == 1
+    await rendering.failure("NotAllowed", **private, path="linked", permit=refusing("inner"))
 
 
 async def test_ssh(rendering, repository, sshd, source_tools, monkeypatch):

@@ -1,13 +1,17 @@
 import asyncio
 import ctypes
+import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import uvloop
 
 from forestay.api.limits import MIB, Limits
-from forestay.delivery.failures import Failure
+from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.sources.programs import run_offline, run_online
 from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.processes import until_gone
@@ -95,3 +99,32 @@ def test_under_uvloop_a_program_talks_through_sockets(tmp_path):
     script = "test -S /dev/stdin && test -S /dev/stdout && test -S /dev/stderr && echo sockets"
     command = ["sh", "-c", script]
     assert uvloop.run(run_offline(command, tmp_path, Limits(), stdin=b"x")).output == b"sockets\n"
+
+
+def programs_in(folder, name):
+    """The ids of the processes of that name which work in this test's own folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "cwd").readlink().is_relative_to(folder) and (
+                process / "comm"
+            ).read_text() == f"{name}\n":
+                found.append(int(process.name))
+    return found
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc to find the program")
+@pytest.mark.parametrize("killer", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGABRT])
+async def test_a_helm_that_is_killed_says_so_and_is_tried_again(rendering, repository, killer):
+    repository.commit(chart_files(template="{{ range until 400 }}{{ range until 99999 }}{{ end }}{{ end }}"))
+    render = asyncio.create_task(rendering.release(chart={"path": "chart"}))
+    [helm] = await eventually_async(lambda: programs_in(rendering.cache, "helm"))
+    await eventually_async(lambda: int(Path(f"/proc/{helm}/stat").read_text().split()[13]) > 30)
+    os.kill(helm, killer)
+    with pytest.raises(Retryable, match=f"helm was killed by {killer.name}"):
+        await render
+
+
+async def test_a_launcher_that_is_killed_says_so(tmp_path):
+    with pytest.raises(Retryable, match=r"sh was killed by SIGKILL; .* memory"):
+        await run_online(["sh", "-c", "kill -KILL $PPID"], tmp_path, Limits(), {})

@@ -40,6 +40,14 @@ async def test_files_and_folders_from_oras(rendering, registry, repository, sour
     assert [manifest.file for manifest in release.objects] == ["a.yaml:1", "more/b.yaml:1"]
 
 
+async def test_a_file_that_leaves_a_cached_artifact_is_fetched_again(rendering, registry, push):
+    push("cleaned", "latest", {"a.yaml": config_map("a"), "b.yaml": config_map("b")})
+    whole = await rendering.release(repoURL=f"oci://{registry}/cleaned")
+    [file] = rendering.cache.rglob("b.yaml")
+    file.unlink()
+    assert await rendering.release(repoURL=f"oci://{registry}/cleaned") == whole
+
+
 @pytest.fixture
 def private(rendering, registry, server, push):
     push("private", "latest", {"a.yaml": config_map("a")})
