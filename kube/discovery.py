@@ -38,9 +38,9 @@ class Discovery:
         self._cluster = cluster
         self._served: dict[str, tuple[float, dict[str, Resource]]] = {}
 
-    async def find(self, api_version: str, kind: str) -> Resource | None:
+    async def find(self, api_version: str, kind: str, *, afresh: bool = False) -> Resource | None:
         read_at, kinds = self._served.get(api_version, (0, {}))
-        if kind not in kinds or time.monotonic() - read_at > _FRESH_SECONDS:
+        if afresh or kind not in kinds or time.monotonic() - read_at > _FRESH_SECONDS:
             listing = await self._cluster.find(_root(api_version)) or {}
             kinds = {
                 entry["kind"]: Resource(api_version, entry["kind"], entry["name"], entry["namespaced"])
@@ -52,6 +52,11 @@ class Discovery:
             else:
                 self._served.pop(api_version, None)
         return kinds.get(kind)
+
+    def has_moved(self, resource: Resource) -> bool:
+        """Whether its kind was last seen under another plural or scope, as when a CRD is made anew."""
+        _, kinds = self._served.get(resource.api_version, (0, {}))
+        return kinds.get(resource.kind, resource) != resource
 
     async def find_in_any_version(self, api_version: str, kind: str) -> Resource | None:
         """For an object that was written long ago, perhaps in a version that is no longer served."""

@@ -8,6 +8,7 @@ from forestay.api.names import FIELD_MANAGER
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
 from forestay.delivery.rollout import field_sets
+from forestay.delivery.rollout.exemptions import keeps_edits
 from forestay.delivery.rollout.planner import EVERYTHING, Action, Change
 from forestay.delivery.rollout.targets import SECRET
 from forestay.kube.client import MERGE_PATCH, METADATA_LIST, Cluster
@@ -51,16 +52,16 @@ async def retire_helm_record(deployer: Cluster, namespace: str, name: str) -> No
     )
 
 
-async def inherit_fields(deployer: Cluster, path: str, live: Json) -> Json:
-    entries = live["metadata"].get("managedFields", [])
-    if not (inherited := _inherited(live)):
-        return live
-    fields = field_sets.union(inherited)
-    ours = inherited[0] | {"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields}
-    metadata = {
-        "managedFields": [ours, *(entry for entry in entries if entry not in inherited)],
-        "resourceVersion": live["metadata"]["resourceVersion"],
-    }
+def managers_after_adoption(live: Json) -> list[Json] | None:
+    """The `managedFields` in which our predecessors' fields are ours. None if there are no such fields."""
+    if not (inherited := inherited_entries(live)):
+        return None
+    others = [entry for entry in live["metadata"]["managedFields"] if entry not in inherited]
+    return [field_sets.our_entry(live["apiVersion"], field_sets.union(inherited)), *others]
+
+
+async def set_managers(deployer: Cluster, path: str, live: Json, managers: list[Json]) -> Json:
+    metadata = {"managedFields": managers, "resourceVersion": live["metadata"]["resourceVersion"]}
     return await deployer.request("PATCH", path, {"metadata": metadata}, content_type=MERGE_PATCH)
 
 
@@ -71,13 +72,15 @@ async def predict_adoption(deployer: Cluster, path: str, applied: Json) -> Json:
     the cluster fills in its defaults and judges the result.
     """
     entries = applied["metadata"].get("managedFields", [])
-    former = [entry for entry in _inherited(applied) if entry["manager"] != FIELD_MANAGER]
+    former = [entry for entry in inherited_entries(applied) if entry["manager"] != FIELD_MANAGER]
     staying = field_sets.union(entry for entry in entries if entry not in former)
     bare = field_sets.without(applied, field_sets.union(former), staying)
-    if bare == applied:
-        return applied
-    patch = [{"op": "add", "path": f"/{name}", "value": value} for name, value in bare.items()]
-    patch += [{"op": "add", "path": f"/{name}", "value": None} for name in applied.keys() - bare.keys()]
+    return applied if bare == applied else await dry_run_as(deployer, path, applied, bare)
+
+
+async def dry_run_as(deployer: Cluster, path: str, before: Json, after: Json) -> Json:
+    """Dry-run an update of the whole object. It is sent as a patch, which is all that a deployer needs."""
+    patch = [{"op": "add", "path": f"/{name}", "value": after.get(name)} for name in before | after]
     return await deployer.request("PATCH", path, patch, params={"dryRun": "All"}, content_type=_JSON_PATCH)
 
 
@@ -99,7 +102,7 @@ def secret_refusal(changes: Iterable[Change]) -> Stalled | None:
 def _changed_keys(live: Json, wanted: Json, ignored: Collection[str]) -> list[str]:
     """A key that is not declared goes only if it becomes ours. One that a controller added stays."""
     before, after = live.get("data") or {}, wanted.get("data") or {}
-    inherited = {name for entry in _inherited(live) for name in dig(entry, "fieldsV1", "f:data") or ()}
+    inherited = {name for entry in inherited_entries(live) for name in dig(entry, "fieldsV1", "f:data") or ()}
 
     def changes(key: str) -> bool:
         if key not in after:
@@ -109,11 +112,10 @@ def _changed_keys(live: Json, wanted: Json, ignored: Collection[str]) -> list[st
     return [] if EVERYTHING in ignored else sorted(filter(changes, before))
 
 
-def _inherited(live: Json) -> list[Json]:
-    return [
-        entry
-        for entry in live["metadata"].get("managedFields", [])
-        if entry["manager"] in (*_PREDECESSORS, FIELD_MANAGER)
-        and not entry.get("subresource")
-        and entry["apiVersion"] == live["apiVersion"]
-    ]
+def inherited_entries(live: Json) -> list[Json]:
+    """In whatever API version they were written. A field that today's version lacks does no harm."""
+    managers = {*_PREDECESSORS, FIELD_MANAGER}
+    if keeps_edits(live):
+        managers = {name for name in managers if not name.startswith("kubectl")}
+    entries = live["metadata"].get("managedFields", [])
+    return [entry for entry in entries if entry["manager"] in managers and not entry.get("subresource")]

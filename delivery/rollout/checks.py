@@ -47,7 +47,10 @@ class Checks:
     async def desired(self, digest: str) -> Desired:
         content = await self._session.journal.content(digest)
         known = self._desired.get(digest)
-        if known is None or known.content is not content:
+        is_outdated = known is not None and any(
+            map(self._session.shared.discovery.has_moved, known.resources)
+        )
+        if known is None or known.content is not content or is_outdated:
             self._verdicts.pop(digest, None)
             known = self._desired[digest] = await self.build(content, digest)
         return known
@@ -110,6 +113,7 @@ class Checks:
         if not verdict.allowed:
             verdict = await sized(len(everything), partial(check, *await self._running()))
         urls = dict.fromkeys(url for release in releases for url in release.urls)
+        verdict += Verdict(warnings=desired.warnings)
         return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
 
     async def judge_lookups(self, refs: Iterable[ObjectRef]) -> Verdict:

@@ -1,11 +1,12 @@
 """The sets of fields that `managedFields` gives to each manager, in Kubernetes' FieldsV1 form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
 
 from forestay.api.model import Json
+from forestay.api.names import FIELD_MANAGER
 
 
 def union(entries: Iterable[Json]) -> Json:
@@ -15,12 +16,52 @@ def union(entries: Iterable[Json]) -> Json:
     return fields
 
 
+def of_paths(paths: Iterable[Sequence[str]]) -> Json:
+    fields: Json = {}
+    for path in paths:
+        inner = fields
+        for step in path:
+            inner = inner.setdefault(step, {})
+    return fields
+
+
+def our_entry(api_version: str, fields: Json) -> Json:
+    entry = {"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": api_version}
+    return entry | {"fieldsType": "FieldsV1", "fieldsV1": fields}
+
+
+def in_version(entries: Iterable[Json], api_version: str) -> list[Json]:
+    """A manager has one entry for each version that it wrote in, and those become one."""
+    groups: dict[tuple[str, str, str], list[Json]] = {}
+    for entry in entries:
+        groups.setdefault((entry["manager"], entry["operation"], entry.get("subresource", "")), []).append(
+            entry
+        )
+    return [group[-1] | {"apiVersion": api_version, "fieldsV1": union(group)} for group in groups.values()]
+
+
+def disowned(entries: Iterable[Json], paths: Sequence[Sequence[str]]) -> list[Json]:
+    """The entries without these fields and all that is below them."""
+    left = (entry | {"fieldsV1": _less(entry.get("fieldsV1", {}), of_paths(paths))} for entry in entries)
+    return [entry for entry in left if entry["fieldsV1"]]
+
+
+def _less(fields: Json, gone: Json) -> Json:
+    left = {}
+    for key, inner in fields.items():
+        if key not in gone or (gone[key] and not inner):
+            left[key] = inner
+        elif gone[key] and (rest := _less(inner, gone[key])):
+            left[key] = rest
+    return left
+
+
 def without(value: Any, dropped: Json, kept: Json) -> Any:
     """`value` less the fields that are in `dropped` and have no part in `kept`, as an apply removes them."""
     if isinstance(value, dict):
         members = [(f"f:{name}", name, inner) for name, inner in value.items()]
     elif isinstance(value, list):
-        members = [(_item_key(item, dropped), "", item) for item in value]
+        members = [(item_key(item, dropped), "", item) for item in value]
     else:
         return value
     left = []
@@ -35,7 +76,8 @@ def without(value: Any, dropped: Json, kept: Json) -> Any:
     return dict(left) if isinstance(value, dict) else [item for _, item in left]
 
 
-def _item_key(item: Any, fields: Json) -> str:
+def item_key(item: Any, fields: Json) -> str:
+    """The member of `fields` that stands for this item of a list, or nothing."""
     for key in fields:
         if key.startswith("v:") and orjson.loads(key[2:]) == item:
             return key

@@ -20,6 +20,7 @@ from forestay.api.names import (
 )
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
+from forestay.delivery.rollout import immutable
 from forestay.delivery.rollout.secrecy import without_values_of
 from forestay.delivery.rollout.steps import Step, stage_of
 from forestay.delivery.rollout.targets import SECRET, Desired, Target
@@ -27,6 +28,7 @@ from forestay.kube.objects import ObjectRef, dig
 
 EVERYTHING = ""
 """The pointer to a whole object."""
+REPLICAS = "/spec/replicas"
 
 # A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
 _ONLY_IF_ABSENT = "1"
@@ -65,6 +67,10 @@ class Change:
     """For a conflict, why the object is not ours to write."""
     then_replace: bool = False
     """A takeover that also changes an immutable field. The object must be ours before it can be replaced."""
+    managers: list[Json] | None = None
+    """The `managedFields` to give the object first, so that the apply clears what is in its way."""
+    lifted_by: tuple[ObjectRef, ...] = ()
+    """For a rejection, the parts of the refusing rule that the same content changes or removes."""
 
     @property
     def is_pending(self) -> bool:
@@ -89,6 +95,9 @@ def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:
         result.setdefault("data", {})  # or restoring a Secret that was empty would empty it
     if EVERYTHING in pointers:  # or a field that has left the manifest would leave the object
         result |= {field: value for field, value in live.items() if field not in (*result, "status")}
+    # Dropped from the manifest, the count would fall to 1 until the autoscaler acts. None acts on 0.
+    if REPLICAS in pointers and isinstance(result.get("spec"), dict) and dig(live, "spec", "replicas"):
+        result["spec"]["replicas"] = live["spec"]["replicas"]
     for text in filter(None, pointers):
         pointer = jsonpointer.JsonPointer(text)
         if pointer.resolve(result, _ABSENT) is _ABSENT:
@@ -134,13 +143,28 @@ def is_malformed(error: StatusError) -> bool:
 
 
 def is_transient(error: StatusError) -> bool:
-    return error.code == 409 or (error.transient and not is_malformed(error))
+    return error.code == 409 or is_kind_leaving(error) or (error.transient and not is_malformed(error))
+
+
+def is_kind_leaving(error: StatusError) -> bool:
+    return "while custom resource definition is terminating" in error.message
+
+
+def unserved(target: Target) -> StatusError:
+    """In place of the bare 404 for a kind that has gone since the content was resolved."""
+    kind = f"{target.ref.kind} in {target.resource.api_version}"
+    return StatusError(410, Reason.UNKNOWN_KIND.value, f"the cluster serves no kind {kind}; install its CRD")
 
 
 def explain(target: Target, error: StatusError, live: Json | None = None) -> str:
-    message = without_values_of(target.body, error.message)
-    if live:  # the refusal of an immutable field may quote what is there now
-        message = without_values_of(live, message)
+    def hidden(text: str) -> str:
+        text = without_values_of(target.body, text)
+        return without_values_of(live, text) if live else text  # a refusal may quote what is there now
+
+    message, causes = hidden(error.message), error.details.get("causes") or ()
+    if error.code == 422 and any(map(immutable.is_immutable, causes)):
+        briefs = (immutable.brief(each | {"message": hidden(each.get("message", ""))}) for each in causes)
+        message = f"{'; '.join(dict.fromkeys(briefs))}. {immutable.cure(target.body)}"
     for user, label in _GATHERED_BY.items():
         if error.code == 403 and user in message:
             message += f'. To give the deployer more rights, label a ClusterRole {label}: "true"'
@@ -163,6 +187,8 @@ def refusal(changes: Iterable[Change]) -> Failure | None:
     )
     if len(errors) < len(blocked):
         return Stalled(Reason.CONFLICT, message)
+    if all(error.reason == Reason.UNKNOWN_KIND.value for error in errors):
+        return Retryable(Reason.UNKNOWN_KIND, message)
     return (Retryable if all(map(is_transient, errors)) else Stalled)(Reason.APPLY_FAILED, message)
 
 
@@ -200,7 +226,7 @@ def _may_clear(
 ) -> bool:
     if (error := change.rejection) is None:
         return False
-    if makes_room and any(words in error.message for words in _NEEDS_ROOM):
+    if change.lifted_by or (makes_room and any(words in error.message for words in _NEEDS_ROOM)):
         return True
     definition = desired.definitions.get(change.target.ref.group_kind)
     if definition and changes[definition].is_pending:

@@ -10,14 +10,24 @@ from dataclasses import replace
 
 from forestay.admission.webhooks.managed_images import declared_image
 from forestay.api.errors import StatusError
-from forestay.api.ledger import Entry
+from forestay.api.ledger import AUTOMATION, Entry
 from forestay.api.model import Json
-from forestay.api.names import CREATED_FOR_ANNOTATION, FIELD_MANAGER, GROUP, OWNER_ANNOTATION
+from forestay.api.names import CREATED_FOR_ANNOTATION, FIELD_MANAGER, OWNER_ANNOTATION
 from forestay.delivery.observe.seen import Seen, fingerprint
-from forestay.delivery.render.config_sync.annotations import left_alone
-from forestay.delivery.rollout.adoption import predict_adoption
+from forestay.delivery.render.config_sync.annotations import left_alone, pointers_to_all
+from forestay.delivery.rollout import cluster_rules, exemptions
+from forestay.delivery.rollout.immutable import asks_for_replacement
 from forestay.delivery.rollout.neighbours import describe
-from forestay.delivery.rollout.planner import Action, Change, leaving_to_others, was_applied, with_version
+from forestay.delivery.rollout.planner import (
+    REPLICAS,
+    Action,
+    Change,
+    is_kind_leaving,
+    unserved,
+    was_applied,
+    with_version,
+)
+from forestay.delivery.rollout.rehearsal import Rehearsed, rehearse
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.sightings import Sightings, Watched
 from forestay.delivery.rollout.targets import NAMESPACE, SECRET, Desired, Target
@@ -26,9 +36,7 @@ from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig
 from forestay.kube.pacing import in_batches
 
-_REPLACE = f"{GROUP}/replace"
 _TRIES = 3
-_REPLICAS = "/spec/replicas"
 _CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
 _SPECIAL_KINDS = (_CLUSTER_ROLE[1], SECRET[1])
 
@@ -91,8 +99,44 @@ class Survey:
         self, desired: Desired, targets: Collection[Target] | None = None
     ) -> dict[ObjectRef, Change]:
         """For all the objects of `desired`, or some."""
+        changes = await self._plan(desired, desired.objects.values() if targets is None else targets)
+        refused = [(change, change.rejection) for change in changes.values() if change.rejection]
+        missed = {change.target.resource for change, error in refused if error.code == 404}
+        gone = {resource for resource in missed if not await self._is_served(resource)}
+        for change, error in refused:
+            target = change.target
+            is_gone = target.resource in gone or is_kind_leaving(error)
+            if is_gone and target.ref.group_kind not in desired.definitions:
+                changes[target.ref] = replace(change, rejection=unserved(target))
+            elif rules := await self._changing_rules(desired, target.ref, error):
+                changes[target.ref] = replace(change, lifted_by=rules)
+        return changes
+
+    async def _is_served(self, resource: Resource) -> bool:
+        found = await self._session.shared.discovery.find(resource.api_version, resource.kind, afresh=True)
+        if found and found != resource:
+            self._session.again_in(0)  # the next pass resolves the content anew
+        return found == resource
+
+    async def _changing_rules(
+        self, desired: Desired, refused: ObjectRef, error: StatusError
+    ) -> tuple[ObjectRef, ...]:
+        """The parts of the rule behind a refusal that `desired` changes or removes."""
         session = self._session
-        targets = desired.objects.values() if targets is None else targets
+        suspects = cluster_rules.suspects(refused, error, desired, session.journal.inventory)
+        declared = [desired.objects[ref] for ref in suspects if ref in desired.objects]
+        changes = await self._plan(desired, declared) if declared else {}
+        rules = {ref: change.live for ref, change in changes.items() if cluster_rules.alters_rule(change)}
+        if session.unit.policy.prune or session.unit.policy.prunes_resources:
+            for ref in set(suspects) - desired.refs - desired.unmanaged:
+                entry = session.journal.inventory[ref]
+                resource = await session.shared.discovery.find_in_any_version(entry.api_version, entry.kind)
+                if resource and (live := await session.shared.cluster.find(resource.path(ref))):
+                    rules[ref] = live
+        return tuple(ref for ref, live in rules.items() if cluster_rules.is_part_of_rule(ref, live, error))
+
+    async def _plan(self, desired: Desired, targets: Collection[Target]) -> dict[ObjectRef, Change]:
+        session = self._session
         await session.shared.identities.bind(session.unit, {each.ref.namespace for each in targets} - {""})
         await self._learn_what_to_ignore(desired)
         watched = await self.sightings.watch_all(self._compared_live(targets))
@@ -113,8 +157,15 @@ class Survey:
         applied = was_applied(target, self._session.journal.inventory.get(target.ref))
         return Change(target, Action.CREATE, self._ignored(target), drifted=applied)
 
+    @property
+    def _compares_live(self) -> bool:
+        """What a person asks for makes the cluster match, whatever `driftDetection` says."""
+        operation = self._session.ledger.operation
+        is_asked_for = operation is not None and operation.requested_by != AUTOMATION
+        return is_asked_for or self._session.unit.spec.drift_detection != "manifest"
+
     def _compared_live(self, targets: Collection[Target]) -> Iterable[Target]:
-        if self._session.unit.spec.drift_detection != "manifest":
+        if self._compares_live:
             return targets
         inventory = self._session.journal.inventory
         return (each for each in targets if not was_applied(each, inventory.get(each.ref)))
@@ -122,7 +173,10 @@ class Survey:
     async def left_to_others(self, desired: Desired) -> dict[ObjectRef, tuple[str, ...]]:
         """For each object, JSON pointers to the fields that are not compared."""
         await self._learn_what_to_ignore(desired)
-        return {ref: self._ignored(target) for ref, target in desired.objects.items()}
+        return {
+            ref: tuple(pointers_to_all(each.body)) if exemptions.may_drift(each.body) else self._ignored(each)
+            for ref, each in desired.objects.items()
+        }
 
     async def examine(self, target: Target) -> Change:
         """Ask the cluster, as the deployer, whatever is remembered."""
@@ -154,11 +208,11 @@ class Survey:
                 action, objection = await self.ownership(ref, live)
                 if action is Action.CONFLICT:
                     return Change(target, action, objection=objection)
+                may_drift = applied and action is Action.UPDATE and exemptions.may_drift(live)
+                if may_drift or exemptions.is_paused(target.body, live):
+                    ignored = (*ignored, *pointers_to_all(target.body))
                 change = Change(target, action, ignored, applied, live)
-            body = leaving_to_others(target.body, live, ignored) if live else target.body
-            predicted = await session.deployer.apply(target.path, body, FIELD_MANAGER, dry_run=True)
-            if change.action is Action.ADOPT:
-                predicted = await predict_adoption(session.deployer, target.path, predicted)
+            predicted, managers = await self._dry_run(change)
         except StatusError as error:
             if await self._may_replace(change, error):
                 if change.action is Action.TAKE_OVER:
@@ -170,10 +224,16 @@ class Survey:
             if entry:  # a crash may have lost the answer to its creation, or a backup restored it
                 entry.uid = live["metadata"]["uid"]
         else:
-            change = replace(change, predicted=predicted)
+            change = replace(change, predicted=predicted, managers=managers)
         if live and change.action in (Action.UNCHANGED, Action.UPDATE):
             self._lasting[ref, target.digest] = fingerprint(live), change
         return change
+
+    async def _dry_run(self, change: Change) -> Rehearsed:
+        session, target = self._session, change.target
+        if change.live:
+            return await rehearse(session.deployer, session.shared.discovery, change, change.live)
+        return Rehearsed(await session.deployer.apply(target.path, target.body, FIELD_MANAGER, dry_run=True))
 
     async def ownership(self, ref: ObjectRef, live: Json) -> tuple[Action, str]:
         session, mark = self._session, annotation(live, OWNER_ANNOTATION)
@@ -202,7 +262,7 @@ class Survey:
         session, ref = self._session, target.ref
         if entry := session.journal.inventory.get(ref):
             applied = was_applied(target, entry)
-            if applied and session.unit.spec.drift_detection == "manifest":
+            if applied and not self._compares_live:
                 return Change(target, Action.UNCHANGED)
             seen = self.sightings.find(watched.get(target.resource), ref, entry)
             if seen is None and applied and entry.completed:
@@ -237,7 +297,7 @@ class Survey:
         if (
             error.code != 422
             or change.action not in (Action.UPDATE, Action.TAKE_OVER)
-            or annotation(target.body, _REPLACE) != "true"
+            or not asks_for_replacement(target.body)
         ):
             return False
         try:
@@ -254,13 +314,18 @@ class Survey:
         session = self._session
         current = session.ledger.current
         self._secrets_kept = bool(current and current.keep_secrets and current.content == desired.digest)
-        if desired.declares_replicas:
-            self._autoscaled = await session.shared.observer.autoscaled(session.unit.mark)
+        self._autoscaled = set(desired.left_to_autoscalers)
+        # A custom resource shows that it can be scaled only by declaring replicas, now or before.
+        running = session.journal.inventory
+        if desired.may_be_autoscaled or any(REPLICAS in entry.ignored for entry in running.values()):
+            self._autoscaled |= await session.shared.observer.autoscaled(session.unit.mark)
 
     def _ignored(self, target: Target) -> tuple[str, ...]:
         ref, unit = target.ref, self._session.unit
         rules = unit.spec.ignore_differences
         managed = self._session.shared.policies.managed_images.of(ref, unit.cluster)
+        if exemptions.is_only_created(target.body):
+            return tuple(pointers_to_all(target.body))
         if not (rules or managed or unit.layout or ref.kind in _SPECIAL_KINDS or ref in self._autoscaled):
             return ()
         pointers = [
@@ -271,8 +336,8 @@ class Survey:
         ]
         if unit.layout:
             pointers += left_alone(target.body)
-        if ref in self._autoscaled and dig(target.body, "spec", "replicas") is not None:
-            pointers.append(_REPLICAS)
+        if ref in self._autoscaled:
+            pointers.append(REPLICAS)
         if managed:
             pointers += declared_image(target.body, managed)
         if ref.group_kind == _CLUSTER_ROLE and target.body.get("aggregationRule"):

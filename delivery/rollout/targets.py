@@ -2,9 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import orjson
@@ -15,14 +15,18 @@ from forestay.api.model import Json
 from forestay.api.names import GROUP, MANAGED_LABEL, OWNER_ANNOTATION, WAVE_ANNOTATIONS
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled, listed
+from forestay.delivery.rollout.exemptions import is_never_applied
+from forestay.delivery.rollout.repeats import without_repeats
 from forestay.kube.discovery import Resource
-from forestay.kube.objects import ObjectRef, annotation, dig
+from forestay.kube.objects import ObjectRef, annotation, dig, group_of
 from forestay.kube.pod_specs import pod_specs
 
 DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
 NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
 
+_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
+_SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _SET_BY_THE_SERVER = (
     "resourceVersion",
     "uid",
@@ -51,6 +55,7 @@ class Target:
     events: frozenset[str] = frozenset()
     """For a hook, when it runs."""
     weight: int = 0
+    warnings: tuple[str, ...] = ()
 
     @property
     def path(self) -> str:
@@ -66,15 +71,23 @@ class Desired:
     content: Content
     objects: dict[ObjectRef, Target]
     hooks: list[Target]
+    skipped: frozenset[ObjectRef] = frozenset()
+    """Declared with another tool's annotation that says not to apply them."""
+    spared: frozenset[ObjectRef] = frozenset()
+    """Not declared, but to be kept for now."""
+
+    def sparing(self, refs: Iterable[ObjectRef]) -> "Desired":
+        """A state on the way to this one, in which `refs` have not been pruned yet."""
+        return replace(self, digest=f"toward {self.digest}", spared=frozenset(refs))
 
     @cached_property
     def refs(self) -> frozenset[ObjectRef]:
-        return frozenset(self.objects) | {hook.ref for hook in self.hooks}
+        return frozenset(self.objects) | {hook.ref for hook in self.hooks} | self.spared
 
     @cached_property
     def unmanaged(self) -> frozenset[ObjectRef]:
         """Declared only to be let go of."""
-        return frozenset(
+        return self.skipped.union(
             ObjectRef(**dict(each)) for release in self.content.releases for each in release.unmanaged
         )
 
@@ -88,8 +101,36 @@ class Desired:
         return [ref for ref in self.objects if ref.group == GROUP]
 
     @cached_property
-    def declares_replicas(self) -> bool:
-        return any(dig(target.body, "spec", "replicas") is not None for target in self.objects.values())
+    def resources(self) -> frozenset[Resource]:
+        return frozenset(target.resource for target in (*self.objects.values(), *self.hooks))
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        everything = (*self.objects.values(), *self.hooks)
+        return (
+            *(f"{target}: {warning}" for target in everything for warning in target.warnings),
+            *(
+                f"{ref} is not applied, as its Flux or Argo CD annotation asks"
+                for ref in sorted(self.skipped)
+            ),
+        )
+
+    @cached_property
+    def may_be_autoscaled(self) -> bool:
+        return any(
+            ref.kind in _SCALABLE or dig(target.body, "spec", "replicas") is not None
+            for ref, target in self.objects.items()
+        )
+
+    @cached_property
+    def left_to_autoscalers(self) -> frozenset[ObjectRef]:
+        """The objects that declare no replicas, and that one of its own autoscalers scales."""
+        scaled = (_scaled_by(each) for ref, each in self.objects.items() if ref.group_kind in _AUTOSCALERS)
+        return frozenset(
+            ref
+            for ref in scaled
+            if ref in self.objects and dig(self.objects[ref].body, "spec", "replicas") is None
+        )
 
     @cached_property
     def definitions(self) -> dict[tuple[str, str], ObjectRef]:
@@ -99,6 +140,14 @@ class Desired:
             for ref, target in self.objects.items()
             if ref.group_kind == DEFINITION
         }
+
+
+def _scaled_by(autoscaler: Target) -> ObjectRef:
+    version, kind, name = (
+        dig(autoscaler.body, "spec", "scaleTargetRef", field) for field in ("apiVersion", "kind", "name")
+    )
+    group = group_of(str(version or "apps/v1"))
+    return ObjectRef(group, str(kind or "Deployment"), autoscaler.ref.namespace, str(name))
 
 
 def digest(value: object, salt: str) -> str:
@@ -146,10 +195,19 @@ def build(
     """`writes` says whether the destination Namespace, if it is declared, may be written."""
     objects: dict[ObjectRef, Target] = {}
     hooks: list[Target] = []
-    unknown, problems = [], []
+    unknown, problems, skipped = [], [], set()
     for release, manifest, is_hook in manifests_in(content):
         api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
-        if not (resource := kinds.get((api_version, kind))):
+        resource = kinds.get((api_version, kind))
+        if is_never_applied(manifest.body):
+            metadata = manifest.body["metadata"]
+            namespace = str(metadata.get("namespace") or content.namespace)
+            is_namespaced = resource is None or resource.namespaced
+            skipped.add(
+                ObjectRef(group_of(api_version), kind, namespace if is_namespaced else "", metadata["name"])
+            )
+            continue
+        if not resource:
             unknown.append(f"{manifest.file}: the cluster serves no kind {kind} in {api_version}")
             continue
         try:
@@ -160,15 +218,18 @@ def build(
         if target.ref == (*NAMESPACE, "", content.namespace) and not writes(target.ref):
             continue
         if is_hook:
-            hooks.append(target)
-        elif (first := objects.setdefault(target.ref, target)) is not target:
+            if not any((each.digest, each.release) == (target.digest, target.release) for each in hooks):
+                hooks.append(target)
+        elif (first := objects.setdefault(target.ref, target)).digest != target.digest:
             problems.append(f"{target.ref} is declared twice: in {first.file} and in {target.file}")
+        elif target.wave < first.wave:  # equal copies count once, and each release needs it in time
+            objects[target.ref] = target
     problems += _repeated_hooks(hooks, objects)
     if problems:
         raise Stalled(Reason.INVALID_MANIFEST, listed(problems + unknown))
     if unknown:
         raise Retryable(Reason.UNKNOWN_KIND, listed(unknown) + "\nCheck the spelling, or install its CRD.")
-    return Desired(content_digest, content, objects, hooks)
+    return Desired(content_digest, content, objects, hooks, frozenset(skipped - objects.keys()))
 
 
 def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) -> Iterator[str]:
@@ -198,6 +259,7 @@ def _target(
     ref = ObjectRef.of(body)
     if ref.group_kind == SECRET:
         _fold_string_data(body)
+    body, warnings = without_repeats(body)
     declared = body
     if content.registry_auth and namespace == content.namespace:
         body = orjson.loads(orjson.dumps(declared))
@@ -214,6 +276,7 @@ def _target(
         (release.wave, next((_number(body, name) for name in WAVE_ANNOTATIONS if annotation(body, name)), 0)),
         frozenset(event.strip() for event in events),
         _hook_weight(body) if is_hook else 0,
+        tuple(warnings),
     )
 
 

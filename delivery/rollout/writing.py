@@ -1,5 +1,6 @@
 """Write one stage: dry-run it, enter it in the inventory, then apply what differs."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -9,27 +10,34 @@ from forestay.api.names import FIELD_MANAGER, MANAGED_LABEL, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled, listed
 from forestay.delivery.observe.seen import fingerprint
-from forestay.delivery.rollout import planner
-from forestay.delivery.rollout.adoption import inherit_fields
+from forestay.delivery.rollout import cluster_rules, planner
+from forestay.delivery.rollout.adoption import managers_after_adoption, set_managers
 from forestay.delivery.rollout.guard import Guard, Kept, protection
 from forestay.delivery.rollout.monitor import Monitor
 from forestay.delivery.rollout.planner import Action, Change
+from forestay.delivery.rollout.pruning import Pruner
 from forestay.delivery.rollout.session import Session, Wait
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import NAMESPACE, Desired, Target
 from forestay.kube.client import MERGE_PATCH
-from forestay.kube.objects import dig
+from forestay.kube.objects import ObjectRef, dig
 from forestay.kube.pacing import in_batches
 
 _TRIES = 6
+# The cluster admits by cached rules, and a quota counts only once its controller has seen it.
+_RULE_LAG_SECONDS = 10
 
 
 class Writer:
-    def __init__(self, session: Session, survey: Survey, guard: Guard, monitor: Monitor) -> None:
+    def __init__(
+        self, session: Session, survey: Survey, guard: Guard, monitor: Monitor, pruner: Pruner
+    ) -> None:
         self._session = session
         self._survey = survey
         self._guard = guard
         self._monitor = monitor
+        self._pruner = pruner
+        self._changed_at: dict[ObjectRef, float] = {}
 
     @property
     def _is_explicit(self) -> bool:
@@ -72,8 +80,44 @@ class Writer:
                 self._session.again_in(0.5)
                 return Wait(f"waiting for the cluster to serve the kind {change.target.ref.kind}")
         if failure := planner.refusal(changes):
+            if wait := await self._change_rules_first(desired, changes):
+                return wait
             raise failure
         return await self.write(changes)
+
+    async def _change_rules_first(self, desired: Desired, changes: Sequence[Change]) -> Wait | None:
+        """Change or remove, out of turn, the rules that refuse these. None if that cannot help them all."""
+        refused = [change for change in changes if planner.refusal([change])]
+        if not all(change.lifted_by or self._awaits_a_rule(desired, change) for change in refused):
+            return None
+        rules = {ref for change in refused for ref in change.lifted_by}
+        if declared := [desired.objects[ref] for ref in sorted(rules) if ref in desired.objects]:
+            await self.write(list((await self._survey.plan(desired, declared)).values()))
+        if leaving := rules - desired.refs:
+            inventory = self._session.journal.inventory
+            pruned = await self._pruner.prune(desired.sparing(inventory.keys() - leaving), decide=True)
+            if pruned.failure:
+                raise pruned.failure
+            self._changed_at |= dict.fromkeys(leaving - inventory.keys(), time.monotonic())
+            if wait := pruned.refreshing or pruned.lingering:
+                self._session.again_in(1)
+                return wait
+        if not all(self._awaits_a_rule(desired, change) for change in refused):
+            return None
+        self._survey.forget_dry_runs()
+        self._session.again_in(0.5)
+        return Wait(f"waiting for the cluster to judge {refused[0].target.ref} by its new rules")
+
+    def _awaits_a_rule(self, desired: Desired, change: Change) -> bool:
+        """Whether we have changed the refusing rule so lately that the cluster may not know yet."""
+        error, changed = change.rejection, self._changed_lately()
+        suspects = cluster_rules.suspects(change.target.ref, error, desired, changed) if error else ()
+        return not changed.isdisjoint(suspects)
+
+    def _changed_lately(self) -> set[ObjectRef]:
+        since = time.monotonic() - _RULE_LAG_SECONDS
+        self._changed_at = {ref: at for ref, at in self._changed_at.items() if at > since}
+        return set(self._changed_at)
 
     async def write(self, changes: Sequence[Change]) -> Wait | None:
         changes = [await self._taken_over(change) if change.then_replace else change for change in changes]
@@ -140,6 +184,10 @@ class Writer:
                 self._note(change, await self._send(change))
                 break
             except StatusError as error:
+                if cluster_rules.quota_behind(target.ref, error) in self._changed_lately():
+                    # A dry run uses no quota, so a stage can pass it and still outgrow the old limit.
+                    self._session.again_in(0.5)
+                    return Wait(f"waiting for the cluster to judge {target.ref} by its new quota")
                 if error.code != 409 or not tries_left:
                     kind = Retryable if planner.is_transient(error) else Stalled
                     raise kind(Reason.APPLY_FAILED, planner.explain(target, error, change.live)) from None
@@ -157,8 +205,9 @@ class Writer:
         session, target, live = self._session, change.target, change.live
         if target.ref.kind in ("Job", "Pod"):  # it may end and be removed before a later watch could list it
             await session.shared.observer.objects(session.unit.mark, target.resource)
-        if live and change.action is Action.ADOPT:
-            live = await inherit_fields(session.deployer, target.path, live)
+        inherited = managers_after_adoption(live) if live and change.action is Action.ADOPT else None
+        if live and (managers := change.managers or inherited):
+            live = await set_managers(session.deployer, target.path, live, managers)
         body = planner.leaving_to_others(target.body, live, change.ignored) if live else target.body
         return await session.deployer.apply(target.path, planner.with_version(body, live), FIELD_MANAGER)
 
@@ -194,6 +243,8 @@ class Writer:
         entry.digest, entry.fingerprint, entry.ignored = target.digest, fingerprint(stored), [*change.ignored]
         entry.revision, entry.proven = current.number if current else 0, False
         self._survey.note_write(target, stored)
+        if change.live or target.ref.kind in ("ResourceQuota", "LimitRange"):
+            self._changed_at[target.ref] = time.monotonic()
         self._monitor.stability.reset(target.ref)
 
 

@@ -24,6 +24,7 @@ _SUBSTITUTIONS = "config.kubernetes.io/apply-time-mutation"
 _MANAGED = f"{GROUP}/managed"
 _MUTATION = "client.lifecycle.config.k8s.io/mutation"
 _ONLY_VALUE = {_MANAGED: "disabled", _MUTATION: "ignore", "client.lifecycle.config.k8s.io/deletion": "detach"}
+_OTHER_TOOLS = ("kustomize.toolkit.fluxcd.io/", "argocd.argoproj.io/sync-options")
 _RESERVED = (f"{GROUP}/", f"{SYNC_GROUP}/")
 _FOR_REPOSITORIES = (
     BY_NAMESPACE,
@@ -44,9 +45,12 @@ def is_unmanaged(declared: Declared) -> bool:
 
 
 def left_alone(body: Json) -> list[str]:
-    """For an object that is only to be created, JSON pointers to all of it, and to each part of `body`."""
-    if annotation(body, _MUTATION) != _ONLY_VALUE[_MUTATION]:
-        return []
+    """For an object that is only to be created, JSON pointers to all of it."""
+    return pointers_to_all(body) if annotation(body, _MUTATION) == _ONLY_VALUE[_MUTATION] else []
+
+
+def pointers_to_all(body: Json) -> list[str]:
+    """JSON pointers to the whole object, and to each part of `body`."""
     paths = [[], *([field] for field in body if field not in ("apiVersion", "kind", "metadata"))]
     paths += [
         ["metadata", field, key]
@@ -60,7 +64,7 @@ def left_alone(body: Json) -> list[str]:
 def _steers_delivery(key: str) -> bool:
     """Such a key must still reach the live object, where the guard and the watches read it."""
     return key in _ONLY_VALUE or key.startswith(
-        ("forestay.dev/", "cli-utils.sigs.k8s.io/", "helm.sh/resource")
+        ("forestay.dev/", "cli-utils.sigs.k8s.io/", "helm.sh/resource", *_OTHER_TOOLS)
     )
 
 

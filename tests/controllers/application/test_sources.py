@@ -45,7 +45,7 @@ def test_however_a_file_is_saved_it_is_the_same_revision(apps, repository):
     ("content", "expected"),
     [
         ("replicas: 3\n", ["extra.yaml"]),
-        ([config_map("map")], ["declared twice", "a.yaml", "extra.yaml"]),
+        ([config_map("map", other="copy")], ["declared twice", "a.yaml", "extra.yaml"]),
         (
             [config_map("odd", {"annotations": {"forestay.dev/wave": "first"}})],
             ["extra.yaml", "whole number"],

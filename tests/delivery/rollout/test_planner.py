@@ -42,6 +42,13 @@ def test_a_misspelt_field_is_refused_at_once_unless_its_crd_is_about_to_change()
     )
 
 
+def test_a_kind_whose_crd_is_being_deleted_is_worth_another_try():
+    leaving = StatusError(
+        403, "Forbidden", "create not allowed while custom resource definition is terminating"
+    )
+    assert isinstance(up_front(leaving), Retryable)
+
+
 def test_a_lack_of_room_is_put_off_only_if_something_is_pruned_first():
     assert up_front(PORT_TAKEN, makes_room=True) is None
     assert isinstance(up_front(PORT_TAKEN), Stalled)

@@ -75,7 +75,7 @@ def test_every_problem_is_listed_with_its_file():
     with pytest.raises(Stalled) as caught:
         bodies(
             manifest("ConfigMap", "twice"),
-            manifest("ConfigMap", "twice", metadata={"namespace": "shop"}),
+            manifest("ConfigMap", "twice", metadata={"namespace": "shop"}, data={"a": "b"}),
             hook("ConfigMap", "twice", "pre-install"),
             manifest("ConfigMap", "flag", {"forestay.dev/prune": False}),
             manifest("ConfigMap", "late", {"forestay.dev/wave": "soon"}),

@@ -1,0 +1,42 @@
+"""What other tools' annotations say about writing an object. Flux reads its own as labels too."""
+
+from forestay.api.model import Json
+from forestay.kube.objects import annotation, dig
+
+_APPLY = "kustomize.toolkit.fluxcd.io/ssa"
+_RECONCILE = "kustomize.toolkit.fluxcd.io/reconcile"
+_DRIFT = "helm.toolkit.fluxcd.io/driftDetection"
+_ARGO_HOOK = "argocd.argoproj.io/hook"
+
+
+def is_never_applied(manifest: Json) -> bool:
+    hooks = (annotation(manifest, _ARGO_HOOK) or "").split(",")
+    return _is_switched_off(manifest) or "Skip" in map(str.strip, hooks)
+
+
+def is_only_created(manifest: Json) -> bool:
+    return _says(manifest, _APPLY, "ifnotpresent")
+
+
+def is_paused(manifest: Json, live: Json) -> bool:
+    """Someone has marked the object in the cluster, and the manifest does not take that back."""
+    return _is_switched_off(live) and not _says(manifest, _RECONCILE, "enabled")
+
+
+def may_drift(body: Json) -> bool:
+    """It is written when its manifest changes, and not repaired in between."""
+    return _says(body, _DRIFT, "disabled")
+
+
+def keeps_edits(body: Json) -> bool:
+    """Fields that people added with kubectl are meant to stay."""
+    return _says(body, _APPLY, "merge")
+
+
+def _is_switched_off(body: Json) -> bool:
+    return _says(body, _RECONCILE, "disabled") or _says(body, _APPLY, "ignore")
+
+
+def _says(body: Json, key: str, value: str) -> bool:
+    found = (dig(body, "metadata", field, key) for field in ("annotations", "labels"))
+    return any(isinstance(each, str) and each.lower() == value for each in found)

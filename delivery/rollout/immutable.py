@@ -1,0 +1,58 @@
+"""Changes that only a new object can bring: how to know one, and how to say so briefly."""
+
+import re
+from collections.abc import Collection
+
+from forestay.api.errors import FieldError, StatusError, invalid
+from forestay.api.model import Json
+from forestay.api.names import GROUP
+from forestay.kube.objects import annotation, dig
+
+REPLACE = f"{GROUP}/replace"
+
+_WORDS = re.compile(
+    r"immutable|may not change|cannot change|updates to \w+ spec for fields other than", re.IGNORECASE
+)
+# The cluster quotes the whole value, which for a pod template is several thousand characters.
+_QUOTED_VALUE = re.compile(r"^Invalid value: .{80,}[}\]\"]: (?=[^{}]*$)", re.DOTALL)
+_LONGEST_CAUSE = 300
+
+
+def asks_for_replacement(body: Json) -> bool:
+    return annotation(body, REPLACE) == "true"
+
+
+def is_immutable(cause: Json) -> bool:
+    return bool(cause.get("field") and _WORDS.search(_detail(cause.get("message", ""))))
+
+
+def brief(cause: Json) -> str:
+    return f"{cause.get('field', '')}: {_detail(cause.get('message', ''))[:_LONGEST_CAUSE]}"
+
+
+def cure(body: Json) -> str:
+    if asks_for_replacement(body):
+        return "It is replaced only once it is Forestay's, and if the new object is valid by itself"
+    return f'To have it deleted and made again, annotate it {REPLACE}: "true". Or give it a new name'
+
+
+def silently_kept(body: Json, predicted: Json, ours: Json, ignored: Collection[str]) -> StatusError | None:
+    """The refusal that the cluster does not give when a Service is to stop being headless.
+
+    It takes a missing `clusterIP` to mean "keep the address", and `None` counts as one.
+    """
+    if (body["apiVersion"], body["kind"]) != ("v1", "Service") or {"", "/spec", "/spec/clusterIP"} & {
+        *ignored
+    }:
+        return None
+    is_declared = dig(body, "spec", "clusterIP") or dig(body, "spec", "clusterIPs")
+    was_declared = {"f:clusterIP", "f:clusterIPs"} & {*ours.get("f:spec", ())}
+    if was_declared and not is_declared and dig(predicted, "spec", "clusterIP") == "None":
+        problem = FieldError("spec.clusterIP", "field is immutable, so the Service would stay headless")
+        return invalid("", "Service", body["metadata"]["name"], [problem])
+    return None
+
+
+def _detail(message: str) -> str:
+    """Without the quoted value, and without the diff that follows the first line for some kinds."""
+    return _QUOTED_VALUE.sub("", message).partition("\n")[0].strip()
