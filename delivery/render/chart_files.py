@@ -81,9 +81,10 @@ def _unpack(archive: bytes, label: str, budget: Budget) -> Files:
     files = {}
     for name, data in read_archive(io.BytesIO(archive), label, budget):
         path = posixpath.normpath(name.replace("\\", "/").partition("/")[2])
-        if path in files:
-            raise Stalled(Reason.SOURCE_REFUSED, f"{label} holds {printable(path)} twice; package it again")
-        files[path] = data
+        # `helm package` writes a `file://` dependency that lies in charts/ twice.
+        if files.setdefault(path, data) != data:
+            message = f"{label} holds {printable(path)} twice, with different contents; package it again"
+            raise Stalled(Reason.SOURCE_REFUSED, message)
     return files
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import hashlib
+import io
 import subprocess
+import tarfile
 
 import pytest
 
@@ -218,3 +220,25 @@ async def test_one_refusal_lists_all_that_is_wrong_with_a_release_file(rendering
         assert f"releases{field}: " in message
     assert "repositories[0].secretRef" in message
     assert "at least 1" in await rendering.failure("InvalidManifest", releaseFile="empty.yaml")
+
+
+async def test_equal_copies_of_a_file_in_an_archive_count_once(rendering, server, helm, tmp_path):
+    work = Repository(tmp_path / "work")
+    needs = [{"name": "sub", "version": "1.0.0", "repository": "file://charts/sub"}]
+    work.commit(chart_files(dependencies=needs) | chart_files("chart/charts/sub", "sub"))
+    helm("package", "--dependency-update", work.path / "chart", "--destination", server.folder)
+    with tarfile.open(server.folder / "web-1.0.0.tgz") as archive:
+        members = [(each, archive.extractfile(each).read()) for each in archive]
+    assert [each.name for each, _ in members].count("web/charts/sub/Chart.yaml") == 2
+    helm("repo", "index", server.folder)
+    repository = {"name": "main", "url": server.url, "secretRef": rendering.add("Secret", "s", server.ca)}
+    chart = {"ref": "main/web", "version": "1.0.0", "repositories": [repository]}
+    assert sorted(names(await rendering.release(repoURL=None, chart=chart))) == ["app-sub", "app-web"]
+
+    last, text = members[-1]
+    with tarfile.open(server.folder / "web-1.0.0.tgz", "w:gz") as archive:
+        for member, data in [*members, (last, text.replace(b"name", b"Name"))]:
+            archive.addfile(member, io.BytesIO(data))
+    helm("repo", "index", server.folder)
+    message = await rendering.failure("SourceRefused", repoURL=None, chart=chart)
+    assert "twice, with different contents" in message
