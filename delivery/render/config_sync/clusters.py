@@ -18,6 +18,8 @@ from forestay.delivery.render.config_sync.layout import Layout
 from forestay.delivery.render.config_sync.selectors import Selectors
 
 _FOR_EVERY_CLUSTER = (CLUSTER, CLUSTER_SELECTOR, NAMESPACE_SELECTOR)
+# Leaving such an object out would prune it on the day that the flag is dropped.
+_NAMELESS = "it selects clusters with {}, and this cluster has no name; give Forestay --cluster-name"
 
 
 def for_cluster(objects: Sequence[Declared], layout: Layout, problems: Problems) -> list[Declared]:
@@ -33,6 +35,8 @@ def for_cluster(objects: Sequence[Declared], layout: Layout, problems: Problems)
             used = BY_CLUSTER if names is None else BY_CLUSTER_NAME
             problems.add(each, f"a {each.kind[1]} holds for every cluster; remove the annotation {used}")
             return True
+        if not (layout.cluster_name or (names is None and labels)):
+            problems.add(each, _NAMELESS.format(BY_CLUSTER if names is None else BY_CLUSTER_NAME))
         if names is None:
             found = selectors.named_by(each, BY_CLUSTER)
             return found is not None and found.selector.matches(labels)

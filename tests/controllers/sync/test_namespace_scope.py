@@ -242,7 +242,7 @@ metadata:
   name: elsewhere
   annotations: {"{{ .Values.by }}": "{{ .Values.password }}"}
 """
-    values("{by: configsync.gke.io/cluster-name-selector, password: s3cret-value}")
+    values("{by: config.kubernetes.io/local-config, password: s3cret-value}")
     repository.commit(chart(template))
     values_from = [{"kind": "Secret", "name": "values", "key": "values.yaml"}]
     sync = syncs.create(source={"chart": {"path": ".", "valuesFrom": values_from}})

@@ -36,13 +36,19 @@ FLEET = {
         ("paris", {"region": "us"}, {"all"}),
         ("ohio", {}, {"all", "named"}),
         ("lima", {"region": "eu"}, {"all", "labelled", "named"}),
-        ("", {}, {"all"}),
     ],
 )
 @pytest.mark.parametrize("is_root", [True, False])
 async def test_a_cluster_gets_what_its_name_and_labels_select(name, labels, expected, is_root):
     release = await arrange(FLEET, cluster_name=name, cluster_labels=labels, is_root=is_root)
     assert set(placed(release)) == {f"ConfigMap/{each}" for each in expected}
+
+
+@pytest.mark.parametrize(("labels", "refused"), [({}, ["labelled", "named"]), ({"region": "eu"}, ["named"])])
+async def test_a_cluster_without_a_name_refuses_what_it_cannot_select(labels, refused):
+    message = await refusal(FLEET, cluster_labels=labels)
+    assert [name for name in ("all", "labelled", "named") if f"ConfigMap {name}:" in message] == refused
+    assert "this cluster has no name; give Forestay --cluster-name" in message
 
 
 async def test_a_namespace_that_is_left_out_takes_its_objects_along():
