@@ -49,6 +49,10 @@ class Release(Model):
     """The versions of Kubernetes that the release's own chart asks for."""
     is_upgrade: bool = False
     """What the chart was told when it was rendered."""
+    revision: int | None = None
+    """The `.Release.Revision` that it was told, if the chart uses that."""
+    helm_revision: int = 0
+    """The release's last revision under Helm, from which that number counts on."""
     inputs: str = ""
     """A digest of a chart's files and values. While it stays the same, the chart is not rendered again."""
     urls: list[str] = Field(default_factory=list)

@@ -25,6 +25,7 @@ _BUILT_IN_SCHEMA = re.compile(
     r"https?://json-schema\.org/((draft-0[467]|draft/2019-09|draft/2020-12)/)?schema#?"
 )
 _LOOKUP = re.compile(rb"\blookup\b")
+_REVISION = re.compile(rb'[."]Revision\b|to\w+ \$?\.Release\b(?!\.)|\.Release *\| *to[A-Z]')
 
 Files = dict[str, bytes]
 
@@ -37,6 +38,7 @@ class Survey:
     kube_version: str | None = None
     """The chart's own. Helm does not look at those of the charts inside it."""
     may_look_up: bool = False
+    uses_revision: bool = False
 
 
 def copy_chart(root: Path, path: str, field_name: str, target: Path, budget: Budget) -> str:
@@ -78,7 +80,7 @@ def load_chart(chart: Path, label: str, budget: Budget) -> Files:
 
 def _unpack(archive: bytes, label: str, budget: Budget) -> Files:
     """Helm drops each entry's first folder, whatever its name, and takes a backslash for a slash."""
-    files = {}
+    files: Files = {}
     for name, data in read_archive(io.BytesIO(archive), label, budget):
         path = posixpath.normpath(name.replace("\\", "/").partition("/")[2])
         # `helm package` writes a `file://` dependency that lies in charts/ twice.
@@ -129,6 +131,7 @@ def survey_chart(chart: Path, label: str, limits: Limits) -> Survey:
             if not (path.startswith("charts/") and path.endswith(".tgz") and path.count("/") == 1):
                 digest.update(repr((path, len(data))).encode() + data)
             survey.may_look_up |= mentions_lookup(data) and not path.endswith(".md")
+            survey.uses_revision |= mentions_revision(data) and not path.endswith((".md", "NOTES.txt"))
         ahead += subcharts(files, place, budget)
     survey.digest = digest.hexdigest()
     return survey
@@ -137,6 +140,10 @@ def survey_chart(chart: Path, label: str, limits: Limits) -> Survey:
 def mentions_lookup(data: bytes) -> bool:
     """Any file or value can become a template through `tpl`. A false alarm costs only time."""
     return b"{{" in data and bool(_LOOKUP.search(data))
+
+
+def mentions_revision(data: bytes) -> bool:
+    return b"{{" in data and bool(_REVISION.search(data))
 
 
 def _check_schema(data: bytes, name: str) -> None:

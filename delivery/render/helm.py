@@ -8,16 +8,20 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import orjson
+
 from forestay.api.content import ChartVersion, Release
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, ValuesFrom
 from forestay.delivery.failures import Refusals, Retryable
-from forestay.delivery.render.chart_files import mentions_lookup, survey_chart
+from forestay.delivery.render.chart_files import mentions_lookup, mentions_revision, survey_chart
 from forestay.delivery.render.chart_values import without_spare_nulls
 from forestay.delivery.render.dependencies import assemble_chart
+from forestay.delivery.render.helm_output import Output
 from forestay.delivery.render.helm_template import Template
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.local_versions import check_versions
+from forestay.delivery.render.order import Numbering
 from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
 from forestay.delivery.render.values import ValuesText, merge_values, read_values_files
 from forestay.delivery.sources.programs import in_worker
@@ -47,8 +51,13 @@ async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Releas
             return release if current == release else current
     may_look_up = survey.may_look_up or mentions_lookup(values)
     template = Template(job, name, copy, label, values, may_look_up, set(secret_strings))
+    numbering = None
+    if survey.uses_revision or mentions_revision(values):
+        numbering = await job.order.numbering(name) if job.order.numbering else Numbering()
     async with job.order.lookup_turn if may_look_up else nullcontext(), job.working():
-        output = await template.run()
+        output, revision = (
+            await _run_numbered(template, numbering) if numbering else (await template.run(), None)
+        )
     return Release(
         name=name,
         wave=wave,
@@ -57,11 +66,26 @@ async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Releas
         charts=charts,
         kube_version=survey.kube_version,
         is_upgrade=name in job.order.installed,
+        revision=revision,
+        helm_revision=numbering.helm_revision if numbering else 0,
         inputs=inputs,
         urls=urls,
         looked_up=template.found,
         secret_strings=sorted(template.secret_strings),
     )
+
+
+async def _run_numbered(template: Template, numbering: Numbering) -> tuple[Output, int]:
+    """The number alone must not make a change, or an edit of a comment would upgrade, or lift a hold."""
+    order = template.job.order
+    for release in order.standing:
+        if release.name == template.release and release.revision:
+            output = await template.run(release.revision)
+            rendered = release.unarranged or release
+            before = [each.body for each in (*rendered.objects, *rendered.hooks)]
+            if before == [orjson.loads(body) for _, body in (*output.objects, *output.hooks)]:
+                return output, release.revision
+    return await template.run(numbering.revision), numbering.revision
 
 
 async def private_copy(job: Job, chart: Chart) -> Path:

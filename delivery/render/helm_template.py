@@ -1,4 +1,8 @@
-"""Run `helm template` on a chart that is complete and checked."""
+"""Run `helm template` on a chart that is complete and checked.
+
+It is always a server-side dry run against a `LookupProxy`. In any other mode Helm adds every API that it was
+built with to `.Capabilities.APIVersions`, and a chart would choose versions that the cluster has dropped.
+"""
 
 import asyncio
 import re
@@ -12,17 +16,15 @@ from forestay.delivery.masking import mask
 from forestay.delivery.render.helm_output import Output, apis_in_crds, read_output
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.lookup import LookupProxy
+from forestay.delivery.render.release_revision import set_revision
 from forestay.delivery.render.values import with_leaves
 from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
 
 _UNKNOWN_HOOK = re.compile(r'skipping unknown hooks?"?:? (?:hookTypes=)?(.*)')
-_UNSERVED = re.compile(r'no matches for kind "([^"]+)" in version "([^"]+)"')
-_SERVER_SIDE = (
-    "--dry-run=server",
-    "--kubeconfig=kubeconfig",
-    "--take-ownership",
-    "--disable-openapi-validation",
-)
+_NO_RELEASES = "releases.yaml"
+# With releases loaded into memory, Helm neither maps nor reads the objects that it has rendered. That would
+# fail for a kind that the cluster has yet to serve, and cost a request for each object.
+_IN_MEMORY = {"HELM_DRIVER": "memory", "HELM_MEMORY_DRIVER_DATA": _NO_RELEASES}
 
 
 @dataclass
@@ -37,14 +39,18 @@ class Template:
     secret_strings: set[str]
     """Those in the values, and after `run` those that lookups found."""
     found: list[FoundObject] = field(default_factory=list)
+    _revision: int = 1
 
-    async def run(self) -> Output:
+    async def run(self, revision: int = 1) -> Output:
         """Helm installs crds/ before it renders, so templates see those APIs.
 
         Only the output tells which subcharts are enabled. So a chart that fails is offered those of all.
         """
         api_versions = set(self.job.order.capabilities.api_versions)
         told, limits = api_versions, self.job.limits
+        if revision != self._revision:
+            await in_worker(limits, set_revision, self.chart, self.label, revision, limits)
+            self._revision = revision
         try:
             output = await self._run(told)
         except Stalled as failure:
@@ -60,25 +66,18 @@ class Template:
 
     async def _run(self, api_versions: set[str]) -> Output:
         order, limits = self.job.order, self.job.limits
-        if self.may_look_up and order.lookup:
-            outcome = await self._with_lookups(api_versions)
-            if unserved := {f"{version}/{kind}" for kind, version in _UNSERVED.findall(outcome.errors)}:
-                outcome = await self._with_lookups(api_versions | unserved)
-        else:
-            options = [f"--api-versions={version}" for version in sorted(api_versions)]
-            outcome = await self._helm(f"--kube-version={order.capabilities.kube_version}", *options)
+        get = order.lookup if self.may_look_up else None
+        coming = api_versions.difference(order.capabilities.api_versions)
+        proxy = LookupProxy(get, order.capabilities.kube_version, api_versions, coming)
+        async with proxy.serving() as kubeconfig:
+            await asyncio.to_thread(_write_settings, self.chart.parent, kubeconfig)
+            outcome = await self._helm(proxy.port)
+        await self._take_in(proxy)
         await self._check(outcome)
         prefix = "" if self.label == "." else f"{self.label}/"
         return await in_worker(limits, read_output, outcome.output, prefix, limits)
 
-    async def _with_lookups(self, api_versions: set[str]) -> Outcome:
-        order = self.job.order
-        assert order.lookup
-        coming = api_versions.difference(order.capabilities.api_versions)
-        proxy = LookupProxy(order.lookup, order.capabilities.kube_version, api_versions, coming)
-        async with proxy.serving() as kubeconfig:
-            await asyncio.to_thread(_write_private, self.chart.parent / "kubeconfig", kubeconfig)
-            outcome = await self._helm(*_SERVER_SIDE, port=proxy.port)
+    async def _take_in(self, proxy: LookupProxy) -> None:
         self.found = [proxy.found[key] for key in sorted(proxy.found)]
         if proxy.secret_strings:
             limits = self.job.limits
@@ -87,16 +86,18 @@ class Template:
             # Rights may be granted later, and nothing in the source changes when they are.
             reason = Reason.CLUSTER_UNAVAILABLE if failure.transient else Reason.NOT_ALLOWED
             raise Retryable(reason, f"a lookup in {self.label} failed: {await self._masked(failure.message)}")
-        return outcome
 
-    async def _helm(self, *options: str, port: int = 0) -> Outcome:
-        order = self.job.order
+    async def _helm(self, port: int) -> Outcome:
+        order, folder = self.job.order, self.chart.parent
         command = [
-            *("helm", "template", f"--namespace={order.namespace}", "--include-crds", "--values=-", *options),
+            *("helm", "template", f"--namespace={order.namespace}", "--include-crds", "--values=-"),
+            *("--dry-run=server", "--kubeconfig=kubeconfig"),
             *(["--is-upgrade"] if self.release in order.installed else []),
             *("--", self.release, f"./{self.chart.name}"),
         ]
-        return await run_offline(command, self.chart.parent, self.job.limits, stdin=self.values, port=port)
+        return await run_offline(
+            command, folder, self.job.limits, stdin=self.values, port=port, settings=_IN_MEMORY
+        )
 
     async def _check(self, outcome: Outcome) -> None:
         if outcome.code:
@@ -114,6 +115,7 @@ class Template:
         return summary(await in_worker(self.job.limits, mask, text, self.secret_strings))
 
 
-def _write_private(file: Path, data: bytes) -> None:
-    file.touch(mode=0o600)
-    file.write_bytes(data)
+def _write_settings(folder: Path, kubeconfig: bytes) -> None:
+    (folder / "kubeconfig").touch(mode=0o600)
+    (folder / "kubeconfig").write_bytes(kubeconfig)
+    (folder / _NO_RELEASES).write_text("[]")

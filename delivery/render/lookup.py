@@ -1,10 +1,7 @@
-"""A read-only view of the cluster on loopback, for the `lookup` calls of one render.
+"""A read-only view of the cluster on loopback, for one render.
 
-Helm runs `lookup` only in a server-side dry run, in which it also maps and reads every object that it
-rendered. Those reads are not the chart's, and they fail for kinds that the same render is about to define.
-Helm's own client learns its kinds from `/api` and `/apis`, while `lookup` asks for one group and version. So
-the first two are answered from the order's capabilities, with resource names that lead nowhere, and only the
-rest reaches the cluster.
+Helm learns a chart's capabilities from `/version`, `/api` and `/apis`, which are answered from the order.
+`lookup` asks for one group and version and then for objects, and only that reaches the cluster.
 """
 
 import base64
@@ -27,6 +24,7 @@ _NOWHERE = "unread-"
 _DISCOVERY_TYPE = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _STEP = r"/(?!\.\.?(?:/|$))[^/?#%\s]+"
 _NOT_A_LOOKUP = re.compile(rf"/(api|apis/[^/]+)/[^/]+/{_NOWHERE}[^/]*(?P<name>/.*)?")
+_GROUP_VERSION = re.compile(r"/api/v1|/apis/[^/]+/[^/]+")
 # One group's resources, a collection or an object. A subresource, such as a pod's log, has one step more.
 _READABLE = re.compile(
     rf"/(api|apis{_STEP}){_STEP}(?!/(watch|proxy)/)((/namespaces{_STEP})?{_STEP}({_STEP})?)?"
@@ -36,17 +34,20 @@ _READABLE = re.compile(
 class LookupProxy:
     def __init__(
         self,
-        get: Callable[[str], Awaitable[Json]],
+        get: Callable[[str], Awaitable[Json]] | None,
         kube_version: str,
         api_versions: set[str],
         coming: Collection[str] = (),
     ) -> None:
-        """`coming` are those of `api_versions` that the cluster has yet to serve."""
+        """`coming` are those of `api_versions` that the cluster has yet to serve.
+
+        Without `get`, a lookup finds nothing.
+        """
         self.found: dict[tuple[str, str, str, str], FoundObject] = {}
         self.secret_strings: set[str] = set()
         self.failure: StatusError | None = None
         self.port = 0
-        self._get = get
+        self._get = get or _find_nothing
         self._unanswered = 0
         self._kube_version = kube_version
         self._api_versions = api_versions
@@ -83,6 +84,9 @@ class LookupProxy:
             if request.method != "GET" or "watch" in request.query:
                 raise forbidden("a render may only read")
             if path in ("/api", "/apis"):
+                # Helm also ends up here when it lists a kind that has no resource.
+                if "apidiscovery" not in request.headers.get("Accept", ""):
+                    raise StatusError(404, "NotFound", "not found")
                 body = orjson.dumps(self._discovery(core=path == "/api"))
                 return web.Response(body=body, headers={"Content-Type": _DISCOVERY_TYPE})
             code, answer = 200, await self._answer(path)
@@ -98,7 +102,7 @@ class LookupProxy:
             if unread["name"]:
                 raise StatusError(404, "NotFound", "not found")
             return {"apiVersion": "v1", "kind": "List", "items": []}
-        if not _READABLE.fullmatch(path):
+        if self._get is not _find_nothing and not _READABLE.fullmatch(path):
             raise forbidden("a render may read only objects and lists")
         coming = [api.rpartition("/") for api in self._coming]
         if kinds := [
@@ -174,6 +178,12 @@ class LookupProxy:
             if (group == "") == core
         ]
         return {"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "items": items}
+
+
+async def _find_nothing(path: str) -> Json:
+    if _GROUP_VERSION.fullmatch(path):
+        return {"apiVersion": "v1", "kind": "APIResourceList", "resources": []}
+    raise StatusError(404, "NotFound", "not found")
 
 
 def _as_text(encoded: str) -> str:

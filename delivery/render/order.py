@@ -1,11 +1,12 @@
 """What a render is asked for."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.source import Source
 from forestay.delivery.render.config_sync.layout import Layout, Surroundings
@@ -16,6 +17,13 @@ class Capabilities:
     kube_version: str
     api_versions: tuple[str, ...]
     """Both `group/version` and `group/version/Kind`, as charts test for either."""
+
+
+class Numbering(NamedTuple):
+    revision: int = 1
+    """What a chart gets as `.Release.Revision` at its next install or upgrade."""
+    helm_revision: int = 0
+    """The part of that which the release reached under Helm."""
 
 
 @dataclass(frozen=True)
@@ -46,3 +54,7 @@ class Order:
     """Held by a chart that looks things up, so that a slow cluster cannot occupy every render worker."""
     checkout: Path | None = None
     """A working copy to read in place of `source.repo_url`."""
+    numbering: Callable[[str], Awaitable[Numbering]] | None = None
+    """By a release's name. Asked only for a chart that uses its revision. Without it, that is 1."""
+    standing: Sequence[Release] = ()
+    """Releases that run or are held. A chart that still gives one of them keeps that one's revision."""

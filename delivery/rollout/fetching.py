@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -19,10 +19,13 @@ from forestay.api.source import Source
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.masking import mask
 from forestay.delivery.render.config_sync.layout import Surroundings
-from forestay.delivery.render.renderer import Capabilities, Order
+from forestay.delivery.render.config_sync.lost_folders import filled_folders
+from forestay.delivery.render.order import Capabilities, Numbering, Order
 from forestay.delivery.rollout.adoption import helm_records
 from forestay.delivery.rollout.checks import Checks
+from forestay.delivery.rollout.history import next_number
 from forestay.delivery.rollout.journal import sized
+from forestay.delivery.rollout.release_numbers import number_for, releases_of, standing_releases
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.targets import digest, release_digests
 from forestay.kube.client import Cluster
@@ -52,6 +55,7 @@ class Fetch:
         self._has_charts = bool(source.chart or source.release_file)
         self._withheld: set[ObjectRef] = set()
         self._ungranted: list[str] = []
+        self._numbered_for: int | None = None
 
     async def resolve(self, max_age: float) -> str:
         await self._checks.require_claim()
@@ -64,7 +68,11 @@ class Fetch:
     async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
         unit, session = self._unit, self._session
         order = await self._order(rendering=True)
-        known = [release for release in known if self._suits(release, order)]
+        if known and self._has_charts:  # a forced sync knows none, and is an upgrade even if nothing differs
+            order = replace(order, standing=await standing_releases(session))
+        assessed = session.ledger.assessed
+        waiting = await releases_of(session, assessed.content) if assessed and known else []
+        known = [release for release in known if self._suits(release, order, waiting)]
         try:
             releases = await session.shared.renderer.render(order, revision, known)
         except Failure as failure:
@@ -84,8 +92,22 @@ class Fetch:
             raise await self._refusal(content, content_digest)
         return Rendered(Assessed(source_revision=revision, inputs=inputs, content=content_digest), content)
 
-    def _suits(self, known: Release, order: Order) -> bool:
-        """A render for an install is no good for an adoption, nor one for an upgrade for a fresh install."""
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether a revision has begun since a chart was given its number, and so has taken that number."""
+        return self._numbered_for not in (None, next_number(self._session.ledger))
+
+    async def _numbering(self, release: str) -> Numbering:
+        self._numbered_for = self._numbered_for or next_number(self._session.ledger)
+        return await number_for(self._session, release)
+
+    def _suits(self, known: Release, order: Order, waiting: Sequence[Release]) -> bool:
+        """A render for an install is no good for an adoption, nor one for an upgrade for a fresh install.
+
+        And a return to an earlier chart is a new upgrade, which needs a new number.
+        """
+        if known.revision and known not in (*order.standing, *waiting):
+            return False
         current = self._session.ledger.current
         is_applied = current is not None and known.name in current.release_digests
         return is_applied or known.is_upgrade == (known.name in order.installed)
@@ -111,6 +133,8 @@ class Fetch:
             capabilities = Capabilities(*await shared.discovery.capabilities())
             if unit.policy.adopt:
                 installed |= (await helm_records(shared.cluster, unit.destination)).keys()
+        filled = await self._filled_folders() if rendering else frozenset()
+        namespaces = partial(shared.observer.namespaces, unit.mark)
         permit = partial(permit_source, await shared.policies.rules_for(unit.namespace))
         return Order(
             self._source,
@@ -123,10 +147,18 @@ class Fetch:
             frozenset(installed),
             self._lookup,
             unit.layout,
-            Surroundings(self._is_namespaced, partial(shared.observer.namespaces, unit.mark)),
+            Surroundings(self._is_namespaced, namespaces, filled_folders=filled),
             unit.is_app_set,
             shared.lookup_turn,
+            numbering=self._numbering,
         )
+
+    async def _filled_folders(self) -> frozenset[str]:
+        layout, current = self._unit.layout, self._session.ledger.current
+        if not (current and layout and layout.format == "hierarchy"):
+            return frozenset()
+        releases = await releases_of(self._session, current.content)
+        return await sized(sum(len(each.objects) for each in releases), lambda: filled_folders(releases))
 
     async def _is_namespaced(self, api_version: str, kind: str) -> bool | None:
         resource = await self._session.shared.discovery.find(api_version, kind)

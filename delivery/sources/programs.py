@@ -49,10 +49,17 @@ def _find(name: str) -> str:
 
 
 async def run_offline(
-    command: Sequence[str], folder: Path, limits: Limits, *, stdin: bytes = b"", port: int = 0
+    command: Sequence[str],
+    folder: Path,
+    limits: Limits,
+    *,
+    stdin: bytes = b"",
+    port: int = 0,
+    settings: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Run a renderer. It finds no other program, and reaches only `folder` and `port` on loopback."""
     environment = {"PATH": os.devnull, "HTTP_PROXY": _NO_PROXY_THERE, "HTTPS_PROXY": _NO_PROXY_THERE}
+    environment |= settings or {}
     return await _run(command, folder, environment, limits, stdin, (str(folder), str(port)))
 
 

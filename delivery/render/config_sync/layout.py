@@ -18,6 +18,7 @@ class Layout:
     cluster_name: str = ""
     cluster_labels: dict[str, str] = field(default_factory=dict)
     """Those of its Cluster in Forestay. They win over those of a Cluster in the repository."""
+    allow_empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,5 @@ class Surroundings:
     """The live ones that may be selected. Asked only for a dynamic NamespaceSelector."""
     knows_every_kind: bool = True
     """Without a cluster, an unknown kind is taken to be in its right place."""
+    filled_folders: frozenset[str] = frozenset()
+    """The folders of a hierarchy from which the running revision has objects."""

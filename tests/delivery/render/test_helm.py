@@ -1,11 +1,13 @@
 import base64
 import json
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from forestay.api.errors import StatusError
 from forestay.delivery.render.compatibility import Incompatible
-from forestay.delivery.render.order import Capabilities
+from forestay.delivery.render.order import Capabilities, Numbering
 from tests.support.rendering import chart_files, config_map, names
 
 CHART = {"path": "chart"}
@@ -202,3 +204,71 @@ async def test_a_chart_may_insist_on_the_kinds_of_its_own_crds(rendering, reposi
     assert "widgets.example.org" in names(await rendering.release(chart=CHART))
     without = CHART | {"inlineValues": {"db": {"enabled": False}}}
     assert "no widgets" in await rendering.failure("RenderFailed", chart=without)
+
+
+async def finds_nothing(path):
+    raise StatusError(404, "NotFound", "not found")
+
+
+@pytest.mark.parametrize("lookup", [None, finds_nothing])
+async def test_a_chart_sees_only_the_apis_that_the_cluster_serves(rendering, repository, lookup):
+    asked = ["policy/v1beta1", "extensions/v1beta1", "example.com/v1", "example.org/v1/Widget"]
+    template = "\n".join(f'"{each}": "{{{{ .Capabilities.APIVersions.Has "{each}" }}}}"' for each in asked)
+    # To render a kind that is not served must not make it look served.
+    widget = {"apiVersion": "example.org/v1", "kind": "Widget", "metadata": {"name": "w"}}
+    repository.commit(chart_files(template=f"{template}\n# lookup") | {"chart/templates/w.yaml": widget})
+    release = await rendering.release(chart=CHART, lookup=lookup)
+    assert names(release) == ["app-web", "w"]
+    assert [api for api, has in release.objects[0].body["data"].items() if has == "true"] == [
+        "example.com/v1"
+    ]
+
+
+async def test_without_a_cluster_a_lookup_finds_nothing(rendering, repository):
+    calls = [
+        f'(lookup "{api}" "{kind}" "{namespace}" "{name}")'
+        for api, kind in [("v1", "Secret"), ("example.com/v1", "Thing"), ("absent.example/v2", "Other")]
+        for namespace in ("", "shop")
+        for name in ("", "login")
+    ]
+    repository.commit(chart_files(template=f"found: {{{{ list {' '.join(calls)} | toJson | quote }}}}"))
+    assert json.loads(data(await rendering.release(chart=CHART))["found"]) == [{}] * len(calls)
+
+
+async def numbered(rendering, number, standing=(), **options):
+    async def numbering(release):
+        return Numbering(number)
+
+    order = replace(rendering.order(**options), numbering=numbering, standing=standing)
+    [release] = await rendering.renderer.render(order, await rendering.renderer.resolve(order, 0), standing)
+    return release
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+async def test_every_template_is_told_the_revision(rendering, repository, server, tools, tmp_path, is_packed):
+    template = 'number: "{{ .Release.Revision }}"'
+    deep = chart_files("chart/charts/db/charts/zz", "zz", template=template)
+    deep["chart/charts/db/charts/zz/templates/z/z/z/map.yaml"] = deep.popitem()[1]
+    repository.commit(
+        chart_files(template=template) | chart_files("chart/charts/db", "db", template=template) | deep
+    )
+    source = {"chart": CHART}
+    if is_packed:
+        for command in (["package", repository.path / "chart", "-d"], ["repo", "index"]):
+            subprocess.run([tools / "helm", *command, server.folder], check=True, env={"HOME": tmp_path})
+        main = {"name": "main", "url": server.url, "secretRef": rendering.add("Secret", "s", server.ca)}
+        source = {"repoURL": None, "chart": {"ref": "main/web", "version": "1.0.0", "repositories": [main]}}
+    release = await numbered(rendering, 7, **source)
+    assert [each.body["data"] for each in release.objects] == [{"number": "7"}] * 3
+    assert data(await numbered(rendering, 1, **source)) == {"number": "1"}
+
+
+async def test_the_revision_alone_makes_no_change(rendering, repository):
+    repository.commit(chart_files(template='text: "{{ .Release.Revision }} {{ .Values.colour }}"'))
+    red = CHART | {"inlineValues": {"colour": "red"}}
+    running = await numbered(rendering, 3, chart=red)
+    assert await numbered(rendering, 4, [running], chart=red) is running
+    repository.commit({"chart/README.md": "Notes"})
+    assert data(await numbered(rendering, 4, [running], chart=red)) == {"text": "3 red"}
+    blue = CHART | {"inlineValues": {"colour": "blue"}}
+    assert data(await numbered(rendering, 4, [running], chart=blue)) == {"text": "4 blue"}

@@ -1,0 +1,63 @@
+"""The number that a chart gets as `.Release.Revision`.
+
+It is the number of the unit's next revision, on top of the last that Helm gave the release. The unit's
+numbers only rise, rollbacks included, so no counter of its own has to be stored and kept in step.
+"""
+
+from contextlib import suppress
+
+from forestay.api.content import Release
+from forestay.api.ledger import Ledger
+from forestay.delivery.failures import Failure
+from forestay.delivery.render.order import Numbering
+from forestay.delivery.rollout.history import next_number
+from forestay.delivery.rollout.session import Session
+from forestay.kube.client import METADATA_LIST
+
+_RETIRED = "helm-adopted-by-forestay"
+
+
+def numbering(ledger: Ledger, release: str, namespace: str, helm_revision: int) -> Numbering:
+    """A release's first install is 1 whenever it comes, since charts test for that."""
+    is_known = release in ledger.installed_in(namespace) or any(
+        each.namespace == namespace and release in each.release_digests for each in ledger.revisions
+    )
+    return Numbering(helm_revision + (next_number(ledger) if is_known else 1), helm_revision)
+
+
+async def number_for(session: Session, release: str) -> Numbering:
+    ledger, unit = session.ledger, session.unit
+    stored = [each.helm_revision for each in await standing_releases(session) if each.name == release]
+    helm_revision = max([*stored, await _last_of_helm(session, release)])
+    return numbering(ledger, release, unit.destination, helm_revision)
+
+
+async def standing_releases(session: Session) -> list[Release]:
+    """Those that are held or running. To render one of them again is no new upgrade."""
+    return await releases_of(
+        session, *(each.content for each in (session.ledger.held, session.ledger.current) if each)
+    )
+
+
+async def releases_of(session: Session, *digests: str) -> list[Release]:
+    releases: list[Release] = []
+    for digest in digests:
+        with suppress(Failure):  # the pass reports manifests that are missing
+            releases += (await session.journal.content(digest)).releases
+    return releases
+
+
+async def _last_of_helm(session: Session, release: str) -> int:
+    """Retired records count too: a chart may begin to use the number long after its adoption."""
+    unit = session.unit
+    owners = [*(["helm"] if unit.policy.adopt else []), *([_RETIRED] if session.ledger.current else [])]
+    if not owners:
+        return 0
+    path = f"/api/v1/namespaces/{unit.destination}/secrets"
+    query = {"labelSelector": f"owner in ({','.join(owners)}),name={release}"}
+    versions = [
+        item["metadata"]["labels"].get("version", "")
+        async for page in session.shared.cluster.pages(path, query, METADATA_LIST)
+        for item in page["items"] or ()
+    ]
+    return max((int(each) for each in versions if each.isdigit() and len(each) < 10), default=0)
