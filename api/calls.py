@@ -19,6 +19,7 @@ from forestay.api.scalars import checked_by, matching, seconds
 from forestay.api.source import Revision
 
 RevisionState = Literal["Progressing", "Applied", "Good", "Failed", "Superseded", "RolledBack"]
+HookChange = Literal["added", "changed", "removed", "unchanged"]
 CommitOrDigest = Annotated[
     str, matching(r"(sha256:)?[0-9a-f]{7,}", 71, "a commit hash of at least 7 digits, or a digest")
 ]
@@ -96,7 +97,16 @@ class PreviewBody(Model):
     """Show what another revision would change."""
 
     revision: Revision | None = None
-    """A branch, tag, commit or digest. Default: that of the spec, checked now."""
+    """A branch, tag, commit or digest, or a published chart's version. Default: that of the spec, now."""
+
+
+class HookDiff(ObjectIdentity):
+    """A hook that a sync would run, or that differs from the one last applied."""
+
+    change: HookChange
+    """added, changed, removed or unchanged."""
+    runs: list[str] = Field(default_factory=list)
+    """The events at which the sync would run it, such as `pre-upgrade`."""
 
 
 class ReleaseDiff(Model):
@@ -107,7 +117,9 @@ class ReleaseDiff(Model):
     action: ReleaseAction
     """install, upgrade, unchanged or delete."""
     diff: str = ""
-    """A unified diff from the cluster to the source, deletions included."""
+    """A unified diff from the cluster to the source, with deletions and changed hooks."""
+    hooks: list[HookDiff] = Field(default_factory=list)
+    """Those that would run, in their order, and then the others that differ."""
 
 
 class PolicyVerdict(Model):

@@ -8,9 +8,11 @@ import orjson
 from forestay.api.calls import Diff, PreviewBody
 from forestay.api.cluster import record_name
 from forestay.api.delivery_status import DeliveryStatus, PendingPreview
-from forestay.api.errors import StatusError
+from forestay.api.errors import StatusError, bad_request
 from forestay.api.ledger import PREVIEW_RECORDS
 from forestay.api.model import Json
+from forestay.api.previewed_source import source_at
+from forestay.api.source import Source
 from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.strategy import Call
 from forestay.apiserver.subresources.stored import change_status, cluster_of, owner_of
@@ -26,6 +28,10 @@ async def post_diff(call: Call) -> Json:
     if call.dry_run:
         return Diff().to_json()
     revision = PreviewBody.model_validate(call.body).revision
+    try:
+        source_at(Source.model_validate(call.object["spec"]["source"]), revision)
+    except ValueError as error:
+        raise bad_request(f"revision: {error}") from None
     question = f"{call.object['metadata']['generation']} {revision or ''}"
     preview = PendingPreview(id=hashlib.sha256(question.encode()).hexdigest()[:16], revision=revision)
     records, owner = call.registry.storage.records, owner_of(call)

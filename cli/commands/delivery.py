@@ -122,7 +122,7 @@ def diff(
     name: Name,
     revision: Annotated[
         str | None,
-        typer.Option(metavar="REF", help="A branch, tag, commit or digest, such as a pull request's."),
+        typer.Option(metavar="REF", help="A branch, tag, commit or digest, or a published chart's version."),
     ] = None,
     cluster: Cluster = None,
     output: Output = None,

@@ -223,6 +223,9 @@ async def diff(target: Target, revision: str | None, output: Format | None) -> i
     else:
         for release in changed:
             say(Styled(f"# release {release['release']}: {release['action']}", "dim"))
+            for hook in release.get("hooks", ()):
+                runs = f"runs at {', '.join(hook['runs'])}" if hook.get("runs") else "does not run now"
+                say(Styled(f"# hook {identity(hook, target.namespace)}: {hook['change']}, {runs}", "yellow"))
             for line in filter(None, release.get("diff", "").split("\n")):
                 say(
                     Styled(
@@ -239,6 +242,9 @@ async def diff(target: Target, revision: str | None, output: Format | None) -> i
         raise CommandError(f"{target} has not been rendered yet. See `forestay status {target.arguments}`.")
     if not changed and not output:
         say(f"No difference at {short(answer.get('revision'))}.", err=True)
+    if changed and not (output or revision):
+        pinned = f"forestay sync {target.arguments} --expect-revision {answer['revision']}"
+        say(f"To apply this revision and no later one: {pinned}", err=True)
     return Exit.NO if changed else Exit.OK
 
 

@@ -1,9 +1,10 @@
 """Plan a whole revision for display: for status, for `diff` and for a preview."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from forestay.admission.policy.verdict import Verdict
-from forestay.api.calls import Diff, PolicyVerdict, ReleaseDiff
+from forestay.api.calls import Diff, HookDiff, PolicyVerdict, ReleaseDiff
 from forestay.api.delivery_status import ReleaseAction
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
@@ -11,6 +12,7 @@ from forestay.delivery.masking import Masker
 from forestay.delivery.rollout.adoption import secret_refusal
 from forestay.delivery.rollout.differences import Pair, unified_diffs
 from forestay.delivery.rollout.findings import Plan
+from forestay.delivery.rollout.hook_plan import PlannedHook, plan_hooks
 from forestay.delivery.rollout.planner import Action, Change, hook_refusal, refusal_up_front, was_applied
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.steps import steps
@@ -21,6 +23,15 @@ from forestay.kube.offload import WorkerDied, offload
 _DIFF_SECONDS = 120
 
 
+@dataclass(frozen=True)
+class _PlanWithHooks(Plan):
+    planned_hooks: Sequence[PlannedHook] = ()
+
+
+def _hooks_in(plan: Plan) -> Sequence[PlannedHook]:
+    return plan.planned_hooks if isinstance(plan, _PlanWithHooks) else ()
+
+
 async def make_plan(stages: Stages, desired: Desired, verdict: Verdict, running: Desired | None) -> Plan:
     """What is not allowed is not looked for in the cluster: it is compared with the stored manifests."""
     if verdict.allowed:
@@ -29,7 +40,8 @@ async def make_plan(stages: Stages, desired: Desired, verdict: Verdict, running:
         changes = {ref: _on_paper(stages, target, running) for ref, target in desired.objects.items()}
     is_new = running is None or running.digest != desired.digest
     hooks = await examine_hooks(stages, desired) if verdict.allowed and is_new else []
-    return Plan(desired, verdict, changes, await stages.pruner.leftovers(desired), hooks)
+    leftovers, planned = await stages.pruner.leftovers(desired), await plan_hooks(stages, desired, changes)
+    return _PlanWithHooks(desired, verdict, changes, leftovers, hooks, planned_hooks=planned)
 
 
 async def examine_hooks(stages: Stages, desired: Desired) -> list[Change]:
@@ -64,6 +76,7 @@ def release_actions(stages: Stages, plan: Plan) -> dict[str, ReleaseAction]:
     installed = stages.session.ledger.installed
     changed = {each.target.release for each in plan.changes.values() if each.is_pending and not each.drifted}
     changed |= {each.entry.release for each in plan.leftovers if not each.objection}
+    changed |= {each.target.release for each in _hooks_in(plan)}
     current = stages.session.ledger.current
     applied = {*installed, *(current.release_digests if current else ())}
     actions: dict[str, ReleaseAction] = {
@@ -80,13 +93,22 @@ def release_actions(stages: Stages, plan: Plan) -> dict[str, ReleaseAction]:
 def pairs_by_release(stages: Stages, plan: Plan) -> dict[str, list[Pair]]:
     pairs: dict[str, list[Pair]] = {name: [] for name in release_actions(stages, plan)}
     for ref, change in plan.changes.items():
-        if change.is_pending:
+        if change.action is Action.REPLACE or change.then_replace:
+            pairs[change.target.release] += [
+                Pair(ref, change.live, None),
+                Pair(ref, None, change.target.body),
+            ]
+        elif change.is_pending:
             # What the cluster would fill in for a new object is only noise, and some of it is random.
             after = (change.predicted if change.live else None) or change.target.body
             pairs[change.target.release].append(Pair(ref, change.live, after))
     for leftover in plan.leftovers:
         if not leftover.objection:
             pairs[leftover.entry.release].append(Pair(leftover.ref, leftover.live, None))
+    for hook in _hooks_in(plan):
+        if hook.change in ("added", "changed"):
+            before = hook.before.body if hook.before else None
+            pairs[hook.target.release].append(Pair(hook.target.ref, before, hook.target.body))
     return pairs
 
 
@@ -105,7 +127,9 @@ def diff_answer(stages: Stages, plan: Plan, texts: dict[str, str], masker: Maske
     return Diff(
         planned=True,
         releases=[
-            ReleaseDiff(release=name, action=action, diff=texts.get(name, ""))
+            ReleaseDiff(
+                release=name, action=action, diff=texts.get(name, ""), hooks=_hook_diffs(plan, name, masker)
+            )
             for name, action in release_actions(stages, plan).items()
         ],
         verdict=PolicyVerdict(
@@ -114,6 +138,14 @@ def diff_answer(stages: Stages, plan: Plan, texts: dict[str, str], masker: Maske
             warnings=[masker.text(warning) for warning in verdict.warnings],
         ),
     )
+
+
+def _hook_diffs(plan: Plan, release: str, masker: Masker) -> list[HookDiff]:
+    return [
+        HookDiff(**masker.value(each.target.ref._asdict()), change=each.change, runs=list(each.runs))
+        for each in _hooks_in(plan)
+        if each.target.release == release
+    ]
 
 
 def with_failure(diff: Diff, failure: Failure | None, masker: Masker) -> Diff:

@@ -10,7 +10,9 @@ from forestay.api.calls import Diff
 from forestay.api.delivery_status import PendingPreview
 from forestay.api.errors import StatusError
 from forestay.api.ledger import PREVIEW_RECORDS
-from forestay.delivery.failures import Failure
+from forestay.api.previewed_source import source_at
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import Masker
 from forestay.delivery.rollout import planning
 from forestay.delivery.rollout.checks import require_objects
@@ -19,6 +21,9 @@ from forestay.delivery.rollout.session import as_failure
 from forestay.delivery.rollout.stages import Stages
 
 _UNCOLLECTED_KEPT = 8
+_OF_THE_VALUES = (
+    "\nThe chart's values files come from repoURL, so revision is one of that, not a chart version."
+)
 
 
 def preview_record(diff: Diff) -> bytes:
@@ -52,15 +57,24 @@ class Previews:
 
     def _start(self, preview: PendingPreview) -> None:
         stages, session = self._stages, self._stages.session
-        source = session.unit.spec.source
-        fetch = Fetch(
-            session,
-            stages.checks,
-            source.model_copy(update={"revision": preview.revision or source.revision}),
-        )
+        source, refusal = session.unit.spec.source, None
+        try:
+            source = source_at(source, preview.revision)
+        except ValueError as error:  # the spec has changed since the API took the question
+            refusal = Stalled(Reason.REVISION_NOT_FOUND, f"revision: {error}")
+        fetch = Fetch(session, stages.checks, source)
 
         async def render() -> Rendered:
-            return await fetch.render(await fetch.resolve(0), "", await stages.intake.known_releases())
+            if refusal:
+                raise refusal
+            try:
+                revision = await fetch.resolve(0)
+            except Failure as failure:
+                has_both = preview.revision and source.chart and source.chart.ref and source.chart.values
+                if has_both and failure.reason is Reason.REVISION_NOT_FOUND:
+                    raise Stalled(failure.reason, failure.message + _OF_THE_VALUES) from None
+                raise
+            return await fetch.render(revision, "", await stages.intake.known_releases())
 
         task = asyncio.create_task(render())
         task.add_done_callback(lambda _: session.shared.wake(session.unit.mark))

@@ -10,12 +10,32 @@ import { counted } from "./states.js";
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const ACTIONS = { Create: "good", Change: "info", Delete: "bad" };
 const parsed = new WeakMap();
+const nameOf = ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name);
+
+export const hooksOf = (answer) => answer.releases.flatMap((release) => release.hooks ?? []);
+
+/** Every hook that would run or that differs. None is left out, since a hook can do anything. */
+export function hookList(answer) {
+  const row = (hook) =>
+    h(
+      "li",
+      badge(null, "Hook", "warn"),
+      h("span.kind", hook.kind),
+      h("span.clipped", nameOf(hook)),
+      h(
+        "span.tally",
+        `${hook.change}, ${hook.runs?.length ? `runs at ${hook.runs.join(", ")}` : "does not run now"}`,
+      ),
+    );
+  const hooks = hooksOf(answer);
+  return hooks.length > 0 && h("ul.listing", { "aria-label": "Hooks" }, hooks.map(row));
+}
 
 /** The objects of a Diff. A hunk's counts say where it ends, so no line in it can pass for a header. */
 export function changedObjects(answer) {
   if (parsed.has(answer)) return parsed.get(answer);
   const objects = [];
-  for (const { diff = "" } of answer.releases) {
+  for (const { diff = "", hooks = [] } of answer.releases) {
     let before,
       old,
       now,
@@ -37,7 +57,9 @@ export function changedObjects(answer) {
         const after = text.slice(4);
         const action = before === "/dev/null" ? "Create" : after === "/dev/null" ? "Delete" : "Change";
         const [, kind, ...place] = (action === "Delete" ? before : after).split("/");
-        objects.push({ action, kind, name: place.join("/"), lines: [], added: 0, removed: 0, same: 0 });
+        const name = place.join("/");
+        const isHook = hooks.some((each) => each.kind === kind && nameOf(each) === name);
+        objects.push({ action, kind, name, isHook, lines: [], added: 0, removed: 0, same: 0 });
       } else if (text.startsWith("@@")) {
         const [isHunk, from, removed = 1, to, added = 1] = text.match(HUNK) ?? [];
         if (isHunk) [old, now, owed] = [Number(from), Number(to), Number(removed) + Number(added)];
@@ -74,10 +96,10 @@ function markChanges(lines) {
   });
 }
 
-export function objectTitle({ action, kind, name, added, removed }) {
+export function objectTitle({ action, kind, name, isHook, added, removed }) {
   return [
     badge(null, action, ACTIONS[action]),
-    h("span.kind", kind),
+    h("span.kind", isHook ? `${kind} hook` : kind),
     h("span.clipped", name),
     h("span.tally", h("ins", `+${added}`), " ", h("del", `−${removed}`)),
   ];
@@ -110,7 +132,7 @@ export function diffTab({ path, version, rights, query }) {
             name: "revision",
             id: "search",
             value: revision ?? "",
-            placeholder: "Preview a branch, tag or commit",
+            placeholder: "Preview a branch, tag, commit or version",
             "aria-label": "Revision",
             autocomplete: "off",
           }),
@@ -134,11 +156,13 @@ function changes(answer) {
   const nothing = answer.planned
     ? blank("good", "No difference", "The cluster matches this revision.")
     : blank("source", "Not rendered", "There is a diff once the source can be read.");
-  return h("div.diffs", obstacles(answer), shown.length ? shown.map(file) : !answer.error && nothing, more);
+  const hooks = hookList(answer);
+  const files = shown.length ? shown.map(file) : !answer.error && !hooks && nothing;
+  return h("div.diffs", obstacles(answer), hooks, files, more);
 }
 
 function file(object) {
-  const key = `${object.kind} ${object.name}`;
+  const key = `${object.action} ${object.kind} ${object.name}`;
   const [lines, more] = paged(`diff ${key}`, object.lines, 200);
   return h(
     "details.diff",
