@@ -66,6 +66,13 @@ class PlatformHistory(Model):
     """The last 10 that ended, newest first."""
 
 
+class PlatformRollbackBody(Model):
+    """Return to the versions before the last update."""
+
+    expect_update: int | None = Field(default=None, ge=1)
+    """Answer 409, and change nothing, if the update to undo has another number than this."""
+
+
 class RecoveryBody(Model):
     """Set the core up for a peer, or undo that."""
 

@@ -23,7 +23,9 @@ def platform_subresources() -> list[Subresource]:
         Subresource("update", "UpdateResult", {"POST": post_update}, calls.UpdateBody, calls.UpdateResult),
         Subresource("check", "CheckResult", {"POST": post_check}, answer=calls.CheckResult),
         Subresource("history", "PlatformHistory", {"GET": get_history}, answer=calls.PlatformHistory),
-        Subresource("rollback", "PlatformRollbackResult", {"POST": post_rollback}, answer=request),
+        Subresource(
+            "rollback", "PlatformRollbackResult", {"POST": post_rollback}, calls.PlatformRollbackBody, request
+        ),
         Subresource("recovery", "RecoveryResult", {"POST": post_recovery}, calls.RecoveryBody, request),
     ]
 
@@ -126,6 +128,7 @@ async def get_history(call: Call) -> Json:
 
 
 async def post_rollback(call: Call) -> Json:
+    body = calls.PlatformRollbackBody.model_validate(call.body)
     versions: dict[str, str] = {}
 
     def ask(current: Platform) -> None:
@@ -135,6 +138,9 @@ async def post_rollback(call: Call) -> Json:
         undone = next((each for each in status.history or () if each.reversible()), None)
         if undone is None:
             raise conflict("there is nothing to roll back: no update in the history changed a version")
+        if body.expect_update not in (None, undone.number):
+            advice = "look at it, and try again"
+            raise conflict(f"the update to undo is {undone.number} now, not {body.expect_update}; {advice}")
         versions.clear()
         versions.update({each.name: each.before.version for each in undone.reversible() if each.before})
         if all(versions.get(each.name, each.version) == each.version for each in status.components):

@@ -71,6 +71,11 @@ class Actions:
             if lost := await self._admin.objects() - contents.objects:
                 say(f"These are not in it and will be gone, though their workloads stay: {_named(lost)}")
             await self._confirm("Replace what the store holds", yes)
+            if not yes and (unseen := await self._admin.objects() - contents.objects - lost):
+                raise CommandError(
+                    f"these were made meanwhile, and would be gone too: {_named(unseen)}. "
+                    "Nothing was changed; run it again."
+                )
             try:
                 await self._admin.restore(state, file)
             except BaseException:

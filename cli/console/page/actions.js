@@ -2,13 +2,12 @@
 
 import { call, fetched, session } from "./data.js";
 import { ask, checkbox, labelled, notify, report } from "./dialogs.js";
-import { changedObjects, objectTitle, obstacles } from "./diff.js";
+import { changedObjects, hookList, hooksOf, objectTitle, obstacles } from "./diff.js";
 import { h } from "./dom.js";
 import { badge, callout, commit, loaded, when } from "./parts.js";
 import { counted, isPaused } from "./states.js";
 
 const MOST_LISTED = 8;
-const PINNABLE = /^(sha256:)?[0-9a-f]{7,}$/;
 const DURATIONS = [
   ["", "Until someone resumes it"],
   ["30m", "30 minutes"],
@@ -39,23 +38,47 @@ function place({ object, cluster }) {
   return h("p.quiet", `${object.kind} in ${object.metadata.namespace} ${where} · context ${session.context}`);
 }
 
+/** What the Sync dialog says of a preview. Generated values differ in each render, so lines are only counted. */
+const outline = (answer) =>
+  JSON.stringify([
+    changedObjects(answer).map(({ action, kind, name, added, removed }) => [action, kind, name, added, removed]),
+    hooksOf(answer),
+  ]);
+
+/**
+ * The revision that was shown, once it is clear that a sync of it would still do what was shown.
+ * The spec, values in a Secret and the cluster can all change without a commit.
+ * A failure here keeps the dialog open, which then previews again.
+ */
+async function confirmed(shown, path) {
+  if (!shown?.planned) throw { message: "No changes could be shown, so nothing was applied." };
+  const now = await call(path("diff"), {});
+  if (!now.planned) throw { message: "The source cannot be read now, so nothing was applied." };
+  if (now.revision !== shown.revision)
+    throw { message: `Nothing was applied: the source is at ${now.revision} now. Look at its changes.` };
+  if (outline(now) !== outline(shown))
+    throw { message: "Nothing was applied: the changes are no longer those that were shown. Look again." };
+  return shown.revision;
+}
+
 function syncDialog(unit, attempts) {
   const { object, path, rights, cluster } = unit;
   const canPreview = rights.diff && (cluster || !object.spec.clusterSelector);
   const preview = canPreview ? fetched(path("diff"), attempts, {}) : {};
-  const revision = preview.data?.revision;
+  const shown = preview.failure ? null : preview.data; // `data` outlasts a failure
   const summary = (answer) => {
     const objects = changedObjects(answer).toSorted(
       (a, b) => (b.action === "Delete") - (a.action === "Delete"),
     );
     const deleted = objects.filter((each) => each.action === "Delete").length;
+    const listed = Math.max(MOST_LISTED, deleted);
     return [
       obstacles(answer),
       answer.planned &&
         h(
           "p",
-          commit(revision),
-          objects.length ? ` changes ${counted(objects.length, "object")}` : " changes nothing",
+          commit(answer.revision),
+          objects.length ? ` changes ${counted(objects.length, "object")}` : hooksOf(answer).length ? " changes no object" : " changes nothing",
           deleted > 0 && [", and ", h("strong.error", `deletes ${deleted} of them`)],
           ".",
           h("small", "If the source moves on meanwhile, nothing is applied."),
@@ -63,9 +86,10 @@ function syncDialog(unit, attempts) {
       objects.length > 0 &&
         h(
           "ul.listing",
-          objects.slice(0, MOST_LISTED).map((each) => h("li", objectTitle(each))),
-          objects.length > MOST_LISTED && h("li.quiet", `and ${objects.length - MOST_LISTED} more`),
+          objects.slice(0, listed).map((each) => h("li", objectTitle(each))),
+          objects.length > listed && h("li.quiet", `and ${objects.length - listed} more`),
         ),
+      hookList(answer),
     ];
   };
   return {
@@ -92,7 +116,7 @@ function syncDialog(unit, attempts) {
       const body = {
         force: Boolean(force),
         overrideHold: Boolean(overrideHold),
-        expectRevision: PINNABLE.test(revision) ? revision : null,
+        expectRevision: canPreview ? await confirmed(shown, path) : null,
       };
       const answer = await call(path("sync"), body);
       report(answer, answer.result === "Started" ? "Sync started" : "Sync queued");

@@ -98,7 +98,7 @@ export function rollbackDialog({ metadata }, path, attempt) {
       ),
     ],
     async submit() {
-      const answer = await call(path("rollback"), {});
+      const answer = await call(path("rollback"), { expectUpdate: attempt.number });
       report(answer, `Rollback ${answer.result.toLowerCase()}`);
     },
   };

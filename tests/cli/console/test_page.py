@@ -4,7 +4,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.support.applications import API, config_map
+from tests.controllers.application.charts import CHART, chart, hook, job
+from tests.support.applications import API, config_map, secret
 from tests.support.platforms import GOOD
 from tests.support.remotes import Relay
 from tests.support.waiting import eventually
@@ -247,3 +248,66 @@ def test_one_cluster_of_a_fleet(forestay, consoles, browse, namespace, repositor
     expect(button(page, "Resume")).to_be_visible()
     assert "suspended" in sync.status_in(edge.name)
     assert "suspended" not in sync.status
+
+
+def test_the_sync_dialog_applies_only_what_it_showed(forestay, consoles, browse, repository, apps):
+    repository.commit({"a.yaml": config_map("settings"), "b.yaml": secret("login", password="x")})
+    app = apps.create(prune=True)
+    app.ask()
+    app.synced()
+    page = browse(consoles(forestay.holding("edit")).link)
+    page.get_by_role("link", name="web").click()
+    dialog, alert = page.get_by_role("dialog"), page.get_by_role("alert")
+    button(page, "Sync").click()
+    expect(dialog).to_contain_text("changes nothing")
+
+    away = repository.path.rename(repository.path.with_name("away"))
+    button(dialog, "Sync").click()
+    expect(alert).to_contain_text("The source cannot be read now")
+    expect(dialog).to_contain_text("A sync would stop")
+    away.rename(repository.path)
+    repository.commit({"b.yaml": None, "more/c.yaml": config_map("more")})
+    button(dialog, "Sync").click()
+    expect(alert).to_contain_text("No changes could be shown")
+    expect(dialog).to_contain_text("deletes 1 of them")
+
+    # The commit stays the same, and what it leads to does not.
+    app.patch(source={"path": "more"})
+    button(dialog, "Sync").click()
+    expect(alert).to_contain_text("no longer those that were shown")
+    expect(dialog).to_contain_text("deletes 2 of them")
+    assert apps.live("secrets", "login")
+    assert len(app.history()) == 1
+    confirm(page, "Sync")
+    eventually(lambda: apps.live("secrets", "login") is None)
+
+
+def test_hooks_show_in_the_diff_and_in_the_sync_dialog(forestay, consoles, browse, repository, apps):
+    repository.commit(chart(config_map("main"), job("migrate", hook("pre-upgrade"))))
+    app = apps.create(source=CHART)
+    app.ask()
+    app.synced()
+    repository.commit(chart(config_map("main"), job("migrate", hook("pre-upgrade"), command=["wipe"])))
+    app.refresh()
+    page = browse(consoles(forestay.holding("edit")).link)
+    page.get_by_role("link", name="web").click()
+    tab(page, "Diff")
+    expect(page.locator(".line.added")).to_contain_text("wipe")
+    expect(page.get_by_role("list", name="Hooks")).to_contain_text("changed, runs at pre-upgrade")
+    button(page, "Sync").click()
+    expect(page.get_by_role("dialog").get_by_role("list", name="Hooks")).to_contain_text("migrate")
+
+
+def test_a_platform_undoes_only_the_update_that_was_shown(forestay, consoles, browse, own_kit):
+    kit = own_kit
+    kit.module(kit.core, versions=GOOD, channels={"ga": GOOD[1]})
+    kit.platform(version=GOOD[1])
+    page = browse(consoles(forestay.holding("admin")).link)
+    page.get_by_role("link", name="acme").click()
+    button(page, "Roll back").click()
+    expect(page.get_by_role("dialog")).to_contain_text(GOOD[0])
+    kit.platform(version=GOOD[2])
+    eventually(lambda: len(kit.status()["history"]) == 2 and "update" not in kit.status())
+    button(page.get_by_role("dialog"), "Roll back").click()
+    expect(page.get_by_role("alert")).to_contain_text("the update to undo is 2 now, not 1")
+    assert kit.version(kit.core) == GOOD[2]

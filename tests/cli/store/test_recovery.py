@@ -88,6 +88,14 @@ def rewritten(source, target, store=None, key_id=None):
     return target
 
 
+def test_a_restore_loses_nothing_that_was_made_while_it_asked(own, tmp_path, monkeypatch):
+    forestay(own, "backup", tmp_path / "backup")
+    late = POLICY | {"metadata": {"name": "late"}}
+    monkeypatch.setattr("typer.confirm", lambda question: bool(own.apply(late)))
+    assert "made meanwhile" in forestay(own, "restore", tmp_path / "backup", code=2)
+    assert own.request("DELETE", f"{API}/policies/late").status == 200
+
+
 def test_a_wiped_etcd_deletes_nothing_and_a_restore_brings_everything_back(own, repository, tmp_path):
     apps, backup = Apps(own, "shop", repository), tmp_path / "backup"
     own.apply(POLICY)
