@@ -11,6 +11,7 @@ from pathlib import Path
 import orjson
 
 from forestay.api.content import ChartVersion, Release
+from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, ValuesFrom
 from forestay.delivery.failures import Refusals, Retryable
@@ -78,14 +79,22 @@ async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Releas
 async def _run_numbered(template: Template, numbering: Numbering) -> tuple[Output, int]:
     """The number alone must not make a change, or an edit of a comment would upgrade, or lift a hold."""
     order = template.job.order
-    for release in order.standing:
+    rejected = [(release, True) for release in order.held if release not in order.running]
+    for release, is_rejected in [*rejected, *((release, False) for release in order.running)]:
         if release.name == template.release and release.revision:
             output = await template.run(release.revision)
             rendered = release.unarranged or release
             before = [each.body for each in (*rendered.objects, *rendered.hooks)]
-            if before == [orjson.loads(body) for _, body in (*output.objects, *output.hooks)]:
+            after = [orjson.loads(body) for _, body in (*output.objects, *output.hooks)]
+            if before == after or (is_rejected and [*map(_unscaled, before)] == [*map(_unscaled, after)]):
                 return output, release.revision
     return await template.run(numbering.revision), numbering.revision
+
+
+def _unscaled(body: Json) -> Json:
+    """A hold outlasts a commit that only scales what was rejected."""
+    spec = body.get("spec")
+    return body | {"spec": spec | {"replicas": None}} if isinstance(spec, dict) else body
 
 
 async def private_copy(job: Job, chart: Chart) -> Path:

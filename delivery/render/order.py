@@ -56,5 +56,6 @@ class Order:
     """A working copy to read in place of `source.repo_url`."""
     numbering: Callable[[str], Awaitable[Numbering]] | None = None
     """By a release's name. Asked only for a chart that uses its revision. Without it, that is 1."""
-    standing: Sequence[Release] = ()
-    """Releases that run or are held. A chart that still gives one of them keeps that one's revision."""
+    running: Sequence[Release] = ()
+    held: Sequence[Release] = ()
+    """A chart that still gives a release that runs or is held keeps that one's revision."""

@@ -25,7 +25,7 @@ from forestay.delivery.rollout.adoption import helm_records
 from forestay.delivery.rollout.checks import Checks
 from forestay.delivery.rollout.history import next_number
 from forestay.delivery.rollout.journal import sized
-from forestay.delivery.rollout.release_numbers import number_for, releases_of, standing_releases
+from forestay.delivery.rollout.release_numbers import number_for, releases_of
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.targets import digest, release_digests
 from forestay.kube.client import Cluster
@@ -66,12 +66,15 @@ class Fetch:
         return self.revision
 
     async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
-        unit, session = self._unit, self._session
+        unit, session, ledger = self._unit, self._session, self._session.ledger
         order = await self._order(rendering=True)
         if known and self._has_charts:  # a forced sync knows none, and is an upgrade even if nothing differs
-            order = replace(order, standing=await standing_releases(session))
-        assessed = session.ledger.assessed
-        waiting = await releases_of(session, assessed.content) if assessed and known else []
+            running, held = (
+                await releases_of(session, ledger.current),
+                await releases_of(session, ledger.held),
+            )
+            order = replace(order, running=running, held=held)
+        waiting = await releases_of(session, ledger.assessed) if known else []
         known = [release for release in known if self._suits(release, order, waiting)]
         try:
             releases = await session.shared.renderer.render(order, revision, known)
@@ -106,7 +109,7 @@ class Fetch:
 
         And a return to an earlier chart is a new upgrade, which needs a new number.
         """
-        if known.revision and known not in (*order.standing, *waiting):
+        if known.revision and known not in (*order.running, *order.held, *waiting):
             return False
         current = self._session.ledger.current
         is_applied = current is not None and known.name in current.release_digests
@@ -157,7 +160,7 @@ class Fetch:
         layout, current = self._unit.layout, self._session.ledger.current
         if not (current and layout and layout.format == "hierarchy"):
             return frozenset()
-        releases = await releases_of(self._session, current.content)
+        releases = await releases_of(self._session, current)
         return await sized(sum(len(each.objects) for each in releases), lambda: filled_folders(releases))
 
     async def _is_namespaced(self, api_version: str, kind: str) -> bool | None:

@@ -7,7 +7,8 @@ numbers only rise, rollbacks included, so no counter of its own has to be stored
 from contextlib import suppress
 
 from forestay.api.content import Release
-from forestay.api.ledger import Ledger
+from forestay.api.delivery_status import Hold
+from forestay.api.ledger import Assessed, Ledger, Revision
 from forestay.delivery.failures import Failure
 from forestay.delivery.render.order import Numbering
 from forestay.delivery.rollout.history import next_number
@@ -27,24 +28,17 @@ def numbering(ledger: Ledger, release: str, namespace: str, helm_revision: int) 
 
 async def number_for(session: Session, release: str) -> Numbering:
     ledger, unit = session.ledger, session.unit
-    stored = [each.helm_revision for each in await standing_releases(session) if each.name == release]
+    known = [*await releases_of(session, ledger.current), *await releases_of(session, ledger.held)]
+    stored = [each.helm_revision for each in known if each.name == release]
     helm_revision = max([*stored, await _last_of_helm(session, release)])
     return numbering(ledger, release, unit.destination, helm_revision)
 
 
-async def standing_releases(session: Session) -> list[Release]:
-    """Those that are held or running. To render one of them again is no new upgrade."""
-    return await releases_of(
-        session, *(each.content for each in (session.ledger.held, session.ledger.current) if each)
-    )
-
-
-async def releases_of(session: Session, *digests: str) -> list[Release]:
-    releases: list[Release] = []
-    for digest in digests:
-        with suppress(Failure):  # the pass reports manifests that are missing
-            releases += (await session.journal.content(digest)).releases
-    return releases
+async def releases_of(session: Session, holder: Revision | Hold | Assessed | None) -> list[Release]:
+    with suppress(Failure):  # the pass reports manifests that are missing
+        if holder:
+            return (await session.journal.content(holder.content)).releases
+    return []
 
 
 async def _last_of_helm(session: Session, release: str) -> int:

@@ -235,12 +235,12 @@ async def test_without_a_cluster_a_lookup_finds_nothing(rendering, repository):
     assert json.loads(data(await rendering.release(chart=CHART))["found"]) == [{}] * len(calls)
 
 
-async def numbered(rendering, number, standing=(), **options):
+async def numbered(rendering, number, running=(), held=(), **options):
     async def numbering(release):
         return Numbering(number)
 
-    order = replace(rendering.order(**options), numbering=numbering, standing=standing)
-    [release] = await rendering.renderer.render(order, await rendering.renderer.resolve(order, 0), standing)
+    order = replace(rendering.order(**options), numbering=numbering, running=running, held=held)
+    [release] = await rendering.renderer.render(order, await rendering.renderer.resolve(order, 0), running)
     return release
 
 
@@ -272,3 +272,14 @@ async def test_the_revision_alone_makes_no_change(rendering, repository):
     assert data(await numbered(rendering, 4, [running], chart=red)) == {"text": "3 red"}
     blue = CHART | {"inlineValues": {"colour": "blue"}}
     assert data(await numbered(rendering, 4, [running], chart=blue)) == {"text": "4 blue"}
+
+
+async def test_scaling_what_is_held_keeps_its_revision_so_that_the_hold_can_stay(rendering, repository):
+    head = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: 'web-{{ .Release.Revision }}'}\n"
+    files = {"chart/templates/web.yaml": head + "spec: {{ toJson .Values }}"}
+    repository.commit(chart_files(template="a: b") | files)
+    first = await numbered(rendering, 2, chart=CHART | {"inlineValues": {"replicas": 1}})
+    scaled, changed = (CHART | {"inlineValues": each} for each in ({"replicas": 5}, {"paused": True}))
+    assert "web-2" in names(await numbered(rendering, 4, held=[first], chart=scaled))
+    assert "web-4" in names(await numbered(rendering, 4, held=[first], chart=changed))
+    assert "web-4" in names(await numbered(rendering, 4, running=[first], chart=scaled))
