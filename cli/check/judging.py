@@ -70,9 +70,8 @@ def _unit(given: Given, finding: Finding, stand_in: StandIn) -> Unit:
     if sync.source_format == "appSet":
         return unit
     is_root = sync.scope == "root"
-    return replace(
-        unit, layout=Layout(sync.source_format, is_root, stand_in.cluster_name, stand_in.cluster_labels)
-    )
+    name, labels = stand_in.cluster_name, stand_in.cluster_labels
+    return replace(unit, layout=Layout(sync.source_format, is_root, name, labels, unit.policy.allow_empty))
 
 
 async def _silence(reason: str, message: str, *, warning: bool = False) -> None:

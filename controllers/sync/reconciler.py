@@ -129,7 +129,9 @@ class Syncs(Reconciler):
         unit = replace(self._unit(sync, spec.as_application(cluster), calls), sync=spec)
         if spec.source_format != "appSet":
             labels = self._connections.labels.get(name)
-            layout = Layout(spec.source_format, spec.scope == "root", name, labels or {})
+            layout = Layout(
+                spec.source_format, spec.scope == "root", name, labels or {}, unit.policy.allow_empty
+            )
             unit = replace(unit, layout=layout, is_registered=labels is not None)
         return replace(unit, announce=partial(_announce_in, cluster, unit.announce)) if cluster else unit
 

@@ -21,8 +21,11 @@ from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.chart_values import default_values
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.config_sync.arranging import Arrangement, as_rendered
+from forestay.delivery.render.config_sync.layout import Layout
+from forestay.delivery.render.config_sync.lost_folders import folders_in
 from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.folder import read_folder
+from forestay.delivery.render.foreign_hooks import refuse_foreign_hooks
 from forestay.delivery.render.helm import private_copy, render_chart
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.order import Capabilities, Order
@@ -175,11 +178,19 @@ async def render_checkout(job: Job, known: Sequence[Release]) -> list[Release]:
     else:
         releases = [await _render_folder(job, source.path or ".")]
         top = printable(resolve(job.root, source.path or "."))
-    if order.layout is None:
-        return releases
+    if order.layout:
+        releases = await _arrange(job, order.layout, top, releases)
+    refuse_foreign_hooks(releases)
+    return releases
+
+
+async def _arrange(job: Job, layout: Layout, top: str, releases: list[Release]) -> list[Release]:
+    order, folders = job.order, []
     assert order.surroundings
+    if layout.format == "hierarchy":
+        folders = await asyncio.to_thread(folders_in, job.root / resolve(job.root, order.source.path or "."))
     working = partial(_in_turn, job)
-    arrangement = Arrangement(order.layout, order.surroundings, top, order.namespace, job.limits, working)
+    arrangement = Arrangement(layout, order.surroundings, top, order.namespace, job.limits, working, folders)
     return await arrangement.of(releases)
 
 

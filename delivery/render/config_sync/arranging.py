@@ -24,6 +24,7 @@ from forestay.delivery.render.config_sync.declared import (
     folder_of,
 )
 from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels, Surroundings
+from forestay.delivery.render.config_sync.lost_folders import require_folders
 from forestay.delivery.render.config_sync.ordering import in_waves
 from forestay.delivery.render.config_sync.scopes import (
     Scopes,
@@ -47,10 +48,20 @@ class Arrangement:
     limits: Limits
     working: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
     """Held for the steps, and not while the cluster answers."""
+    folders: Sequence[str] = ()
+    """The names of those in `top`."""
 
     async def of(self, releases: Sequence[Release]) -> list[Release]:
         surroundings, limits = self.surroundings, self.limits
-        steps = _Steps(self.layout, self.top, self.destination, limits, surroundings.knows_every_kind)
+        steps = _Steps(
+            self.layout,
+            self.top,
+            self.destination,
+            limits,
+            surroundings.knows_every_kind,
+            self.folders,
+            surroundings.filled_folders,
+        )
         async with self.working():
             kinds, needs_namespaces = await in_worker(limits, steps.questions, releases)
         served = await served_scopes(kinds, surroundings)
@@ -66,6 +77,8 @@ class _Steps:
     destination: str
     limits: Limits
     knows_every_kind: bool
+    folders: Sequence[str]
+    filled_before: frozenset[str]
 
     def questions(self, releases: Sequence[Release]) -> tuple[list[tuple[str, Kind]], bool]:
         """The kinds that this cluster gets, and whether its live namespaces matter."""
@@ -100,6 +113,8 @@ class _Steps:
             dynamic = unstructured.dynamic_selectors(objects, selectors)
             placed = unstructured.spread(objects, selectors, live)
         managed, unmanaged = self._finish(placed, scopes, releases, problems)
+        if self._is_hierarchy and not self.layout.allow_empty:
+            require_folders(self.folders, {each.folder[0] for each in everything}, self.filled_before)
         selections = [unstructured.select(each.written, live) for each in dynamic]
         return self._as_releases(releases, managed, unmanaged, scopes, selections)
 

@@ -185,7 +185,8 @@ def test_the_selectors_of_a_sync_take_the_flags_and_the_namespaces_in_the_files(
     repository.commit({"a.yaml": [*selectors, obj("ConfigMap", "a", {BY_CLUSTER: "eu", BY_NAMESPACE: "t"})]})
     given = sync(scope="root"), namespace_object("one", t="1"), namespace_object("two")
     assert names(checking.answer(0, *given, flags=["--cluster-label", "region=eu"])) == {"one/a"}
-    assert checking.answer(1, *given)["reason"] == "EmptyRender"
+    assert checking.answer(1, *given, flags=["--cluster-name", "ohio"])["reason"] == "EmptyRender"
+    assert "--cluster-name" in str(checking.answer(1, *given))
 
 
 def test_the_applications_of_a_sync_are_held_to_its_ceiling_and_validated(checking, repository):

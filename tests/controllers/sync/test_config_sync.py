@@ -274,3 +274,23 @@ def test_a_cluster_of_a_fleet_is_selected_by_its_name_and_follows_its_labels(
         assert delivered(joined.remote, namespace) == {"ConfigMap/named", "ConfigMap/europe"}
 
     eventually(follows)
+
+
+def test_a_hierarchy_that_loses_its_namespaces_prunes_nothing(cluster, namespace, repository, syncs):
+    team = f"{namespace}-team"
+    files = {f"namespaces/{team}/all.yaml": [obj("Namespace", team), config_map("settings")]}
+    first = repository.commit(files | {"system/repo.yaml": REPO, "cluster/a.yaml": obj("ClusterRole", team)})
+    sync = syncs.root(sourceFormat="hierarchy")
+    sync.synced(first)
+    for old, new, problem in [
+        ("namespaces", "namespace", "namespace/ is not read"),
+        ("namespace", "teams", "namespaces/ declares nothing now"),
+    ]:
+        repository.git("mv", old, new)
+        repository.commit()
+        assert problem in sync.ask(force=True)["lastRequest"]["refusal"]
+        sync.reports("EmptyRender")
+        assert delivered(cluster, team) == {"ConfigMap/settings"}
+    sync.patch(syncPolicy={"allowEmpty": True})
+    eventually(lambda: not delivered(cluster, team))
+    cluster.kubectl("delete", "--wait=false", f"namespace/{team}", f"clusterrole/{team}")

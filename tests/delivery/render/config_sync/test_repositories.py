@@ -1,6 +1,7 @@
 """From files in Git, through the Renderer."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from forestay.api.limits import Limits
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.render.config_sync.layout import Layout
+from forestay.delivery.render.config_sync.lost_folders import filled_folders
 from forestay.delivery.render.job import Job
 from tests.delivery.render.config_sync.building import (
     BY_CLUSTER,
@@ -23,9 +25,11 @@ from tests.delivery.render.config_sync.building import (
 from tests.support.config_sync import ACME, acme_files
 
 
-async def render(rendering, path, **layout):
+async def render(rendering, path, filled=frozenset(), **layout):
     order = replace(
-        rendering.order(path=path), layout=Layout(is_root=True, **layout), surroundings=surroundings()
+        rendering.order(path=path),
+        layout=Layout(is_root=True, **layout),
+        surroundings=surroundings(filled_folders=filled),
     )
     [release] = await rendering.renderer.render(order, await rendering.renderer.resolve(order, 0), ())
     return release
@@ -94,3 +98,40 @@ async def test_arranging_counts_toward_the_time_of_a_render():
     job = Job(None, None, limits, asyncio.Semaphore(), None, _seconds=1)
     with pytest.raises(Retryable, match="render-seconds=1"):
         await replace(arrangement(), working=job.working).of([release_of({"a.yaml": namespace("a")})])
+
+
+HIERARCHY = {
+    "system/repo.yaml": REPO,
+    "cluster/role.yaml": obj("ClusterRole", "viewer"),
+    "namespaces/a/ns.yaml": namespace("a"),
+}
+
+
+@pytest.mark.parametrize(
+    ("folder", "slip"), [("namespaces", "namepsaces"), ("namespaces", "Namespaces"), ("cluster", "clusters")]
+)
+async def test_a_misspelt_folder_is_refused(rendering, repository, folder, slip):
+    repository.commit({name.replace(folder, slip): body for name, body in HIERARCHY.items()})
+    with pytest.raises(Stalled, match=f"there is no {folder}/, and {slip}/ is not read") as caught:
+        await render(rendering, ".", format="hierarchy")
+    assert caught.value.reason == "EmptyRender"
+    assert len(placed(await render(rendering, ".", format="hierarchy", allow_empty=True))) == 1
+
+
+@pytest.mark.parametrize(
+    ("folder", "moved_to", "is_refused"),
+    [
+        ("namespaces", "tenants", True),
+        ("namespaces", None, True),
+        ("cluster", "global", True),
+        ("cluster", None, False),
+    ],
+)
+async def test_a_folder_that_was_in_use_may_not_vanish(rendering, repository, folder, moved_to, is_refused):
+    repository.commit(HIERARCHY)
+    filled = filled_folders([await render(rendering, ".", format="hierarchy")])
+    repository.git(*(["mv", folder, moved_to] if moved_to else ["rm", "-r", folder]))
+    repository.commit()
+    assert len(placed(await render(rendering, ".", format="hierarchy"))) == 1
+    with pytest.raises(Stalled, match=f"{folder}/ declares nothing now") if is_refused else nullcontext():
+        await render(rendering, ".", filled, format="hierarchy")
