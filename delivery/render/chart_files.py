@@ -16,7 +16,9 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.documents import unreadable
 from forestay.delivery.render.helmignore import HelmIgnore
+from forestay.delivery.render.stand_ins import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.archives import read_archive
+from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, walk
 from forestay.kube.yaml_reader import YamlError, read_settings
 
@@ -24,6 +26,7 @@ _SCHEMA_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BUILT_IN_SCHEMA = re.compile(
     r"https?://json-schema\.org/((draft-0[467]|draft/2019-09|draft/2020-12)/)?schema#?"
 )
+_ALWAYS_READ = re.compile(r"values\.yaml|values\.schema\.json|crds/.*\.(ya?ml|json)")
 _LOOKUP = re.compile(rb"\blookup\b")
 _REVISION = re.compile(rb'[."]Revision\b|to\w+ \$?\.Release\b(?!\.)|\.Release *\| *to[A-Z]')
 
@@ -105,6 +108,7 @@ def subcharts(files: Files, label: str, budget: Budget) -> Iterator[tuple[str, F
 
 
 def read_mapping(files: Files, name: str, label: str, limits: Limits) -> dict[str, Any]:
+    refuse_pointer(files.get(name, b""), f"{label}/{name}")
     try:
         value = read_settings(files.get(name, b""), limits)
     except YamlError as error:
@@ -126,6 +130,7 @@ def survey_chart(chart: Path, label: str, limits: Limits) -> Survey:
             survey.kube_version = str(metadata["kubeVersion"])
         if name_and_version not in survey.charts:
             survey.charts.append(name_and_version)
+        _refuse_stand_ins(files, place, limits)
         _check_schema(files.get("values.schema.json", b""), f"{place}/values.schema.json")
         for path, data in sorted(files.items()):
             if not (path.startswith("charts/") and path.endswith(".tgz") and path.count("/") == 1):
@@ -135,6 +140,15 @@ def survey_chart(chart: Path, label: str, limits: Limits) -> Survey:
         ahead += subcharts(files, place, budget)
     survey.digest = digest.hexdigest()
     return survey
+
+
+def _refuse_stand_ins(files: Files, place: str, limits: Limits) -> None:
+    """In the files that Helm always reads. Any other matters only if a template puts it into an object."""
+    for path, data in files.items():
+        if path.startswith("templates/") or _ALWAYS_READ.fullmatch(path):
+            refuse_pointer(data, f"{place}/{path}")
+    if has_ciphertext(files.get("values.yaml", b"")):
+        refuse_sops_document(read_mapping(files, "values.yaml", place, limits), f"{place}/values.yaml")
 
 
 def mentions_lookup(data: bytes) -> bool:

@@ -16,6 +16,7 @@ from forestay.delivery.sources.programs import in_worker, run_online
 from forestay.delivery.sources.submodules import leave_placeholders
 from forestay.delivery.sources.trees import link_tree
 
+_SETTINGS_PLACES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
 _SUBMODULE_MODE = b"160000 "
 _POINTER = b"%s\noid sha256:%s\nsize 0\n" % (lfs.POINTER_START, b"0" * 64)
 
@@ -23,11 +24,14 @@ _POINTER = b"%s\noid sha256:%s\nsize 0\n" % (lfs.POINTER_START, b"0" * 64)
 async def as_checked_out(folder: Path, scratch: Path, limits: Limits) -> Path:
     """The folder itself if nothing differs, and otherwise a copy in `scratch`."""
 
+    # Git reads another user's folder, as in many CI jobs, only if the user's own settings call it safe.
+    own_settings = {name: os.environ[name] for name in _SETTINGS_PLACES if name in os.environ}
+
     async def tracked(*arguments: str) -> list[bytes]:
         settings = ("-c", "core.fsmonitor=false")  # or Git would start a daemon, or run a hook
         command = ["git", "-C", str(folder), *settings, "ls-files", "-z", *arguments]
         try:
-            outcome = await run_online(command, scratch, limits, {})
+            outcome = await run_online(command, scratch, limits, own_settings)
         except MissingProgram:  # a folder can be checked without Git, as can one that is in no repository
             return []
         return [] if outcome.code else outcome.output.split(b"\0")[:-1]

@@ -58,6 +58,7 @@ ENCRYPTED = {
         {"chart": {"path": "chart", "values": ["secrets.yaml"]}},
         "secrets.yaml",
     ),
+    "a chart's own values": (HASHED | {"chart/values.yaml": VALUES}, CHART, "chart/values.yaml"),
     "inline values": (HASHED, {"chart": {"path": "chart", "inlineValues": VALUES}}, "inlineValues"),
     "a chart's file": (
         chart_files(template='a: {{ .Files.Get "key" | b64enc }}') | {"chart/key": VALUES},
@@ -133,7 +134,16 @@ IN_LFS = {
     "a.yaml": ({}, {}),
     "big.json": (kustomization(configMapGenerator=[{"name": "a", "files": ["big.json"]}]), {}),
     "prod.yaml": (chart_files(), {"chart": {"path": "chart", "values": ["prod.yaml"]}}),
-    "chart/charts/db-1.0.0.tgz": (chart_files(), CHART),
+    **dict.fromkeys(
+        [
+            "chart/charts/db-1.0.0.tgz",
+            "chart/Chart.yaml",
+            "chart/values.yaml",
+            "chart/crds/big.yaml",
+            "chart/templates/_names.tpl",
+        ],
+        (chart_files(), CHART),
+    ),
 }
 
 
