@@ -106,6 +106,7 @@ class _Check:
         desired = targets.build(content, "", kinds.resources, unit.mark, writes)
         written = [*desired.objects.values(), *desired.hooks]
         finding.objects = [each.ref._asdict() | {"file": each.file} for each in written]
+        finding.warnings += desired.warnings
         finding.notes += [*kinds.assumed, *self._namespaces_to_exist(desired)]
         require_objects(desired, unit)
         self._require(self._verdict(desired))

@@ -1,17 +1,15 @@
-"""What other tools' annotations say about writing an object. Flux reads its own as labels too."""
+"""What Flux's annotations say about writing an object. Flux reads them as labels too."""
 
 from forestay.api.model import Json
-from forestay.kube.objects import annotation, dig
+from forestay.kube.objects import dig
 
 _APPLY = "kustomize.toolkit.fluxcd.io/ssa"
 _RECONCILE = "kustomize.toolkit.fluxcd.io/reconcile"
 _DRIFT = "helm.toolkit.fluxcd.io/driftDetection"
-_ARGO_HOOK = "argocd.argoproj.io/hook"
 
 
 def is_never_applied(manifest: Json) -> bool:
-    hooks = (annotation(manifest, _ARGO_HOOK) or "").split(",")
-    return _is_switched_off(manifest) or "Skip" in map(str.strip, hooks)
+    return _is_switched_off(manifest)
 
 
 def is_only_created(manifest: Json) -> bool:

@@ -106,6 +106,9 @@ class Monitor:
         entry = session.journal.inventory.get(ref)
         if seen is None or entry is None:
             self.stability.reset(ref)
+            if entry and not entry.hook and (why := self._survey.expired_failure(target, entry)):
+                health = Health("Degraded", f"{why}. Its TTL has removed it; a forced sync runs it again")
+                return Standing(target, health, session.shared.observer.finished(entry.uid))
             return Standing(target, HEALTHY if entry and entry.completed else MISSING)
         if session.unit.is_itself(ref):  # which would wait for itself to be Ready
             return Standing(target, HEALTHY, seen)

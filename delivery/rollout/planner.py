@@ -9,7 +9,7 @@ import jsonpointer
 import orjson
 
 from forestay.api.errors import StatusError
-from forestay.api.ledger import Entry
+from forestay.api.ledger import Entry, Operation
 from forestay.api.model import Json
 from forestay.api.names import (
     AGGREGATE_TO_CLUSTER_DEPLOYER_LABEL,
@@ -135,6 +135,16 @@ def _items(value: Any) -> list[Any]:
 
 def was_applied(target: Target, entry: Entry | None) -> bool:
     return entry is not None and entry.digest == target.digest
+
+
+def stays_failed(target: Target, entry: Entry, operation: Operation | None) -> bool:
+    """For a Job that failed and is gone: whether that run still counts, so that it is not made again.
+
+    A forced sync runs it once more. So does deleting one that has no TTL, which only a person would do.
+    """
+    has_ttl = dig(target.body, "spec", "ttlSecondsAfterFinished") is not None
+    is_retried = operation is not None and operation.force and entry.revision != operation.revision
+    return has_ttl and was_applied(target, entry) and not is_retried
 
 
 def is_malformed(error: StatusError) -> bool:

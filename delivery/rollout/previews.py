@@ -97,7 +97,8 @@ class Previews:
             running = (
                 await stages.checks.desired(current.content) if current and not verdict.allowed else None
             )
-            plan = await planning.make_plan(stages, desired, verdict, running)
+            with stages.survey.as_asked_for():
+                plan = await planning.make_plan(stages, desired, verdict, running)
             texts = await planning.diff_texts(planning.pairs_by_release(stages, plan), secrets)
             diff = planning.diff_answer(stages, plan, texts, masker)
             if not (failure := planning.obstacle(stages, plan)):

@@ -15,6 +15,8 @@ from forestay.kube.objects import ObjectRef, is_before
 
 # A watch is a few milliseconds behind a write. Waiting for it saves reading each object back.
 _CATCH_UP_SECONDS = 0.5
+_DEPARTURE_SECONDS = 2
+_LOOK_SECONDS = 0.02
 
 Watched = Mapping[Resource, Informer[Seen]]
 
@@ -52,6 +54,20 @@ class Sightings:
         if len(kinds) < 2:
             return {kind: await self.watch(kind) for kind in kinds}
         return dict(zip(kinds, await asyncio.gather(*map(self.watch, kinds)), strict=True))
+
+    async def await_departure(self, target: Target, entry: Entry) -> None:
+        """A read has found the object gone. Wait for the watch to tell how it ended."""
+        informer = await self.watch(target.resource)
+        for _ in range(int(_DEPARTURE_SECONDS / _LOOK_SECONDS)):
+            seen = self.find(informer, target.ref, entry)
+            if seen is None or seen.finished:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def failure(self, ref: ObjectRef, entry: Entry) -> str:
+        """Why a Job failed, even if it is gone by now. Empty if it is not known to have failed."""
+        ended = self._session.shared.observer.finished(entry.uid) if ref.kind == "Job" else None
+        return ended.health.message or "it failed" if ended and ended.health.state != "Healthy" else ""
 
     def find(self, informer: Informer[Seen] | None, ref: ObjectRef, entry: Entry) -> Seen | None:
         """None proves nothing. Notes in the entry that a Job has ended."""

@@ -5,7 +5,8 @@ rewrites values. It is skipped for as long as the object is as our last write, o
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from forestay.admission.webhooks.managed_images import declared_image
@@ -23,6 +24,7 @@ from forestay.delivery.rollout.planner import (
     Action,
     Change,
     is_kind_leaving,
+    stays_failed,
     unserved,
     was_applied,
     with_version,
@@ -52,6 +54,7 @@ class Survey:
         self._doubted: set[ObjectRef] = set()
         self._autoscaled: set[ObjectRef] = set()
         self._secrets_kept = False
+        self._is_previewing = False
 
     def begin_pass(self) -> None:
         self._this_pass, self._likely_absent = {}, {}
@@ -94,6 +97,11 @@ class Survey:
             live = await self._session.shared.cluster.find(resource.path(ref))
             seen = Seen.of(live) if live else None
         return seen if seen and self._is_ours(entry, seen.uid, seen.mark) else None
+
+    def expired_failure(self, target: Target, entry: Entry) -> str:
+        """For an object that is gone: why it failed, if it is a Job that its TTL has removed."""
+        failure = self.sightings.failure(target.ref, entry)
+        return failure if failure and stays_failed(target, entry, self._session.ledger.operation) else ""
 
     async def plan(
         self, desired: Desired, targets: Collection[Target] | None = None
@@ -157,11 +165,20 @@ class Survey:
         applied = was_applied(target, self._session.journal.inventory.get(target.ref))
         return Change(target, Action.CREATE, self._ignored(target), drifted=applied)
 
+    @contextmanager
+    def as_asked_for(self) -> Iterator[None]:
+        """Plan as for a sync that a person asks for, which is what a preview must show."""
+        self._is_previewing = True
+        try:
+            yield
+        finally:
+            self._is_previewing = False
+
     @property
     def _compares_live(self) -> bool:
         """What a person asks for makes the cluster match, whatever `driftDetection` says."""
         operation = self._session.ledger.operation
-        is_asked_for = operation is not None and operation.requested_by != AUTOMATION
+        is_asked_for = self._is_previewing or bool(operation and operation.requested_by != AUTOMATION)
         return is_asked_for or self._session.unit.spec.drift_detection != "manifest"
 
     def _compared_live(self, targets: Collection[Target]) -> Iterable[Target]:
@@ -203,6 +220,10 @@ class Survey:
             return replace(change, drifted=False, rejection=error)
         if is_new:
             self._likely_absent[kin] = live is None
+        if live is None and entry and applied and ref.kind == "Job" and not entry.hook:
+            await self.sightings.await_departure(target, entry)
+            if entry.completed or self.expired_failure(target, entry):
+                return Change(target, Action.UNCHANGED)
         try:
             if live:
                 action, objection = await self.ownership(ref, live)
@@ -265,7 +286,7 @@ class Survey:
             if applied and not self._compares_live:
                 return Change(target, Action.UNCHANGED)
             seen = self.sightings.find(watched.get(target.resource), ref, entry)
-            if seen is None and applied and entry.completed:
+            if seen is None and applied and (entry.completed or self.expired_failure(target, entry)):
                 return Change(target, Action.UNCHANGED)
             state = seen and (seen.fingerprint, self._ignored(target))
             if applied and state == (entry.fingerprint, tuple(entry.ignored)) and ref not in self._doubted:

@@ -109,10 +109,7 @@ class Desired:
         everything = (*self.objects.values(), *self.hooks)
         return (
             *(f"{target}: {warning}" for target in everything for warning in target.warnings),
-            *(
-                f"{ref} is not applied, as its Flux or Argo CD annotation asks"
-                for ref in sorted(self.skipped)
-            ),
+            *(f"{ref} is not applied, as its Flux annotation asks" for ref in sorted(self.skipped)),
         )
 
     @cached_property

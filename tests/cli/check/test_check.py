@@ -36,6 +36,12 @@ def names(answer):
     return {f"{each['namespace']}/{each['name']}" for each in answer["objects"]}
 
 
+def test_a_repeated_variable_passes_with_a_warning(checking, repository):
+    repository.commit({"web.yaml": deployment("web", env=[{"name": "A", "value": value} for value in "12"])})
+    [warning] = checking.answer(0, application())["warnings"]
+    assert "lists A more than once in env; the last wins" in warning
+
+
 def test_a_render_that_passes_says_so_in_one_line_and_counts_what_is_not_committed(checking, repository):
     repository.commit({"a.yaml": config_map("a")})
     (repository.path / "b.json").write_text(json.dumps(config_map("b")))

@@ -285,7 +285,8 @@ def test_a_sync_that_was_asked_for_restores_what_manifest_mode_does_not_watch(
     app.synced()
     by_hand("configmap/edited", ("replace", "/data/colour", "green"))
     cluster.kubectl("-n", namespace, "delete", "configmap/deleted")
-    push(app, repository, {"new.yaml": config_map("new")})
+    commit = push(app, repository, {"new.yaml": config_map("new")})["sync"]["revision"]
+    assert "-  colour: green" in app.call("diff", revision=commit).json["releases"][0]["diff"]
     assert apps.live("configmaps", "edited")["data"] == {"colour": "green"}
     app.ask()
     app.reports("Synced")
