@@ -136,6 +136,13 @@ class Orphan(ObjectIdentity):
     """Why it is still there."""
 
 
+class LeftOut(ObjectIdentity):
+    """An object that is not as its revision declares it."""
+
+    message: str
+    """Why it could not be written."""
+
+
 class ReleaseVersion(Model):
     """One release."""
 
@@ -190,6 +197,8 @@ class Hold(Model):
     """Who rolled them back."""
     since: str
     """When."""
+    only_scaled: bool | None = None
+    """The source has changed since, but only in numbers of replicas, so it is held too."""
 
 
 class OperationStatus(Model):
@@ -286,6 +295,10 @@ class DeliveryStatus(Status):
     orphaned: list[Orphan] | None = None
     """Objects that are no longer declared and have not been deleted."""
     orphaned_omitted: int | None = None
+    """How many more of those there are."""
+    not_restored: list[LeftOut] | None = None
+    """Objects that the last rollback could not put back."""
+    not_restored_omitted: int | None = None
     """How many more of those there are."""
     error: str | None = None
     """The error of the last reconcile."""

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from forestay.api.calls import HistoryEntry
 from forestay.api.content import Release
-from forestay.api.delivery_status import Hold, LastSync, OperationStatus, RequestAnswer
+from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationStatus, RequestAnswer
 from forestay.api.model import Model
 
 LEDGER_RECORD = "ledger"
@@ -56,6 +56,8 @@ class Entry(Model):
     """The fields that were left to others then."""
     revision: int = 0
     """The number of the revision that last wrote it."""
+    created_by: int = 0
+    """The number of the revision that created it. Zero if it was there before it became ours."""
     proven: bool = False
     """A workload that passed the stability window since it was last written."""
     completed: bool = False
@@ -71,6 +73,13 @@ class FailedHook(Model):
     message: str
 
 
+class Setback(Model):
+    """A step of a rollback that failed. The rollback goes on, and fails with this at its end."""
+
+    reason: str
+    message: str
+
+
 class Operation(OperationStatus):
     events: dict[str, str] = Field(default_factory=dict)
     """For each release whose hooks run: install, upgrade, rollback or delete."""
@@ -80,6 +89,7 @@ class Operation(OperationStatus):
     """The step whose hook has been cleared to start."""
     force: bool = False
     failed_hook: FailedHook | None = None
+    setback: Setback | None = None
 
 
 class Revision(HistoryEntry):
@@ -87,6 +97,10 @@ class Revision(HistoryEntry):
     namespace: str
     release_digests: dict[str, str]
     keep_secrets: bool = False
+    undoes_after: int | None = None
+    """For a rollback: the revisions after this number are the ones that it rejects."""
+    left_out: list[LeftOut] | None = None
+    """What the cluster refused, and the revision went on without."""
     reason: str | None = None
     """The name of the failure."""
     unfinished: Operation | None = None
@@ -99,12 +113,23 @@ class InstalledRelease(Model):
     namespace: str
 
 
+class UpcomingUnit(Model):
+    """An Application or Sync that a Sync's source declares, and that it has not yet applied like that."""
+
+    kind: str
+    namespace: str
+    name: str
+    repository: str
+    is_root: bool = False
+
+
 class Declared(Model):
     """What the source declares, as its difference from the inventory: group, kind, namespace and name."""
 
     is_known: bool = False
     beyond: list[tuple[str, str, str, str]] = Field(default_factory=list)
     dropped: list[tuple[str, str, str, str]] = Field(default_factory=list)
+    upcoming: list[UpcomingUnit] | None = None
 
 
 class Ledger(Model):

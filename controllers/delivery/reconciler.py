@@ -71,6 +71,7 @@ class Reconciler(ABC):
         self._units: dict[Key, dict[str, Job]] = {}
         """For each object, the job that runs its unit in each cluster."""
         self._placements: dict[Key, Placement] = {}
+        self._generations: dict[Key, int] = {}
         self._moving: set[Key] = set()
         self._sketches: dict[Key, dict[str, Unit | None]] = {}
         self._in_conflict: set[Key] = set()
@@ -224,11 +225,11 @@ class Reconciler(ABC):
         before, body = old.decode() if old else None, new.decode() if new else None
         placed = self._placements.pop(key, None)
         if body:
-            self._placements[key] = Placement.of(body)
+            self._placements[key], self._generations[key] = Placement.of(body), body["metadata"]["generation"]
         else:
             self._moving.discard(key)
             self._first_reports.forget(key)
-            for each in (self._deleting_since, self._valid, self._reported):
+            for each in (self._deleting_since, self._valid, self._reported, self._generations):
                 each.pop(key, None)
         if orders(before) != orders(body):
             self._sketches.pop(key, None)
@@ -248,7 +249,9 @@ class Reconciler(ABC):
     def _expect(self, key: Key, clusters: Iterable[str]) -> None:
         if self._term:
             for cluster in clusters:
-                self._term.fleet.expect(self._mark(key, cluster), here=self._is_here(key))
+                self._term.fleet.expect(
+                    self._mark(key, cluster), self._generations.get(key, 0), here=self._is_here(key)
+                )
 
     def _jobs(self, key: Key) -> list[Job]:
         return [*dict.fromkeys([Job(self.kind.name, key), *self._units.get(key, {}).values()])]

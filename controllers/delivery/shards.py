@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from forestay.api.model import Json
-from forestay.delivery.rollout.neighbours import repository_key
+from forestay.delivery.rollout.declarations import repository_key
 from forestay.delivery.rollout.sites import Passes
 from forestay.kube.objects import dig
 from forestay.storage.database import Fence

@@ -2,6 +2,7 @@
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
+from forestay.delivery.rollout.absence import DEFINITIONS
 from forestay.delivery.rollout.session import Shared
 from forestay.delivery.rollout.targets import DEFINITION, NAMESPACE
 from forestay.delivery.rollout.traffic import for_each
@@ -16,7 +17,7 @@ _STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", namespaced=T
 _HOLDERS = (
     Resource("v1", "Namespace", "namespaces", namespaced=False),
     Resource("v1", "PersistentVolume", "persistentvolumes", namespaced=False),
-    Resource(f"{DEFINITION[0]}/v1", DEFINITION[1], "customresourcedefinitions", namespaced=False),
+    DEFINITIONS,
 )
 
 
@@ -38,7 +39,8 @@ class Contents:
             try:
                 items = await self._metadata(resource, namespace)
             except StatusError as error:
-                if error.code == 404:  # the kind has gone, or was never established
+                # Discovery has just listed a Namespace's kinds, so there a 404 means that one has gone since.
+                if error.code == 404 and not _is_established(live):
                     return []
                 raise StatusError(error.code, error.reason, f"{resource.plural}: {error.message}") from error
             kind = group_of(resource.api_version), resource.kind
@@ -101,10 +103,18 @@ def _owners(item: Json) -> list[Json]:
     return item["metadata"].get("ownerReferences") or []
 
 
+def _is_established(definition: Json) -> bool:
+    """A CustomResourceDefinition that never was has no objects."""
+    conditions = dig(definition, "status", "conditions") or ()
+    return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+
 def _served_by(definition: Json) -> list[Resource]:
     """In the version that is stored, if that is served, so that no conversion webhook is needed."""
     spec, names = definition["spec"], definition["spec"]["names"]
     served = sorted((each for each in spec["versions"] if each["served"]), key=lambda v: not v["storage"])
+    if not served and _is_established(definition):
+        raise StatusError(404, "NotFound", "no version of its kind is served")
     return [
         Resource(
             f"{spec['group']}/{each['name']}", names["kind"], names["plural"], spec["scope"] != "Cluster"

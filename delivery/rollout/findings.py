@@ -27,7 +27,7 @@ class Plan:
     @property
     def is_met(self) -> bool:
         pending = any(change.is_pending for change in self.changes.values())
-        return not pending and all(leftover.objection for leftover in self.leftovers)
+        return not pending and all(leftover.objection or leftover.is_spared for leftover in self.leftovers)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.observe.observer import Observer
 from forestay.delivery.render.renderer import Renderer
+from forestay.delivery.rollout.declarations import Declaration, Knowledge
 from forestay.delivery.rollout.distant import Directory, Distant
 from forestay.delivery.rollout.identities import Identities
 from forestay.delivery.rollout.journal import Journal
@@ -97,13 +98,12 @@ class Fleet:
             for cluster in list(self._sites):
                 self._leave(cluster)
 
-    def expect(self, mark: str, *, here: bool) -> None:
+    def expect(self, mark: str, generation: int, *, here: bool) -> None:
         """A unit exists, here or in another replica. Until it is expected, its objects look abandoned."""
         neighbour = self._neighbours.add(mark)
+        self._neighbours.note_generation(neighbour, generation)
         if neighbour.is_distant == here:
             self.restart(mark, here=here)
-        elif neighbour.is_distant:
-            self._neighbours.tell_waiting(neighbour)
 
     def restart(self, mark: str, *, here: bool) -> None:
         """Whoever runs it next starts from its records."""
@@ -123,9 +123,7 @@ class Fleet:
     def set_aside(self, mark: str) -> None:
         """A unit exists and cannot run. It keeps its objects, and nobody waits for it to check its source."""
         self._drop(mark)
-        neighbour = self._neighbours.add(mark)
-        neighbour.checked_at, neighbour.declares, neighbour.is_unsure = float("inf"), None, False
-        self._neighbours.tell_waiting(neighbour)
+        self._neighbours.note_declaration(self._neighbours.add(mark), Declaration(Knowledge.SET_ASIDE))
 
     def policies_changed(self, namespace: str | None) -> None:
         for site in self._sites.values():
@@ -141,11 +139,10 @@ class Fleet:
     def pushed(self, push: Push) -> None:
         """All get the same time, so that one look at the remote serves them all."""
         now = time.monotonic()
-        for mark, (machine, _) in self._units.items():
+        for machine, _ in self._units.values():
             session = machine.stages.session
             if push.concerns(session.unit.spec.source.repo_url, session.unit.spec.source.revision):
-                session.neighbour.wanted_at = now
-                self._home.wake(mark)
+                self._neighbours.ask_to_check(session.neighbour, now)
 
     async def advance(self, unit: Unit, previews: Sequence[PendingPreview], fence: Fence) -> Outcome:
         """`fence` is that of the unit's shard."""
@@ -201,8 +198,7 @@ class Fleet:
     async def _pass(
         self, site: Site, unit: Unit, previews: Sequence[PendingPreview], fence: Fence
     ) -> Outcome:
-        neighbour = self._neighbours.add(unit.mark)
-        before, known = neighbour.unit, self._units.get(unit.mark)
+        known = self._units.get(unit.mark)
         if known and known[0].stages.session.shared is not site.shared:  # its last pass outran the closing
             self._stop(*self._units.pop(unit.mark))
         if unit.mark not in self._units:
@@ -221,8 +217,6 @@ class Fleet:
         except asyncio.CancelledError:
             self._stop(machine, previewer)
             raise
-        if before is None or (before.generation, before.deleting) != (unit.generation, unit.deleting):
-            self._neighbours.tell_waiting(neighbour)  # it may turn out to be no concern of theirs
         if self._fence.only_report and (report.reason is Reason.SUSPENDED or ledger.operation):
             message = f"there is work to do, but {ONLY_REPORTING}"
             report = replace(report, state="Stalled", reason=Reason.RESTORED, message=message)
@@ -236,12 +230,15 @@ class Fleet:
         self._drop(unit.mark)
         neighbour = self._neighbours.add(unit.mark)
         # When the cluster is back, nothing is pruned there until each of its units has seen the source.
-        neighbour.unit, neighbour.checked_at, neighbour.is_usable = unit, 0, False
-        if failure.reason is Reason.NOT_ALLOWED:
-            self.set_aside(unit.mark)
+        unchecked = Declaration(refs=neighbour.declaration.refs, upcoming=neighbour.declaration.upcoming)
+        is_refused = failure.reason is Reason.NOT_ALLOWED
+        self._neighbours.note_unit(neighbour, unit)
+        self._neighbours.note_declaration(
+            neighbour, Declaration(Knowledge.SET_ASIDE) if is_refused else unchecked
+        )
         self._standing_by.add(unit.mark)
         journal = await Journal.open(self._records, unit.owner, fence, unit.cluster)
-        neighbour.owns = journal.inventory
+        self._neighbours.note_inventory(neighbour, journal.inventory)
         report = await stand_by(unit, journal, failure, previews)
         return Outcome(replace(report, retry=retry), None, [preview.id for preview in previews])
 

@@ -10,11 +10,12 @@ from forestay.admission.policy.foresight import POLICY_KIND
 from forestay.admission.policy.grants import permits_cluster_resource
 from forestay.admission.policy.own_parts import out_of_reach
 from forestay.admission.policy.rules import Rules
-from forestay.api.errors import StatusError
+from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
 from forestay.api.names import ADMIN_NAMESPACE, GROUP, OWNER_ANNOTATION
 from forestay.delivery.observe.pods import Dependent
 from forestay.delivery.observe.seen import Seen
+from forestay.delivery.rollout.absence import NotServed, read_or_prove_absent
 from forestay.delivery.rollout.contents import Contents, defined_by
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.session import Session
@@ -25,11 +26,17 @@ from forestay.kube.objects import ObjectRef, annotation, dig
 _VOLUMES = {("", "PersistentVolumeClaim"), ("", "PersistentVolume")}
 _MAY_HOLD_CLAIMS = (NAMESPACE, DEFINITION, ("apps", "StatefulSet"))
 _PERMANENT_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", ADMIN_NAMESPACE)
+_FLUX = "kustomize.toolkit.fluxcd.io"
+# An annotation keeps an object if one of its comma-separated values is among these, in any case.
 _PROTECTIONS = {
-    f"{GROUP}/prune": "false",
-    "helm.sh/resource-policy": "keep",
-    "client.lifecycle.config.k8s.io/deletion": "detach",
-    "cli-utils.sigs.k8s.io/on-remove": "keep",
+    f"{GROUP}/prune": {"false"},
+    "helm.sh/resource-policy": {"keep"},
+    "client.lifecycle.config.k8s.io/deletion": {"detach"},
+    "cli-utils.sigs.k8s.io/on-remove": {"keep"},
+    "argocd.argoproj.io/sync-options": {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
+    f"{_FLUX}/prune": {"disabled"},
+    f"{_FLUX}/reconcile": {"disabled"},
+    f"{_FLUX}/ssa": {"ignore"},
 }
 _TRIES = 5
 
@@ -40,9 +47,14 @@ class Kept(Exception):
 
 def protection(body: Json) -> str | None:
     """What the object itself says against being deleted."""
-    for name, value in _PROTECTIONS.items():
-        if (annotation(body, name) or "").strip().lower() == value:
-            return f'it is annotated {name}: "{value}"'
+    for name, keeping in _PROTECTIONS.items():
+        marks = {"annotated": annotation(body, name)}
+        if name.startswith(_FLUX):  # which reads its marks from labels too
+            marks["labelled"] = dig(body, "metadata", "labels", name)
+        for how, text in marks.items():
+            for value in map(str.strip, (text or "").split(",")):
+                if value.lower() in keeping:
+                    return f'it is {how} {name}: "{value}"'
     return None
 
 
@@ -86,7 +98,7 @@ class Guard:
         """Whether the object is gone by now. Raises Kept, or the cluster's StatusError."""
         session, path = self._session, resource.path(ref)
         for tries_left in reversed(range(_TRIES)):
-            live = await session.shared.cluster.find(path)
+            live = await self._read(resource, ref)
             if live is None or "deletionTimestamp" in live["metadata"]:
                 return live is None
             if objection := await self.objection(ref, live, leaving):
@@ -101,7 +113,7 @@ class Guard:
                 if error.code != 409 or not tries_left:
                     raise
         await session.announce("Deleted", f"Deleted {ref}: {why}")
-        return await session.shared.cluster.find(path) is None
+        return await self._read(resource, ref) is None
 
     async def rehearse(self, resource: Resource, ref: ObjectRef, leaving: Collection[ObjectRef] = ()) -> None:
         """Raise what `delete` would, and delete nothing."""
@@ -119,15 +131,24 @@ class Guard:
                 raise
 
     async def delete_stuck_pod(self, workload: Seen, pod: Dependent) -> None:
-        """A StatefulSet waits for ever for a broken pod of the revision that was rolled back."""
+        """A StatefulSet waits for ever for a broken pod of an earlier revision."""
         session = self._session
         if workload.mark == session.unit.mark and workload.ref in session.journal.inventory:
             await session.deployer.delete(
                 f"/api/v1/namespaces/{workload.ref.namespace}/pods/{pod.name}", pod.uid
             )
             await session.announce(
-                "Deleted", f"Deleted the pod {pod.name}: it holds up the rollback of {workload.ref}"
+                "Deleted",
+                f"Deleted the pod {pod.name}: it is of an earlier revision, and holds up {workload.ref}",
             )
+
+    async def _read(self, resource: Resource, ref: ObjectRef) -> Json | None:
+        try:
+            return await read_or_prove_absent(self._session.shared.cluster, resource, ref)
+        except NotServed:
+            raise unavailable(
+                f"the cluster does not serve {ref.kind} in {resource.api_version} now"
+            ) from None
 
     async def _out_of_bounds(self, ref: ObjectRef) -> str | None:
         unit = self._session.unit

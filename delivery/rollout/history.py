@@ -1,9 +1,14 @@
 """How the ledger moves from one operation to the next. Nothing here reads or writes."""
 
-from forestay.api.delivery_status import Hold, LastSync, OperationType, ReleaseVersion
-from forestay.api.ledger import AUTOMATION, Content, InstalledRelease, Ledger, Operation, Revision
+from collections.abc import Iterable, Mapping
+
+from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationType, ReleaseVersion
+from forestay.api.ledger import AUTOMATION, Content, Entry, InstalledRelease, Ledger, Operation, Revision
 from forestay.api.model import timestamp
 from forestay.delivery.failures import Failure
+from forestay.kube.objects import ObjectRef
+
+_LONGEST_CAUSE = 500
 
 
 def versions_of(content: Content) -> list[ReleaseVersion]:
@@ -88,6 +93,45 @@ def hold(ledger: Ledger, restoring: Revision, reason: str, requested_by: str) ->
             )
     if ledger.held and ledger.held.content == restoring.content:
         ledger.held = None
+
+
+def extend_hold(ledger: Ledger, held: Hold, content: str) -> None:
+    """Hold this content in place of what was rejected, which it only scales."""
+    rejected = ledger.revision(held.number)
+    is_original = rejected is not None and rejected.content == content
+    ledger.held = held.model_copy(update={"content": content, "only_scaled": None if is_original else True})
+
+
+def last_accepted(ledger: Ledger, restoring: Revision) -> int:
+    """After `hold`: the number of the last revision that a rollback to `restoring` does not reject."""
+    good = ledger.last_good()
+    return max(restoring.number, good.number if good else 0)
+
+
+def is_undone(ledger: Ledger, entry: Entry) -> bool:
+    """Whether the current revision is a rollback, and a revision that it rejects created this object."""
+    current = ledger.current
+    return (
+        current is not None and current.undoes_after is not None and entry.created_by > current.undoes_after
+    )
+
+
+def left_out(revision: Revision) -> dict[ObjectRef, str]:
+    return {
+        ObjectRef(each.group, each.kind, each.namespace, each.name): each.message
+        for each in revision.left_out or ()
+    }
+
+
+def note_left_out(revision: Revision, tried: Iterable[ObjectRef], refused: Mapping[ObjectRef, str]) -> None:
+    """Of the objects that were `tried`, only the `refused` are left out now."""
+    causes = left_out(revision)
+    for ref in tried:
+        causes.pop(ref, None)
+    revision.left_out = [
+        LeftOut(**ref._asdict(), message=message[:_LONGEST_CAUSE])
+        for ref, message in sorted((causes | dict(refused)).items())
+    ] or None
 
 
 def succeed(ledger: Ledger, operation: Operation, revision: Revision) -> None:

@@ -18,6 +18,7 @@ from forestay.api.names import (
     GROUP,
     SYSTEM_NAMESPACE,
 )
+from forestay.api.sync import Scope
 from forestay.delivery.rollout.remote_role import REMOTE_DEPLOYER_ROLE, ensure_remote_role
 from forestay.delivery.rollout.unit import Unit, on_cluster, split_mark
 from forestay.kube.client import Cluster
@@ -85,11 +86,11 @@ class Identities:
             return namespace != SYSTEM_NAMESPACE and (await self._index.rules_for(unit.namespace)).grants_root
         return await self.may_write_in(unit.namespace, namespace)
 
-    def may_hold(self, unit: Unit, ref: ObjectRef) -> bool:
+    def may_hold(self, home: str, scope: Scope | None, ref: ObjectRef) -> bool:
         """Whether the grants would ever let a unit own an object. In doubt they would."""
-        if ref.namespace == unit.namespace or (rules := self._index.known_rules(unit.namespace)) is None:
+        if ref.namespace == home or (rules := self._index.known_rules(home)) is None:
             return True
-        if unit.scope == "root":
+        if scope == "root":
             return rules.grants_root
         if ref.namespace:
             return grants_namespace(rules, ref.namespace)

@@ -16,6 +16,7 @@ from forestay.delivery.rollout.checks import Checks
 from forestay.delivery.rollout.fetching import Fetch, Rendered
 from forestay.delivery.rollout.session import Session, as_failure
 from forestay.delivery.rollout.targets import digest
+from forestay.kube.objects import ObjectRef
 
 _FIRST_RETRY_SECONDS = 1.0
 _CHECKS_WITHOUT_A_PASS = 9
@@ -29,6 +30,8 @@ class Intake:
         """What the source resolved to in the last check, even if it could not be rendered."""
         self.cluster_version = ""
         """What that check judged the charts against."""
+        self.refused_refs: frozenset[ObjectRef] | None = None
+        """What the last check rendered, if that render was refused for what it looked up."""
         self.checked_at = 0.0
         self.complete_until = 0.0
         """Every commit from before this has been seen. A check may share an earlier look at the remote."""
@@ -75,7 +78,7 @@ class Intake:
 
     def policies_changed(self) -> None:
         if self._running or (self.failure and self.failure.reason is Reason.NOT_ALLOWED):
-            self._session.neighbour.wanted_at = time.monotonic()
+            self._session.shared.neighbours.ask_to_check(self._session.neighbour, time.monotonic())
 
     async def poll(self, request: PendingRequest | None) -> None:
         """Take in a check that has ended, and start one that is due."""
@@ -154,10 +157,11 @@ class Intake:
             # A new render of held content would differ in its random values, and so slip past the hold.
             may_differ = request.override_hold or not ledger.held
             if may_differ and revision.startswith(request.expect_revision or ""):
+                self._renders_again = True  # if this fails, the last render must not pass for its result
                 return await fetch.render(revision, inputs, ())
         assessed, failure = ledger.assessed, self.failure
         if self._renders_again and not ledger.held:
-            self._renders_again, assessed, failure = False, None, None
+            assessed, failure = None, None
         if assessed and (assessed.source_revision, assessed.inputs) == (revision, inputs):
             if not self._reselection:
                 return None
@@ -171,6 +175,7 @@ class Intake:
         try:
             if rendered := task.result():
                 await self._keep(rendered)
+                self._renders_again = False
             self.failure = None
         except (Failure, StatusError) as error:
             self.failure = as_failure(error)
@@ -178,8 +183,7 @@ class Intake:
 
     def _note_end(self, fetch: Fetch, started_at: float) -> None:
         session = self._session
-        if fetch.declares is not None:
-            session.neighbour.declares = fetch.declares
+        self.refused_refs = fetch.declares
         # Units that wait for each other would ask for checks without end if one with no news counted.
         if not self.is_current:
             session.source_seen_at = max(started_at, fetch.resolved_at)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Self, TypeVar
 
 from forestay.api.cluster import record_name
-from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Declared, Entry, Ledger
+from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Declared, Entry, Ledger, UpcomingUnit
 from forestay.api.model import Model
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled
@@ -45,6 +45,7 @@ class Journal:
         self.ledger = ledger
         self.inventory = {ref_of(entry): entry for entry in ledger.inventory}
         self._declares = declared_in(ledger)
+        self._upcoming = ledger.declared.upcoming if ledger.declared else None
         self._records = records
         self._owner = owner
         self._prefix = record_name(cluster, "")
@@ -77,9 +78,11 @@ class Journal:
         entry.hook, entry.doomed = bool(target.events), False
         return entry
 
-    def note_declared(self, refs: frozenset[ObjectRef] | None) -> None:
+    def note_declared(
+        self, refs: frozenset[ObjectRef] | None, upcoming: Collection[UpcomingUnit] = ()
+    ) -> None:
         """A check of the source has ended. None: it is not known what that declares."""
-        self._declares = refs
+        self._declares, self._upcoming = refs, [*upcoming] or None
         self.ledger.declared = Declared()
 
     async def save(self) -> None:
@@ -166,7 +169,7 @@ class Journal:
         if (refs := self._declares) is not None:
             beyond, dropped = refs - self.inventory.keys(), self.inventory.keys() - refs
             self.ledger.declared = Declared.model_construct(
-                is_known=True, beyond=[*sorted(beyond)], dropped=[*sorted(dropped)]
+                is_known=True, beyond=[*sorted(beyond)], dropped=[*sorted(dropped)], upcoming=self._upcoming
             )
         data = await sized(len(self.inventory), lambda: _encode(self.ledger))
         if self._written[LEDGER_RECORD] != hash(data) and not self._stage(LEDGER_RECORD, data):

@@ -9,27 +9,34 @@ A pass never waits for a pod, a hook or a Git host. So a fix, a rollback or a pa
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 
-from forestay.api.delivery_status import PendingRequest, RequestAnswer
+from forestay.api.delivery_status import Hold, PendingRequest, RequestAnswer
 from forestay.api.errors import StatusError
-from forestay.api.ledger import AUTOMATION, FailedHook
+from forestay.api.ledger import AUTOMATION, FailedHook, Revision, UpcomingUnit
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.rollout import history
 from forestay.delivery.rollout.checks import require_objects
+from forestay.delivery.rollout.declarations import Declaration, knowledge_after, upcoming_units
 from forestay.delivery.rollout.findings import Findings, Plan
 from forestay.delivery.rollout.following import Follower, with_last_labels
+from forestay.delivery.rollout.journal import sized
 from forestay.delivery.rollout.neighbours import describe
 from forestay.delivery.rollout.operating import Operator
 from forestay.delivery.rollout.planning import make_plan
 from forestay.delivery.rollout.protecting import Protector
 from forestay.delivery.rollout.repairing import Repairer
 from forestay.delivery.rollout.reporting import Report, Reporter
+from forestay.delivery.rollout.scaling import only_scales
 from forestay.delivery.rollout.session import Session, as_failure
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.starting import require_feasible, start_rollback, start_sync
+from forestay.delivery.rollout.stuck_pods import clear_stuck_pods
 from forestay.delivery.rollout.targets import Desired
 from forestay.delivery.rollout.unit import Unit
+from forestay.kube.objects import ObjectRef
 
 _CONFIGURATION = ("ConfigMap", "Secret")
 
@@ -44,7 +51,6 @@ class Machine:
         self._reporter = Reporter(self.stages)
         self._follower = Follower(self.stages)
         self._found = Findings()
-        self._last_told = 0.0
         self._accepted: RequestAnswer | None = None
 
     def policies_changed(self) -> None:
@@ -58,7 +64,8 @@ class Machine:
             self._operator.failed_at = 0
         if session.unit.suspended and not unit.suspended:
             self.stages.intake.check_again()  # the pause may have been for a fix in Git
-        session.unit = session.neighbour.unit = unit = with_last_labels(unit, session.ledger)
+        session.unit = unit = with_last_labels(unit, session.ledger)
+        session.shared.neighbours.note_unit(session.neighbour, unit)
         session.next_pass, self._accepted, self._found = None, None, Findings()
         self.stages.survey.begin_pass()
         if unit.deleting:
@@ -71,6 +78,7 @@ class Machine:
             self._consider_rollback,
             self._consider_source,
             self._operate,
+            self._recount_upcoming,
             self._maintain,
             self._compare_with_source,
         ):
@@ -80,9 +88,7 @@ class Machine:
         report = await self._reporter.report(self._found, self._accepted)
         await session.flush()
         self._protector.describe(report.status)
-        if report.is_usable and not session.neighbour.is_usable:
-            session.shared.neighbours.tell_waiting(session.neighbour)
-        session.neighbour.is_usable = report.is_usable
+        session.shared.neighbours.note_report(session.neighbour, is_usable=report.is_usable)
         if report.state == "Ready" and self._is_all_watched():
             self.stages.intake.rest()
         return (
@@ -175,23 +181,50 @@ class Machine:
     async def _wanted(self) -> Desired:
         """What the source gives. The neighbours learn of it, or that it is unknown, at the same time."""
         session, intake = self._session, self.stages.intake
-        neighbour, assessed = session.neighbour, session.ledger.assessed
+        assessed = session.ledger.assessed
         try:
             if intake.failure or assessed is None:
                 raise intake.failure or Retryable(Reason.RENDER_FAILED, "the source has not been rendered")
             wanted = await self.stages.checks.desired(assessed.content)
             require_objects(wanted, session.unit)
-            neighbour.declares, neighbour.is_unsure = wanted.refs, False
-            return wanted
-        except Failure as failure:
-            neighbour.note_failure(failure, resolved=intake.revision is not None)
-            raise failure.with_traceback(None) from None
-        finally:
-            session.journal.note_declared(neighbour.declares)
-            if self._last_told != intake.checked_at:
-                self._last_told = intake.checked_at
-                neighbour.checked_at, neighbour.is_usable = intake.complete_until, False
-                session.shared.neighbours.tell_waiting(neighbour)
+        except (Failure, StatusError) as error:
+            known = session.neighbour.declaration
+            refs = known.refs if intake.refused_refs is None else intake.refused_refs
+            await self._declare(as_failure(error), refs, known.upcoming)
+            raise error.with_traceback(None) from None
+        await self._declare(None, wanted.refs, await self._upcoming(wanted))
+        return wanted
+
+    async def _declare(
+        self, failure: Failure | None, refs: frozenset[ObjectRef] | None, upcoming: tuple[UpcomingUnit, ...]
+    ) -> None:
+        session, intake = self._session, self.stages.intake
+        knowledge = knowledge_after(failure, resolved=intake.revision is not None)
+        await self._publish(
+            Declaration(
+                knowledge, refs, intake.revision, session.unit.generation, intake.complete_until, upcoming
+            )
+        )
+
+    async def _publish(self, declaration: Declaration) -> None:
+        session = self._session
+        if any(each not in declaration.upcoming for each in session.neighbour.declaration.upcoming):
+            await session.shared.distant.catch_up()  # so that a unit just created speaks for itself
+        session.journal.note_declared(declaration.refs, declaration.upcoming)
+        session.shared.neighbours.note_declaration(session.neighbour, declaration)
+
+    async def _upcoming(self, wanted: Desired) -> tuple[UpcomingUnit, ...]:
+        session, running = self._session, None
+        if wanted.own_kinds and session.ledger.current:
+            with suppress(Failure):
+                running = await self.stages.checks.desired(session.ledger.current.content)
+        return tuple(upcoming_units(wanted, running, session.journal.inventory))
+
+    async def _recount_upcoming(self) -> None:
+        """The operation may have applied units, or a rollback may have taken their change back."""
+        if (wanted := self._found.wanted) and wanted.own_kinds:
+            known = self._session.neighbour.declaration
+            await self._publish(replace(known, upcoming=await self._upcoming(wanted)))
 
     async def _decide(self, wanted: Desired) -> None:
         session = self._session
@@ -200,6 +233,8 @@ class Machine:
         is_current = current is not None and current.content == wanted.digest
         if ledger.held and is_current:
             ledger.held = None  # the source has come back to what was restored
+        elif ledger.held and current and ledger.held.content != wanted.digest:
+            await self._extend_hold(ledger.held, wanted, current)
         if ledger.held and ledger.held.content == wanted.digest and not (request and request.override_hold):
             if request:
                 await self._answer(
@@ -216,7 +251,7 @@ class Machine:
             self._found.failure = unit.blocked
         if unit.suspended or not is_due:
             return
-        if blocked := unit.blocked or self._behind_dependencies():
+        if blocked := self._blocker():
             self._found.failure = blocked
             return
         if current and request and is_current and not request.force:
@@ -231,9 +266,20 @@ class Machine:
         who = request.requested_by if request else "automation"
         await session.announce("SyncStarted", f"Syncing {self.stages.intake.revision} for {who}")
 
-    def _behind_dependencies(self) -> Failure | None:
-        """One commit may change a unit and what it depends on, and that must go first."""
+    async def _extend_hold(self, held: Hold, wanted: Desired, restored: Revision) -> None:
         session = self._session
+        with suppress(Stalled):  # stored manifests that are missing cannot be compared
+            rejected = await session.journal.content(held.content)
+            running = await session.journal.content(restored.content)
+            if await sized(len(wanted.objects), lambda: only_scales(wanted.content, rejected, running)):
+                history.extend_hold(session.ledger, held, wanted.digest)
+
+    def _blocker(self) -> Failure | None:
+        """Why no sync may start, or start again. A rollback does not ask."""
+        session = self._session
+        if session.unit.blocked:
+            return session.unit.blocked
+        # One commit may change a unit and what it depends on, and that must go first.
         session.shared.distant.learn_of_dependencies(session.unit)
         if lagging := session.shared.neighbours.lagging(session.unit, session.source_seen_at):
             names = ", ".join(map(describe, lagging))
@@ -296,8 +342,8 @@ class Machine:
         if found.running is None or not (current := session.ledger.current):
             return
         plan = found.to_running = await self._plan(found.running)
-        if session.unit.suspended or found.wanted is None:
-            return  # without the source, nobody knows whether the current revision is still wanted
+        if session.unit.suspended or not self.stages.intake.is_current:
+            return  # a check that was asked for may bring the very change that looks like drift
         await self.stages.checks.require(plan.desired)
         automated = session.unit.policy.automated
         drifted = [change.target for change in plan.changes.values() if change.drifted]
@@ -318,21 +364,29 @@ class Machine:
         if session.ledger.operation or not (current := session.ledger.current):
             return
         changes = found.to_running.changes if found.to_running else {}
+        if current.left_out:
+            history.note_left_out(current, (ref for ref, each in changes.items() if not each.is_pending), {})
         reconfigured = any(each.drifted for ref, each in changes.items() if ref.kind in _CONFIGURATION)
         if current.status == "Applied" and not reconfigured and all(each.is_stable for each in standings):
             current.status = "Good"
-        elif current.status == "Applied" and current.restores:
-            await self.stages.checks.require(running)
-            await self.stages.monitor.clear_stuck_pods(standings)
+        may_write = current.status != "Good" and (current.restores or not session.unit.suspended)
+        if may_write and (await self.stages.checks.verdict(running)).allowed:
+            await clear_stuck_pods(session, standings)
         has_only_to_end = found.to_running is not None and found.to_running.is_met and not running.hooks
         may_act = (session.unit.policy.automated or has_only_to_end) and not session.unit.suspended
-        if current.status == "Failed" and may_act and found.wanted and self._is_goal(found.wanted):
-            self._repairer.retry_if_due(current, found, self._operator.failed_at)
+        is_owed = current.status == "Failed" and may_act and self._is_goal(found.wanted)
+        if is_owed and self._repairer.is_retry_due(current, found, self._operator.failed_at):
+            if blocked := None if current.restores else self._blocker():
+                raise blocked.with_traceback(None)
+            history.begin_again(session.ledger, current, AUTOMATION)
+            session.again_in(0)
 
-    def _is_goal(self, wanted: Desired) -> bool:
+    def _is_goal(self, wanted: Desired | None) -> bool:
         """Whether the current revision is where the unit should stay: the source gives it, or is held."""
         ledger = self._session.ledger
-        return wanted.digest in [each.content for each in (ledger.current, ledger.held) if each]
+        return wanted is not None and wanted.digest in [
+            each.content for each in (ledger.current, ledger.held) if each
+        ]
 
     async def _remove(self) -> None:
         session = self._session

@@ -1,61 +1,82 @@
-"""What units know of each other: enough for one commit to move an object between two of them."""
+"""What units know of each other, and the rule that says when one of them may delete an object.
 
-import asyncio
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+A commit may move an object from one unit to another. So a unit deletes an object only after these steps:
+
+1. Every unit that follows the same repository, and could own the object, has checked its source again.
+2. Those that follow the same branch all found the same commit, and none declares the object there.
+3. No Application or Sync that could own it is about to be created, or pointed at other manifests.
+4. The unit has then checked its own source once more, and that commit is still the newest.
+
+Times only say which check began after which. Nothing here reads a clock, the cluster or etcd.
+"""
+
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
 from forestay.admission.policy.own_parts import out_of_reach
+from forestay.api.ledger import UpcomingUnit
+from forestay.api.names import GROUP
 from forestay.api.patterns import covers_namespace
-from forestay.api.reasons import Reason
-from forestay.api.urls import normalise_url
-from forestay.delivery.failures import Failure
+from forestay.api.sync import Scope
+from forestay.delivery.rollout.declarations import Declaration, Knowledge, repository_key
 from forestay.delivery.rollout.unit import Unit, Wake, on_cluster, split_mark
 from forestay.kube.objects import ObjectRef
 
-# A source that fails so before it resolves declares nothing. Within a render, the same may be a mere typo.
-_NO_SOURCE = (Reason.REVISION_NOT_FOUND, Reason.NOT_ALLOWED, Reason.SOURCE_REFUSED)
+
+class MayHold(Protocol):
+    """Whether the Policies' grants would let a unit of this namespace and scope own an object."""
+
+    def __call__(self, home: str, scope: Scope | None, ref: ObjectRef) -> bool: ...
+
+
+class Delay(Enum):
+    CHECKING = auto()
+    """It ends when a source check that is under way does."""
+    UNKNOWN = auto()
+    """It ends when a source that fails can be read again."""
+    HANDOVER = auto()
+    """Another unit has the next move."""
+    SUCCESSOR = auto()
+    """The unit is being deleted, and another of its name will take its place."""
 
 
 class Objection(NamedTuple):
     """Why an object must not be pruned yet."""
 
+    delay: Delay
     message: str
-    is_brief: bool = False
-    """It lasts only until a source check that is under way has ended."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Neighbour:
+    """One unit, as the others see it. Only `Neighbours` changes it."""
+
+    mark: str
+    is_distant: bool = False
+    """Another replica runs it, and the rest is as its records were last read."""
     unit: Unit | None = None
     """None until its first pass."""
-    declares: frozenset[ObjectRef] | None = None
-    """What its source declares. None until that has been rendered."""
+    generation: int = 0
+    """Of its stored spec, which its next pass will see."""
+    declaration: Declaration = field(default_factory=Declaration)
     owns: Collection[ObjectRef] = ()
-    checked_at: float = 0
-    """It has seen every commit from before this time."""
-    is_unsure: bool = False
-    """Its last check could not tell what the source declares."""
     is_usable: bool = False
-    """Whether, since that check, it has reported that others may build on it."""
+    """Whether, since its last source check, it has reported that others may build on it."""
     wanted_at: float = 0
-    """It owes a source check that begins after this."""
+    """It owes a source check that begins after this time."""
     waiting: set[str] = field(default_factory=set)
-    """Units to wake when it has checked its source."""
-    is_distant: bool = False
-    """Another replica runs it. The rest is then as `Distant` last read it, with the help of these:"""
-    ledger_version: int = 0
-    has_checked: bool = False
-    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Units to wake when its declaration changes."""
+    cleared_at: dict[ObjectRef, float] = field(default_factory=dict)
+    """Since when no other unit has objected to each delete that it plans."""
 
-    def note_failure(self, failure: Failure, *, resolved: bool) -> None:
-        has_no_source = not resolved and failure.reason in _NO_SOURCE
-        self.is_unsure = not has_no_source and failure.reason is not Reason.EMPTY_RENDER
+    @property
+    def declares(self) -> frozenset[ObjectRef]:
+        return self.declaration.refs or frozenset()
 
     def might_declare(self, ref: ObjectRef) -> bool:
-        if self.unit is None:
+        if self.unit is None or self.unit.is_app_set:
             return True
         allow = self.unit.spec.allow
         if not ref.namespace:
@@ -63,15 +84,22 @@ class Neighbour:
         return ref.namespace == self.unit.destination or covers_namespace(allow.namespaces, ref.namespace)
 
     def follows(self, repository: str | None) -> bool:
-        """Before its first pass, it might."""
+        """Until a pass has seen its latest spec, it might."""
         unit = self.unit
-        return bool(repository) and (unit is None or (not unit.deleting and _repository(unit) == repository))
+        if unit is None or (unit.generation < self.generation and not self.is_distant):
+            return bool(repository)
+        return bool(repository) and not unit.deleting and _repository(unit) == repository
+
+    def has_checked(self, since: float) -> bool:
+        known = self.declaration
+        is_current = known.covers(since) and known.generation >= self.generation
+        return known.knowledge is Knowledge.SET_ASIDE or is_current
 
 
 class Neighbours:
     """Holds every unit that exists, from before its first pass. So one that is not here is gone."""
 
-    def __init__(self, instance: str, wake: Wake, may_hold: Callable[[Unit, ObjectRef], bool]) -> None:
+    def __init__(self, instance: str, wake: Wake, may_hold: MayHold) -> None:
         self.by_mark: dict[str, Neighbour] = {}
         self._by_cluster: dict[str, dict[str, Neighbour]] = {}
         self._clusters: dict[str, set[str]] = {}
@@ -82,14 +110,16 @@ class Neighbours:
     def add(self, mark: str) -> Neighbour:
         if mark not in self.by_mark:
             owner, cluster = split_mark(mark)
-            self.by_mark[mark] = self._by_cluster.setdefault(cluster, {})[mark] = Neighbour()
+            self.by_mark[mark] = self._by_cluster.setdefault(cluster, {})[mark] = Neighbour(mark)
             self._clusters.setdefault(owner, set()).add(cluster)
         return self.by_mark[mark]
 
     def renew(self, mark: str, *, distant: bool) -> None:
         """Forget all but that it exists."""
+        generation = self.add(mark).generation
         self.remove(mark)
-        self.add(mark).is_distant = distant
+        fresh = self.add(mark)
+        fresh.is_distant, fresh.generation = distant, generation
 
     def remove(self, mark: str) -> None:
         if gone := self.by_mark.pop(mark, None):
@@ -100,7 +130,38 @@ class Neighbours:
                 del self._by_cluster[cluster]
             if not self._clusters[owner]:
                 del self._clusters[owner]
-            self.tell_waiting(gone)
+            self._tell_waiting(gone)
+
+    def note_generation(self, neighbour: Neighbour, generation: int) -> None:
+        """Its object has changed in the store."""
+        neighbour.generation = generation
+        if neighbour.is_distant:
+            self._tell_waiting(neighbour)
+
+    def note_unit(self, neighbour: Neighbour, unit: Unit | None) -> None:
+        before, neighbour.unit = neighbour.unit, unit
+        if (before and (before.generation, before.deleting)) != (unit and (unit.generation, unit.deleting)):
+            self._tell_waiting(neighbour)  # it may turn out to be no concern of theirs
+
+    def note_inventory(self, neighbour: Neighbour, owns: Collection[ObjectRef]) -> None:
+        neighbour.owns = owns
+
+    def note_declaration(self, neighbour: Neighbour, declaration: Declaration) -> None:
+        before, neighbour.declaration = neighbour.declaration, declaration
+        if (before.complete_until, before.commit) != (declaration.complete_until, declaration.commit):
+            neighbour.is_usable = False
+        if before != declaration:
+            self._tell_waiting(neighbour)
+
+    def note_report(self, neighbour: Neighbour, *, is_usable: bool) -> None:
+        if is_usable and not neighbour.is_usable:
+            self._tell_waiting(neighbour)
+        neighbour.is_usable = is_usable
+
+    def ask_to_check(self, neighbour: Neighbour, since: float) -> None:
+        if neighbour.wanted_at < since:
+            neighbour.wanted_at = since
+            self._wake(neighbour.mark)
 
     def clusters_of(self, owner: str) -> list[str]:
         """Where the object with this mark has units."""
@@ -109,10 +170,6 @@ class Neighbours:
     def marks_in(self, cluster: str) -> list[str]:
         return list(self._by_cluster.get(cluster, ()))
 
-    def tell_waiting(self, neighbour: Neighbour) -> None:
-        while neighbour.waiting:
-            self._wake(neighbour.waiting.pop())
-
     def keeps(self, mark: str, ref: ObjectRef, asker: str, since: float) -> bool:
         """Whether the unit that marked an object still claims it. If so, it checks its source again."""
         # Of two installations with one id, one may run in a cluster to which the other delivers.
@@ -120,125 +177,193 @@ class Neighbours:
             return True
         if not (owner := self.by_mark.get(mark)):
             return False
-        if owner.declares is not None and ref not in owner.declares:
+        is_dropped = owner.declaration.refs is not None and ref not in owner.declares
+        if is_dropped or (owner.unit and owner.unit.deleting):
             return False
-        self._refresh(mark, owner, asker, since)
+        self._await_check(owner, asker, since)
         return True
 
-    def objections(self, unit: Unit, refs: Collection[ObjectRef], since: float) -> dict[ObjectRef, Objection]:
-        """For those of `refs` that `unit` must not prune yet.
+    def objections(
+        self, unit: Unit, refs: Collection[ObjectRef], since: float, now: float, undone: Collection[ObjectRef]
+    ) -> dict[ObjectRef, Objection]:
+        """For those of `refs` that `unit` must not delete yet. It is woken when an objection may have ended.
 
-        Others that follow the same repository must have looked at it since `since`, when `unit` did.
+        `since` is when it first saw its spec and commit. `undone` are what a rejected revision created.
         """
-        doubts = {kin: self._doubt(unit, kin, since) for kin in {ref._replace(name="") for ref in refs}}
-        found = {ref: doubt for ref in refs if (doubt := doubts[ref._replace(name="")])}
-        leaving = frozenset(refs)
-        for mark, other in self._declaring(unit.mark, leaving):
-            for ref in leaving & (other.declares or frozenset()):
-                if self._may_inherit(other, ref) and not (ref in found and found[ref].is_brief):
+        own, leaving = self.by_mark[unit.mark], frozenset(refs)
+        if unit.deleting and (parent := self._recreated_by(unit)):
+            message = f"{describe(parent)} will create this {unit.kind} again, which may declare it"
+            return dict.fromkeys(leaving, Objection(Delay.SUCCESSOR, message))
+        kinds = {ref._replace(name="") for ref in leaving}
+        followers = {kin: self._followers(unit, kin) for kin in kinds}
+        doubts = {kin: self._doubt(unit, kin, followers[kin], since, now) for kin in kinds}
+        found = {ref: doubt for ref in leaving if (doubt := doubts[ref._replace(name="")])}
+        for other in self._declaring(unit.mark, leaving):
+            for ref in leaving & other.declares:
+                if self._may_inherit(other, ref) and not (
+                    ref in found and found[ref].delay is Delay.CHECKING
+                ):
                     other.waiting.add(unit.mark)
-                    found[ref] = Objection(f"it passes to {describe(mark)}, which now declares it")
+                    message = f"it passes to {describe(other.mark)}, which now declares it"
+                    found[ref] = Objection(Delay.HANDOVER, message)
+        for ref in found:
+            own.cleared_at.pop(ref, None)
+        if unit.deleting:
+            return found
+        for ref in leaving - found.keys():
+            # What a lone unit's rejected revision created is nobody else's, whatever the source says.
+            is_settled = ref in undone and not followers[ref._replace(name="")]
+            if not is_settled and (objection := self._own_objection(own, ref, now, ref in undone)):
+                found[ref] = objection
         return found
 
-    def needed_by(self, unit: Unit) -> list[tuple[str, Neighbour]]:
-        marks = (on_cluster(owner, cluster) for owner in unit.needs for cluster in self.clusters_of(owner))
-        return [(mark, self.by_mark[mark]) for mark in marks if mark != unit.mark]
+    def forget_clearances(self, neighbour: Neighbour, still_planned: Collection[ObjectRef]) -> None:
+        neighbour.cleared_at = {ref: at for ref, at in neighbour.cleared_at.items() if ref in still_planned}
 
-    def distant_from(self, mark: str) -> list[tuple[str, Neighbour]]:
-        return [each for each in self._mates(mark) if each[1].is_distant and each[0] != mark]
+    def needed_by(self, unit: Unit) -> list[Neighbour]:
+        marks = (on_cluster(owner, cluster) for owner in unit.needs for cluster in self.clusters_of(owner))
+        return [self.by_mark[mark] for mark in marks if mark != unit.mark]
+
+    def distant_from(self, mark: str) -> list[Neighbour]:
+        return [other for other in self._with_a_say(mark) if other.is_distant]
 
     def lagging(self, unit: Unit, since: float) -> list[str]:
         """Dependencies that follow the same repository, and are Ready only for an older look at it."""
         repository = _repository(unit)
         return [
-            mark
-            for mark, other in self.needed_by(unit)
+            other.mark
+            for other in self.needed_by(unit)
             if other.follows(repository)
-            and not (self._refresh(mark, other, unit.mark, since) and other.is_usable)
+            and not (self._await_check(other, unit.mark, since) and other.is_usable)
         ]
 
     def heir(self, mark: str, ref: ObjectRef) -> str | None:
         """Another unit that declares an object, and so takes it over when `mark` lets go."""
         declaring = self._declaring(mark, frozenset([ref]))
-        return next((other for other, each in declaring if self._may_inherit(each, ref)), None)
+        return next((other.mark for other in declaring if self._may_inherit(other, ref)), None)
 
     def rivals(self, mark: str) -> Iterator[tuple[ObjectRef, str]]:
         """The objects that a unit and another both declare and one of them owns, each with the other."""
-        if not (own := self.by_mark.get(mark)) or not own.declares:
+        if not (own := self.by_mark.get(mark)):
             return
-        for rival, other in self._declaring(mark, own.declares):
-            for ref in own.declares & (other.declares or frozenset()):
+        for other in self._declaring(mark, own.declares):
+            for ref in own.declares & other.declares:
                 owner, second = (own, other) if ref in own.owns else (other, own)
                 if ref in owner.owns and self._may_inherit(second, ref):
                     other.waiting.add(mark)
-                    yield ref, rival
+                    yield ref, other.mark
 
     def owned_by_others(self, mark: str) -> Iterator[tuple[str, ObjectRef]]:
-        for other, neighbour in self._mates(mark):
-            if other != mark:
-                yield from ((other, ref) for ref in neighbour.owns)
+        for other in self._in_cluster_of(mark):
+            yield from ((other.mark, ref) for ref in other.owns)
 
     def resident(self, namespace: str) -> str | None:
         """A unit that is itself an object of this namespace."""
         return next((mark for mark in self.by_mark if mark.split("/")[2] == namespace), None)
 
-    def _mates(self, mark: str) -> Collection[tuple[str, Neighbour]]:
-        """All in its cluster, itself too. A crowd may ask at once, so sift these without a call for each."""
-        return self._by_cluster.get(split_mark(mark)[1], {}).items()
+    def _in_cluster_of(self, mark: str) -> list[Neighbour]:
+        mates = self._by_cluster.get(split_mark(mark)[1], {})
+        return [other for other_mark, other in mates.items() if other_mark != mark]
 
-    def _declaring(self, mark: str, refs: frozenset[ObjectRef]) -> list[tuple[str, Neighbour]]:
-        return [
-            (other, each)
-            for other, each in self._mates(mark)
-            if each.declares and not refs.isdisjoint(each.declares) and other != mark
-        ]
+    def _with_a_say(self, mark: str) -> list[Neighbour]:
+        """The others in its cluster, and the local Syncs, which could create a unit for that cluster."""
+        local = self._by_cluster.get("", {}).values() if "@" in mark else ()
+        return self._in_cluster_of(mark) + [other for other in local if other.mark.split("/")[1] == "Sync"]
+
+    def _declaring(self, mark: str, refs: frozenset[ObjectRef]) -> list[Neighbour]:
+        return [other for other in self._in_cluster_of(mark) if not refs.isdisjoint(other.declares)]
 
     def _may_inherit(self, other: Neighbour, ref: ObjectRef) -> bool:
         """Anyone can declare anything. Beyond its grants, that gives a unit no say over the object."""
         if (unit := other.unit) is None:
             return True
-        return not unit.deleting and not out_of_reach(ref, unit.scope) and self._may_hold(unit, ref)
+        is_in_reach = not unit.deleting and not out_of_reach(ref, unit.scope)
+        return is_in_reach and self._may_hold(unit.namespace, unit.scope, ref)
 
-    def _doubt(self, unit: Unit, kin: ObjectRef, since: float) -> Objection | None:
-        """Why it is not known whether another unit declares objects of this kind in this namespace."""
+    def _followers(self, unit: Unit, kin: ObjectRef) -> list[Neighbour]:
+        """The others that could declare objects of this kind and namespace in the same commit as `unit`."""
         repository = _repository(unit)
+        return [
+            other
+            for other in self._with_a_say(unit.mark)
+            if (other.declaration.knowledge is Knowledge.UNCHECKED or other.follows(repository))
+            and self._may_inherit(other, kin)
+        ]
 
-        def rivals(among: Iterable[tuple[str, Neighbour]]) -> Iterator[tuple[str, Neighbour]]:
-            for mark, other in among:
-                is_concerned = mark != unit.mark and (not other.checked_at or other.follows(repository))
-                if is_concerned and self._may_inherit(other, kin):
-                    yield mark, other
-
-        behind = [each for each in self._mates(unit.mark) if each[1].checked_at < since]
-        for mark, other in rivals([each for each in behind if each[1].wanted_at < since]):
-            self._has_checked(mark, other, since)
-        if first := next(rivals(behind), None):
+    def _doubt(
+        self, unit: Unit, kin: ObjectRef, followers: list[Neighbour], since: float, now: float
+    ) -> Objection | None:
+        """Why it is not known whether another unit declares objects of this kind in this namespace."""
+        if behind := [other for other in followers if not other.has_checked(since)]:
+            for other in behind:
+                self.ask_to_check(other, since)
             # All must check, so waiting for one is enough. A crowd would otherwise wake itself n times over.
-            next(rivals(reversed(behind)))[1].waiting.add(unit.mark)
-            return Objection(f"waiting for {describe(first[0])} to check its source", is_brief=True)
+            behind[-1].waiting.add(unit.mark)
+            return Objection(Delay.CHECKING, f"waiting for {describe(behind[0].mark)} to check its source")
+        if at_odds := _at_different_commits(
+            followers if unit.deleting else [self.by_mark[unit.mark], *followers]
+        ):
+            for each in at_odds:
+                if each.declaration.covers(each.wanted_at):  # or it has been asked already
+                    self.ask_to_check(each, now)
+                each.waiting.add(unit.mark)
+            message = f"waiting for {describe(at_odds[-1].mark)} and the others to see the same commit"
+            return Objection(Delay.CHECKING, message)
         if unit.deleting:  # which must work with the repository gone
-            return None
-        for mark, other in rivals([each for each in self._mates(unit.mark) if each[1].is_unsure]):
-            if other.might_declare(kin):
+            return self._awaited_unit(unit, kin)
+        for other in followers:
+            is_near = other.unit is None or other.unit.cluster == unit.cluster or other.unit.is_app_set
+            if other.declaration.knowledge is Knowledge.FAILED and is_near and other.might_declare(kin):
                 other.waiting.add(unit.mark)
-                return Objection(
-                    f"{describe(mark)} follows the same repository and cannot tell if it declares it"
+                message = (
+                    f"{describe(other.mark)} follows the same repository and cannot tell if it declares it"
                 )
+                return Objection(Delay.UNKNOWN, message)
+        return self._awaited_unit(unit, kin)
+
+    def _awaited_unit(self, unit: Unit, kin: ObjectRef) -> Objection | None:
+        repository = _repository(unit)
+        for parent in self._with_a_say(unit.mark):
+            for child in parent.declaration.upcoming:
+                if child.repository == repository and self._may_pass_to(parent, child, kin):
+                    parent.waiting.add(unit.mark)
+                    name = f"{child.kind} {child.namespace}/{child.name}"
+                    message = f"{describe(parent.mark)} has yet to apply {name}, which may declare it"
+                    return Objection(Delay.HANDOVER, message)
         return None
 
-    def _refresh(self, mark: str, other: Neighbour, asker: str, since: float) -> bool:
-        """As `_has_checked`, and its next check wakes `asker`."""
-        other.waiting.add(asker)
-        return self._has_checked(mark, other, since)
+    def _recreated_by(self, unit: Unit) -> str | None:
+        itself = ObjectRef(GROUP, unit.kind, unit.namespace, unit.name)
+        parents = (other for other in self._with_a_say(unit.mark) if itself in other.declares)
+        return next((other.mark for other in parents if self._may_inherit(other, itself)), None)
 
-    def _has_checked(self, mark: str, other: Neighbour, since: float) -> bool:
-        """Whether it has checked its source since then. If not, it will."""
-        if other.checked_at >= since:
-            return True
-        if other.wanted_at < since:
-            other.wanted_at = min(since, time.monotonic())
-            self._wake(mark)
-        return False
+    def _may_pass_to(self, parent: Neighbour, child: UpcomingUnit, kin: ObjectRef) -> bool:
+        scope: Scope | None = "root" if child.is_root else None
+        may_create = self._may_inherit(parent, ObjectRef(GROUP, child.kind, child.namespace, child.name))
+        return may_create and self._may_hold(child.namespace, scope, kin)
+
+    def _own_objection(self, own: Neighbour, ref: ObjectRef, now: float, is_undone: bool) -> Objection | None:
+        """A delete may have waited long for its turn, and a later commit may declare the object again."""
+        cleared_at = own.cleared_at.setdefault(ref, now)
+        if not own.has_checked(cleared_at):
+            self.ask_to_check(own, cleared_at)
+            return Objection(Delay.CHECKING, "checking that no newer commit declares it")
+        if own.declaration.knowledge is not Knowledge.RENDERED and not is_undone:
+            return Objection(Delay.UNKNOWN, "the source cannot be read, and may declare it again")
+        if ref in own.declares and not is_undone:
+            return Objection(Delay.HANDOVER, "the source declares it again")
+        return None
+
+    def _await_check(self, other: Neighbour, asker: str, since: float) -> bool:
+        """Whether it has checked its source since then. If not, it will. Its next check wakes `asker`."""
+        other.waiting.add(asker)
+        if not (has_checked := other.has_checked(since)):
+            self.ask_to_check(other, since)
+        return has_checked
+
+    def _tell_waiting(self, neighbour: Neighbour) -> None:
+        while neighbour.waiting:
+            self._wake(neighbour.waiting.pop())
 
 
 def describe(mark: str) -> str:
@@ -247,15 +372,17 @@ def describe(mark: str) -> str:
     return f"{kind} {name}" if name else repr(mark)
 
 
+def _at_different_commits(followers: list[Neighbour]) -> list[Neighbour]:
+    """Those that follow one branch or tag of a repository, if they disagree about where it is."""
+    by_branch: dict[str | None, list[Neighbour]] = {}
+    for each in followers:
+        if each.unit and each.declaration.commit:
+            by_branch.setdefault(each.unit.spec.source.revision, []).append(each)
+    return next(
+        (group for group in by_branch.values() if len({each.declaration.commit for each in group}) > 1), []
+    )
+
+
 def _repository(unit: Unit) -> str | None:
     url = unit.spec.source.repo_url
     return repository_key(url) if url else None
-
-
-@lru_cache(maxsize=4096)
-def repository_key(url: str) -> str:
-    """Without the scheme, since SSH and HTTPS lead to the same repository."""
-    try:
-        return normalise_url(url).partition("://")[2].removesuffix(".git")
-    except ValueError:
-        return url

@@ -1,24 +1,27 @@
 """Carry the stored operation as far as it will go now. Every step may be run again after a crash."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from forestay.api.content import Release
 from forestay.api.errors import StatusError
-from forestay.api.ledger import AUTOMATION, Content, Operation, Revision
+from forestay.api.ledger import AUTOMATION, Content, Operation, Revision, Setback
 from forestay.api.reasons import Reason
 from forestay.api.scalars import seconds
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.rollout import history
 from forestay.delivery.rollout.adoption import helm_records, retire_helm_record
+from forestay.delivery.rollout.partial import apply_what_can_be, refused_copies
 from forestay.delivery.rollout.session import Wait, as_failure
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.starting import start_rollback
 from forestay.delivery.rollout.steps import Step, steps
+from forestay.delivery.rollout.stuck_pods import clear_stuck_pods
 from forestay.delivery.rollout.targets import DEFINITION, Desired, Target
-from forestay.kube.objects import annotation
+from forestay.kube.objects import ObjectRef, annotation
 
 _LONGEST_STORED_ERROR = 2000
+_RETRY_SECONDS = 2
 
 
 class Operator:
@@ -63,26 +66,93 @@ class Operator:
         ):
             if step.name in operation.done:
                 continue
-            if wait := await self._run(step, operation, desired, leaving):
-                if (left := self._time_left(operation)) <= 0:
-                    raise Stalled(wait.reason, f"gave up after {policy.timeout}: {wait.message}")
-                self._session.again_in(left)
-                return wait
+            try:
+                if wait := self._in_time(
+                    await self._run(step, operation, revision, desired, leaving), operation
+                ):
+                    return wait
+            except Stalled as failure:
+                # A hook is the chart's own word on whether going back is safe. Nothing else stops a rollback.
+                if operation.type != "rollback" or step.action == "hook":
+                    raise
+                message = self._session.masker.text(failure.message)[:_LONGEST_STORED_ERROR]
+                operation.setback = operation.setback or Setback(reason=failure.reason.value, message=message)
             operation.done.append(step.name)
             operation.hook = None
             if step.action == "hook":  # the only kind of step that is not harmless to repeat
                 await self._session.journal.save()
+        if operation.type == "rollback" and (
+            wait := await self._restore_the_rest(operation, revision, desired)
+        ):
+            return wait
+        if operation.setback:
+            raise Stalled(Reason(operation.setback.reason), operation.setback.message)
         return None
 
+    def _in_time(self, wait: Wait | None, operation: Operation) -> Wait | None:
+        if wait:
+            if (left := self._time_left(operation)) <= 0:
+                raise Stalled(
+                    wait.reason, f"gave up after {self._session.unit.policy.timeout}: {wait.message}"
+                )
+            self._session.again_in(left)
+        return wait
+
+    async def _restore_the_rest(
+        self, operation: Operation, revision: Revision, desired: Desired
+    ) -> Wait | None:
+        """What refused an object, such as a webhook or a quota, may itself have been restored since."""
+        if not (
+            targets := [desired.objects[ref] for ref in history.left_out(revision) if ref in desired.objects]
+        ):
+            return None
+        applied = await apply_what_can_be(self._stages.writer, desired, targets)
+        self._note_left_out(revision, targets, applied.refused)
+        passing = next(
+            (
+                each
+                for each in applied.refused.values()
+                if each.reason is Reason.APPLY_FAILED and isinstance(each, Retryable)
+            ),
+            None,
+        )
+        if (passing or applied.wait) and (left := self._time_left(operation)) > 0:
+            self._session.again_in(min(left, _RETRY_SECONDS))
+            return applied.wait or Wait(str(passing))
+        return None
+
+    async def _apply(
+        self, operation: Operation, revision: Revision, desired: Desired, targets: list[Target]
+    ) -> Wait | None:
+        stages = self._stages
+        if operation.type == "rollback":
+            wait, refused = await apply_what_can_be(stages.writer, desired, targets)
+        else:
+            refused = (
+                refused_copies(await stages.survey.plan(desired, targets))
+                if self._session.unit.layout
+                else {}
+            )
+            wait = await stages.writer.apply(desired, [each for each in targets if each.ref not in refused])
+        self._note_left_out(revision, targets, refused)
+        return wait
+
+    def _note_left_out(
+        self, revision: Revision, tried: list[Target], refused: Mapping[ObjectRef, Failure]
+    ) -> None:
+        if refused or revision.left_out:
+            causes = {ref: self._session.masker.text(each.message) for ref, each in refused.items()}
+            history.note_left_out(revision, (target.ref for target in tried), causes)
+
     async def _run(
-        self, step: Step, operation: Operation, desired: Desired, leaving: list[Target]
+        self, step: Step, operation: Operation, revision: Revision, desired: Desired, leaving: list[Target]
     ) -> Wait | None:
         stages = self._stages
         withheld = await stages.hooks.awaiting_force(desired, step.targets)
         targets = [target for target in step.targets if target.ref not in withheld]
         match step.action:
             case "apply":
-                wait = await stages.writer.apply(desired, targets, restoring=operation.type == "rollback")
+                wait = await self._apply(operation, revision, desired, targets)
                 definitions = [target for target in step.targets if target.ref.group_kind == DEFINITION]
                 return wait or await self._verify(definitions, operation)
             case "verify":
@@ -104,7 +174,8 @@ class Operator:
         objects = (await self._stages.checks.desired(last.content)).objects if last else {}
         refs = [ref for ref, target in objects.items() if target.release == hook.release]
         inherited = await session.inherited(refs)
-        if survivor := next((ref for ref in refs if ref in desired.refs or ref in inherited), None):
+        staying = desired.refs.union(inherited, filter(self._stages.pruner.outlives_rollback, refs))
+        if survivor := next((ref for ref in refs if ref in staying), None):
             await session.announce("HookSkipped", f"Not running the {step.name}: {survivor} is still wanted")
             return None
         if objections := await self._stages.pruner.objections(refs):
@@ -117,9 +188,13 @@ class Operator:
 
     async def _verify(self, targets: Collection[Target], operation: Operation) -> Wait | None:
         inventory, policy = self._session.journal.inventory, self._session.unit.policy
-        standings = await self._stages.monitor.standings(targets)
+        current = self._session.ledger.current
+        left_out = history.left_out(current) if current else {}
+        standings = await self._stages.monitor.standings(
+            [each for each in targets if each.ref not in left_out]
+        )
+        await clear_stuck_pods(self._session, standings)
         if operation.type == "rollback":
-            await self._stages.monitor.clear_stuck_pods(standings)
             # What has passed to another owner was not restored, and is not waited for.
             absent = {each.target.ref for each in standings if not each.seen}
             passed_on = (absent - inventory.keys()) | await self._session.inherited(absent)
@@ -144,7 +219,7 @@ class Operator:
         if operation.type == "delete" or has_delete_hooks or self._session.unit.policy.prune_first:
             if pruned.failure:
                 raise pruned.failure
-            return pruned.refreshing or pruned.lingering
+            return pruned.wait
         return pruned.refreshing if self._time_left(operation) > 1 else None
 
     async def _leaving_hooks(self, operation: Operation) -> list[Target]:

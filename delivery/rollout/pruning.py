@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -9,19 +10,26 @@ from forestay.admission.policy.verdict import listed as names_in_short
 from forestay.api.errors import StatusError
 from forestay.api.ledger import Entry
 from forestay.api.model import Json
+from forestay.api.names import OWNER_ANNOTATION
 from forestay.api.reasons import Reason
+from forestay.api.scalars import seconds
 from forestay.delivery.failures import Retryable, listed
+from forestay.delivery.observe.seen import fingerprint
+from forestay.delivery.rollout import history
+from forestay.delivery.rollout.absence import NotServed, locate, read_or_prove_absent
 from forestay.delivery.rollout.app_sets import AppSet
 from forestay.delivery.rollout.guard import Guard, Kept, is_custom
-from forestay.delivery.rollout.neighbours import Objection
+from forestay.delivery.rollout.neighbours import Delay, Objection
+from forestay.delivery.rollout.pod_use import RunningPod, is_going, pods_near, users_of
 from forestay.delivery.rollout.session import Session, Wait
 from forestay.delivery.rollout.steps import stage_of
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Desired
 from forestay.delivery.rollout.traffic import for_each
 from forestay.kube.discovery import Resource
-from forestay.kube.objects import ObjectRef
+from forestay.kube.objects import ObjectRef, annotation
 
+_UNSERVED_LOOK_SECONDS = 10
 _OBJECTS_STAGE = stage_of(ObjectRef("", "Pod", "", ""))
 
 
@@ -33,6 +41,8 @@ class Leftover:
     live: Json
     objection: str | None
     """Why it is not to be deleted."""
+    is_spared: bool = False
+    """Its delete waits for a pod or for another unit, so this unit has nothing left to do about it."""
 
 
 @dataclass
@@ -41,7 +51,13 @@ class Pruned:
     """Others must check the repository first."""
     lingering: Wait | None = None
     """A delete was accepted, and the object is still there."""
+    handover: Wait | None = None
+    """The unit is being deleted, and another has yet to take an object over."""
     errors: list[str] = field(default_factory=list)
+
+    @property
+    def wait(self) -> Wait | None:
+        return self.refreshing or self.lingering or self.handover
 
     @property
     def failure(self) -> Retryable | None:
@@ -51,6 +67,7 @@ class Pruned:
 class Pruner:
     def __init__(self, session: Session, survey: Survey, guard: Guard, app_set: AppSet) -> None:
         self.postponed: dict[ObjectRef, str] = {}
+        self.spared: frozenset[ObjectRef] = frozenset()
         self._session = session
         self._survey = survey
         self._guard = guard
@@ -70,14 +87,18 @@ class Pruner:
         found = [each for each in await for_each(held, self._find) if each]
         current = self._session.ledger.current
         # A mere plan for other content must not make the running revision forget an object.
-        if current is None or desired.digest in ("", current.content):
+        if is_running := current is None or desired.digest in ("", current.content):
             for ref in set(refs) - {leftover.ref for leftover in found}:
                 del inventory[ref]
         leaving: set[ObjectRef] = set()
         guard = Guard(self._session, only_plans=True)
         for leftover in sorted(found, key=_deletion_order):
-            leftover.objection = self._unwanted(leftover.entry, releases) or await guard.objection(
-                leftover.ref, leftover.live, leaving
+            leftover.is_spared = is_running and leftover.ref in self.spared
+            leftover.objection = (
+                leftover.objection
+                or self._unwanted(leftover.entry, releases)
+                or (self.outlives_rollback(leftover.ref) if is_running else None)
+                or await guard.objection(leftover.ref, leftover.live, leaving)
             )
             if not leftover.objection:
                 leaving.add(leftover.ref)
@@ -93,7 +114,10 @@ class Pruner:
         if unplanned := await self._app_set.holding_back(desired, [each.ref for each in doomed]):
             why = f"waiting for the Applications that have not planned yet: {names_in_short(unplanned)}"
             self.postponed, doomed = {each.ref: why for each in doomed}, []
-        if doomed := await self._unclaimed(doomed, result):
+        in_use = await self._in_use(doomed)
+        if doomed := await self._unclaimed(
+            [each for each in doomed if each.ref not in in_use], in_use, result
+        ):
             await self._session.journal.save()
             self._survey.forget_dry_runs()
         leaving = {leftover.ref for leftover in doomed}
@@ -102,24 +126,49 @@ class Pruner:
             # A custom resource may need its operator, which comes next, to clear a finalizer.
             if result.lingering and order == (-_OBJECTS_STAGE, False):
                 break
-        if self._session.unit.deleting and not (result.refreshing or result.lingering or result.errors):
+        for pods in in_use.values():  # asked only now, since their workloads may just have been deleted
+            if not result.lingering and all([await is_going(self._session, pod) for pod in pods]):
+                result.lingering = Wait(f"waiting for the pod {pods[0].ref.name} to end", Reason.PRUNE_FAILED)
+        if self._session.unit.deleting and not (result.wait or result.errors):
             await self._announce_what_stays(leftovers)
         return result
 
-    async def _find(self, ref: ObjectRef) -> Leftover | None:
+    def outlives_rollback(self, ref: ObjectRef) -> str | None:
+        """A rollback deletes what the source still declares only if a rejected revision created it."""
         session = self._session
-        entry = session.journal.inventory[ref]
+        current, entry = session.ledger.current, session.journal.inventory.get(ref)
+        if not (current and current.restores and entry) or session.unit.deleting:
+            return None
+        if history.is_undone(session.ledger, entry) or ref not in session.neighbour.declares:
+            return None
+        return "it was there before the revision that was rolled back"
+
+    async def _find(self, ref: ObjectRef) -> Leftover | None:
+        """None if it is gone, or has passed to someone else."""
+        session, entry = self._session, self._session.journal.inventory[ref]
         resource = await session.shared.discovery.find_in_any_version(entry.api_version, entry.kind)
+        with suppress(NotServed):
+            if resource:
+                return await self._find_at(resource, ref, entry)
+        try:
+            resource = await locate(session.shared.cluster, entry.api_version, ref)
+            return resource and await self._find_at(resource, ref, entry)
+        except NotServed:
+            session.again_in(_UNSERVED_LOOK_SECONDS)
+            stub = {"apiVersion": entry.api_version, "kind": ref.kind, "metadata": {"name": ref.name}}
+            unserved = Resource(entry.api_version, ref.kind, "", bool(ref.namespace))
+            return Leftover(ref, entry, unserved, stub, "the cluster serves its kind in no version now")
+
+    async def _find_at(self, resource: Resource, ref: ObjectRef, entry: Entry) -> Leftover | None:
+        session = self._session
         # The watch misses an object that has lost our label, so a Job's absence is confirmed, not assumed.
-        if resource and (seen := await self._survey.look(resource, ref, confirm=True)):
-            if self._bodies.get(ref, ("",))[0] != seen.fingerprint:
-                self._bodies[ref] = (
-                    seen.fingerprint,
-                    await session.shared.cluster.find(resource.path(ref)) or {},
-                )
-            if live := self._bodies[ref][1]:
-                return Leftover(ref, entry, resource, live, None)
-        return None
+        seen = await self._survey.look(resource, ref, confirm=True)
+        if seen is None or self._bodies.get(ref, ("",))[0] != seen.fingerprint:
+            live = await read_or_prove_absent(session.shared.cluster, resource, ref)
+            if live is None or (seen is None and annotation(live, OWNER_ANNOTATION) != session.unit.mark):
+                return None
+            self._bodies[ref] = fingerprint(live), live
+        return Leftover(ref, entry, resource, self._bodies[ref][1], None)
 
     def _unwanted(self, entry: Entry, releases: Collection[str]) -> str | None:
         unit = self._session.unit
@@ -141,16 +190,42 @@ class Pruner:
         if not refs:
             return {}
         await session.shared.distant.learn_of_heirs(session.unit, refs)
-        return session.shared.neighbours.objections(session.unit, refs, since)
+        inventory = session.journal.inventory
+        undone = {
+            ref for ref in refs if ref in inventory and history.is_undone(session.ledger, inventory[ref])
+        }
+        return session.shared.neighbours.objections(session.unit, refs, since, time.monotonic(), undone)
 
-    async def _unclaimed(self, doomed: list[Leftover], result: Pruned) -> list[Leftover]:
-        objections = await self.objections([each.ref for each in doomed])
+    async def _in_use(self, doomed: list[Leftover]) -> dict[ObjectRef, list[RunningPod]]:
+        bodies = {each.ref: each.live for each in doomed if "deletionTimestamp" not in each.live["metadata"]}
+        in_use = users_of(bodies, await pods_near(self._session, bodies))
+        for ref, (pod, *_) in in_use.items():
+            # The pods of a class may be in namespaces that this unit's readers cannot see.
+            self.postponed[ref] = f"{f'the pod {pod.ref.name}' if ref.namespace else 'a pod'} still uses it"
+        return in_use
+
+    async def _unclaimed(
+        self, doomed: list[Leftover], in_use: Collection[ObjectRef], result: Pruned
+    ) -> list[Leftover]:
+        refs = {each.ref for each in doomed}
+        self._session.shared.neighbours.forget_clearances(self._session.neighbour, refs)
+        objections = await self.objections(refs)
         for ref, objection in objections.items():
             self.postponed[ref] = objection.message
-            if objection.is_brief:
+            if objection.delay is Delay.CHECKING:
                 result.refreshing = Wait(objection.message, Reason.PRUNE_FAILED)
+            elif objection.delay is Delay.HANDOVER and self._awaits_heirs():
+                result.handover = Wait(f"{ref} is not deleted: {objection.message}", Reason.PRUNE_FAILED)
+        self.spared = frozenset(in_use).union(
+            ref for ref, objection in objections.items() if objection.delay is Delay.HANDOVER
+        )
         # One that waits may be needed by others, or lie inside them: the order holds only if all wait.
         return [] if result.refreshing else [each for each in doomed if each.ref not in objections]
+
+    def _awaits_heirs(self) -> bool:
+        """Once a deleted unit has gone, nobody would prune an object that its heir then does not take."""
+        unit = self._session.unit
+        return unit.deleting and time.monotonic() < self._deleting_since + seconds(unit.policy.timeout)
 
     async def _announce_what_stays(self, leftovers: list[Leftover]) -> None:
         """Status goes with the unit, so an Event is the only place to say it."""

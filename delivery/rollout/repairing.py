@@ -3,13 +3,13 @@
 import time
 from collections.abc import Collection
 
-from forestay.api.ledger import AUTOMATION, Revision
+from forestay.api.ledger import Revision
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import listed
-from forestay.delivery.rollout import history
 from forestay.delivery.rollout.adoption import secret_refusal
 from forestay.delivery.rollout.fights import Fights, opponent
 from forestay.delivery.rollout.findings import Findings, Plan
+from forestay.delivery.rollout.partial import apply_what_can_be
 from forestay.delivery.rollout.planner import Action, Change, refusal, was_applied
 from forestay.delivery.rollout.stages import Stages
 from forestay.delivery.rollout.steps import apply_steps
@@ -33,11 +33,17 @@ class Repairer:
         repaired: list[ObjectRef] = []
         for step in apply_steps(change.target for change in drifted):
             targets = await self._repairable(plan, step.targets, findings)
-            if wait := await self._stages.writer.apply(plan.desired, targets):
+            wait, refused = await apply_what_can_be(self._stages.writer, plan.desired, targets)
+            for ref, failure in refused.items():
+                findings.unrepaired[ref] = failure.message
+                if plan.changes[ref].drifted:  # the rest is reported as left out of its revision
+                    findings.failure = findings.failure or failure
+            if wait:
                 findings.wait = wait
                 break
-            repaired += [target.ref for target in targets]
-            self._fights.note_repairs((target.ref for target in targets), time.monotonic())
+            written = [target.ref for target in targets if target.ref not in refused]
+            repaired += written
+            self._fights.note_repairs(written, time.monotonic())
         if repaired:
             await self._session.announce("DriftRepaired", f"Repaired {listed([*map(str, repaired)])}")
         return bool(repaired)
@@ -60,17 +66,17 @@ class Repairer:
         return [target for target in targets if target.ref not in findings.unrepaired]
 
     async def prune(self, plan: Plan, findings: Findings, *, decide: bool) -> bool:
-        """Whether anything was deleted."""
+        """Whether anything was deleted, or is now spared or no longer spared."""
         inventory = self._session.journal.inventory
         if not any(each.entry.doomed or (decide and not each.objection) for each in plan.leftovers):
             return False
-        before = len(inventory)
+        before = len(inventory), self._stages.pruner.spared
         pruned = await self._stages.pruner.prune(plan.desired, decide=decide)
-        findings.wait = findings.wait or pruned.refreshing or pruned.lingering
+        findings.wait = findings.wait or pruned.wait
         findings.failure = findings.failure or pruned.failure
-        return len(inventory) < before
+        return (len(inventory), self._stages.pruner.spared) != before
 
-    def retry_if_due(self, revision: Revision, findings: Findings, failed_at: float) -> None:
+    def is_retry_due(self, revision: Revision, findings: Findings, failed_at: float) -> bool:
         """A failed hook is never run again unasked. What was only slow carries on once it is stable."""
         inventory = self._session.journal.inventory
         if revision.reason in _RECOVERS_BY_ITSELF:
@@ -82,10 +88,7 @@ class Repairer:
             is_due = bool(applied) and all(standing.is_stable for standing in applied)
         else:
             is_due = revision.reason != Reason.HOOK_FAILED and self._stages.intake.checked_at > failed_at
-        is_due = is_due or (revision.reason == Reason.CONFLICT and _has_been_let_go(findings.to_running))
-        if is_due:
-            history.begin_again(self._session.ledger, revision, AUTOMATION)
-            self._session.again_in(0)
+        return is_due or (revision.reason == Reason.CONFLICT and _has_been_let_go(findings.to_running))
 
     def _may_repair(self, change: Change, findings: Findings) -> bool:
         target = change.target

@@ -100,6 +100,8 @@ class Reporter:
             last_request=accepted or ledger.answered,
             health=self._health(found, states),
         )
+        restoring = ledger.current if ledger.current and ledger.current.restores else None
+        status.not_restored, status.not_restored_omitted = bounded((restoring and restoring.left_out) or ())
         if ledger.answered and accepted and ledger.answered.id == accepted.id:
             status.last_request = ledger.answered
         # While a check that was asked for runs, what was last said of the source stands.
@@ -260,6 +262,12 @@ class Reporter:
             return "Reconciling", Reason.PROGRESSING, "checking the source"
         if ledger.held and self._is_held() and not ledger.operation:
             failed = f" The rollback failed too: {current.error}" if current and current.error else ""
+            if status.not_restored:
+                failed += (
+                    f" Not restored: {listed([each.message for each in status.not_restored], 5).rstrip('.')}."
+                )
+            if ledger.held.only_scaled:
+                failed += f" {status.sync.revision} only scales what was rejected, so it is held too."
             advice = "Commit a fix, or sync with overrideHold (--override-hold)."
             return (
                 "Stalled",

@@ -67,7 +67,7 @@ class Session:
         self.unit = unit
         self.journal = journal
         self.neighbour = shared.neighbours.add(unit.mark)
-        self.neighbour.owns = journal.inventory
+        shared.neighbours.note_inventory(self.neighbour, journal.inventory)
         self.masker = Masker(journal.ledger.secret_strings)
         self.source_seen_at = time.monotonic()
         """When the spec and the commit that this unit acts on had both been seen."""

@@ -9,6 +9,7 @@ from forestay.delivery.rollout import history, planner
 from forestay.delivery.rollout.adoption import helm_records, secret_refusal
 from forestay.delivery.rollout.fetching import cluster_version
 from forestay.delivery.rollout.journal import sized
+from forestay.delivery.rollout.partial import refused_copies
 from forestay.delivery.rollout.planner import Action, Change
 from forestay.delivery.rollout.planning import examine_hooks
 from forestay.delivery.rollout.stages import Stages
@@ -41,13 +42,13 @@ async def start_sync(
 
 async def _enter_new_objects(stages: Stages, first: Step, changes: Mapping[ObjectRef, Change]) -> None:
     """If the first step only creates, its intent is stored with the operation, which saves a write."""
-    journal = stages.session.journal
+    journal, number = stages.session.journal, history.next_number(stages.session.ledger) - 1
     planned = [changes[target.ref] for target in first.targets] if first.action == "apply" else []
     if all(change.action is Action.CREATE and not change.rejection for change in planned):
         async for batch in in_batches(planned):
             for change in batch:
                 if change.target.ref not in journal.inventory:
-                    journal.enter(change.target)
+                    journal.enter(change.target).created_by = number
 
 
 async def _running_already(stages: Stages, desired: Desired) -> set[str]:
@@ -82,6 +83,7 @@ async def start_rollback(
         adopted=set(),
     )
     history.hold(session.ledger, to, reason, requested_by)
+    revision.undoes_after = history.last_accepted(session.ledger, to)
     history.begin(session.ledger, revision, events)
     stages.survey.forget_dry_runs()
 
@@ -97,8 +99,10 @@ async def require_feasible(
     order = steps(desired, events)
     running = {step.targets[-1] for step in order if step.action == "hook"}
     written = [*changes.values(), *(change for change in hooks if change.target in running)]
+    spared = refused_copies(changes) if session.unit.layout else {}
+    judged = changes | {ref: Change(changes[ref].target, Action.UNCHANGED) for ref in spared}
     failure = (
-        planner.refusal_up_front(desired, order, changes, makes_room)
+        planner.refusal_up_front(desired, order, judged, makes_room)
         or planner.hook_refusal(desired, hooks)
         or (None if force else secret_refusal(written))
     )

@@ -63,14 +63,9 @@ class Writer:
             problems = [f"{users[name]}: the namespace {name} does not exist; {advice}" for name in missing]
             raise Retryable(Reason.REFERENCE_NOT_FOUND, listed(problems))
 
-    async def apply(
-        self, desired: Desired, targets: Collection[Target], *, restoring: bool = False
-    ) -> Wait | None:
-        """`restoring` passes over objects that have gone to another owner since, and restores the rest."""
+    async def apply(self, desired: Desired, targets: Collection[Target]) -> Wait | None:
         await self.create_namespaces(desired)
         changes = list((await self._survey.plan(desired, targets)).values())
-        if restoring:
-            changes = [change for change in changes if change.action is not Action.CONFLICT]
         for change in changes:
             if (
                 change.rejection
@@ -136,7 +131,8 @@ class Writer:
     async def claim(self, target: Target, version: str) -> None:
         """What Helm or another unit left behind becomes ours first, like anything else that we delete."""
         session, metadata = self._session, target.body["metadata"]
-        session.journal.enter(target).uid = ""
+        entry = session.journal.enter(target)
+        entry.uid, entry.created_by = "", 0
         await session.journal.save()
         marks = {
             "labels": {MANAGED_LABEL: metadata["labels"][MANAGED_LABEL]},
@@ -165,6 +161,14 @@ class Writer:
 
     def _note_intent(self, change: Change) -> None:
         entry, uid = self._session.journal.enter(change.target), dig(change.live, "metadata", "uid") or ""
+        if change.action in (Action.TAKE_OVER, Action.ADOPT):
+            entry.created_by = 0
+        elif (
+            change.action is Action.CREATE
+            and not (entry.uid or entry.digest)
+            and (current := self._session.ledger.current)
+        ):
+            entry.created_by = current.number
         if change.action not in (Action.UPDATE, Action.REPLACE):
             entry.uid, entry.completed = "", False
         elif change.action is Action.UPDATE and entry.uid not in ("", uid):

@@ -42,6 +42,17 @@ def deployment(
     }
 
 
+def failing_job(name):
+    """Its deadline fails it whether or not the cluster runs pods."""
+    pod = {
+        "restartPolicy": "Never",
+        "nodeSelector": {"no": "node"},
+        "containers": [{"name": "x", "image": "x:1"}],
+    }
+    spec = {"activeDeadlineSeconds": 1, "template": {"spec": pod}}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
+
 class App:
     def __init__(self, cluster, namespace, name):
         self.cluster, self.namespace, self.name = cluster, namespace, name

@@ -112,8 +112,9 @@ function callouts({ object, rights, cluster }, isFleet) {
     !isFleet &&
     h("a.button", { href: addressOf(object, "diff", { cluster }) }, "See the diff");
   const until = suspended?.until ? ` It resumes at ${moment(Date.parse(suspended.until))}.` : "";
+  const hasMoreToSay = message.includes("failed too") || status.notRestored || held?.onlyScaled;
   const isTold =
-    word === "Ready" || (word === "Held" && held && !message.includes("failed too")) || word === "Suspended";
+    word === "Ready" || (word === "Held" && held && !hasMoreToSay) || word === "Suspended";
   return [
     word === "AwaitingSync"
       ? callout(

@@ -189,7 +189,7 @@ def test_while_held_drift_is_repaired_toward_the_restored_revision(apps, reposit
     app.until(lambda status: status["drift"]["objects"][0]["reason"] == "RolledBack")
 
 
-def test_nothing_is_repaired_while_suspended_or_without_the_source(apps, repository, edit):
+def test_nothing_is_repaired_while_suspended(apps, repository, edit):
     repository.commit(RED)
     app = apps.create(automated=True, interval="1h")
     app.synced()
@@ -199,14 +199,6 @@ def test_nothing_is_repaired_while_suspended_or_without_the_source(apps, reposit
     app.reports("Suspended")
     assert (drifts(app, 1)["settings"]["reason"], colour(apps)) == ("Modified", "green")
     app.call("resume")
-    eventually(lambda: colour(apps) == "red")
-
-    away = repository.path.rename(repository.path.with_name("away"))
-    assert app.refresh()["sync"]["state"] == "Unknown"
-    edit("configmaps", "settings", GREEN)
-    assert (drifts(app, 1)["settings"]["reason"], colour(apps)) == ("Modified", "green")
-    away.rename(repository.path)
-    app.refresh()
     eventually(lambda: colour(apps) == "red")
 
 

@@ -1,17 +1,18 @@
 """`sourceFormat: appSet`: the last good set, orphans, and what holds deletions back."""
 
+import pytest
 import yaml
 
 from tests.support.applications import App, config_map, ready
 from tests.support.waiting import eventually
 
 
-def app_set(repository, **paths):
+def app_set(repository, prune=False, **paths):
     entries = [
         {
             "name": name,
             "source": {"repoURL": repository.url, "path": path},
-            "syncPolicy": {"automated": True, "interval": "1h"},
+            "syncPolicy": {"automated": True, "prune": prune, "interval": "1h"},
         }
         for name, path in paths.items()
     ]
@@ -95,3 +96,27 @@ def test_pruning_waits_until_every_application_has_planned(cluster, syncs, apps,
     sync.delete()
     eventually(lambda: cluster.request("GET", sync.path).status == 404)
     assert apps.live("configmaps", "web") is None
+
+
+@pytest.mark.parametrize("taker", ["is new", "is new and the set is suspended", "gets another path"])
+def test_one_commit_changes_the_set_and_moves_an_object(cluster, syncs, apps, repository, namespace, taker):
+    files = {f"{name}/base.yaml": config_map(name) for name in ("a", "b")}
+    paths = {"a": "a", "b": "b"} if taker == "gets another path" else {"a": "a"}
+    repository.commit(files | {"a/moving.yaml": config_map("moving")} | app_set(repository, True, **paths))
+    sync, giver = syncs.create(sourceFormat="appSet"), App(cluster, namespace, "a")
+    sync.reports("Synced")
+    giver.synced()
+    before = apps.live("configmaps", "moving")["metadata"]["uid"]
+    if is_suspended := "suspended" in taker:
+        sync.patch(syncPolicy={"suspend": True})
+    moved = {"a/moving.yaml": None, "c/moving.yaml": config_map("moving")}
+    commit = repository.commit(moved | app_set(repository, True, a="a", b="c"))
+    giver.refresh()
+    if is_suspended:
+        giver.until(
+            lambda status: f"yet to apply Application {namespace}/b" in status["orphaned"][0]["message"]
+        )
+        sync.patch(syncPolicy={"suspend": False})
+    sync.synced(commit)
+    App(cluster, namespace, "b").synced(commit)
+    assert apps.live("configmaps", "moving")["metadata"]["uid"] == before
