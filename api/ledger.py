@@ -62,6 +62,8 @@ class Entry(Model):
     """A workload that passed the stability window since it was last written."""
     completed: bool = False
     """A Job that finished, and may since have been removed by its TTL."""
+    failure: str = ""
+    """Why a Job failed, which must still be known once its TTL has removed it."""
     doomed: bool = False
     """A sync decided to delete it, and the delete is tried until the object is gone."""
 

@@ -17,6 +17,7 @@ from forestay.kube.objects import ObjectRef, is_before
 _CATCH_UP_SECONDS = 0.5
 _DEPARTURE_SECONDS = 2
 _LOOK_SECONDS = 0.02
+_LONGEST_FAILURE = 500
 
 Watched = Mapping[Resource, Informer[Seen]]
 
@@ -64,17 +65,15 @@ class Sightings:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 
-    def failure(self, ref: ObjectRef, entry: Entry) -> str:
-        """Why a Job failed, even if it is gone by now. Empty if it is not known to have failed."""
-        ended = self._session.shared.observer.finished(entry.uid) if ref.kind == "Job" else None
-        return ended.health.message or "it failed" if ended and ended.health.state != "Healthy" else ""
-
     def find(self, informer: Informer[Seen] | None, ref: ObjectRef, entry: Entry) -> Seen | None:
         """None proves nothing. Notes in the entry that a Job has ended."""
         if not entry.uid:
             return None
         if ref.kind == "Job" and (ended := self._session.shared.observer.finished(entry.uid)):
             entry.completed = ended.health.state == "Healthy"
+            if not (entry.completed or entry.failure):
+                why = self._session.masker.text(ended.health.message) or "it failed"
+                entry.failure = why[:_LONGEST_FAILURE]
         seen = informer.items.get((ref.namespace, ref.name)) if informer and is_current(informer) else None
         written = self._written.get(ref)
         if seen and written and seen.version != written and is_before(seen.version, written):

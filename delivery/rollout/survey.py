@@ -100,8 +100,8 @@ class Survey:
 
     def expired_failure(self, target: Target, entry: Entry) -> str:
         """For an object that is gone: why it failed, if it is a Job that its TTL has removed."""
-        failure = self.sightings.failure(target.ref, entry)
-        return failure if failure and stays_failed(target, entry, self._session.ledger.operation) else ""
+        operation = self._session.ledger.operation
+        return entry.failure if entry.failure and stays_failed(target, entry, operation) else ""
 
     async def plan(
         self, desired: Desired, targets: Collection[Target] | None = None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from forestay.api.errors import StatusError
+from forestay.api.ledger import Entry
 from forestay.api.model import Json
 from forestay.api.names import FIELD_MANAGER, MANAGED_LABEL, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
@@ -170,9 +171,9 @@ class Writer:
         ):
             entry.created_by = current.number
         if change.action not in (Action.UPDATE, Action.REPLACE):
-            entry.uid, entry.completed = "", False
+            _start_afresh(entry, "")
         elif change.action is Action.UPDATE and entry.uid not in ("", uid):
-            entry.uid, entry.completed = uid, False
+            _start_afresh(entry, uid)
         if self._session.unit.spec.drift_detection == "manifest":
             entry.digest = ""  # nothing else would tell, after a crash, that the write went through
 
@@ -243,13 +244,18 @@ class Writer:
         target, current = change.target, self._session.ledger.current
         entry = self._session.journal.enter(target)
         if entry.uid != stored["metadata"]["uid"]:
-            entry.uid, entry.completed = stored["metadata"]["uid"], False
+            _start_afresh(entry, stored["metadata"]["uid"])
         entry.digest, entry.fingerprint, entry.ignored = target.digest, fingerprint(stored), [*change.ignored]
         entry.revision, entry.proven = current.number if current else 0, False
         self._survey.note_write(target, stored)
         if change.live or target.ref.kind in ("ResourceQuota", "LimitRange"):
             self._changed_at[target.ref] = time.monotonic()
         self._monitor.stability.reset(target.ref)
+
+
+def _start_afresh(entry: Entry, uid: str) -> None:
+    """The entry now stands for another object, to which the last one's result does not apply."""
+    entry.uid, entry.completed, entry.failure = uid, False, ""
 
 
 def _undeclared_namespaces(desired: Desired) -> list[str]:

@@ -106,6 +106,19 @@ def test_a_commit_lifts_an_admission_policy(start, apps, repository, namespace, 
     assert apps.live("secrets", "new")
 
 
+def test_a_rollback_lifts_the_rule_that_the_rejected_commit_brought(
+    start, apps, repository, cluster, namespace
+):
+    app = start([SECRET], "secrets", SECRET, "already exists")
+    eventually(lambda: app.history() == [(1, "Good")])
+    push(app, repository, {"rules.yaml": admission_policy(namespace, "Deny")})
+    path = f"/api/v1/namespaces/{namespace}/secrets"
+    eventually(lambda: "not today" in cluster.request("POST", path, SECRET, params={"dryRun": "All"}).text)
+    app.ask("rollback", to=1)
+    app.until(lambda status: "operation" not in status)
+    assert apps.live("secrets", "new")
+
+
 def test_a_commit_removes_a_webhook_that_does_not_answer(start, apps, repository, namespace):
     webhook = {
         "name": "down.example.com",

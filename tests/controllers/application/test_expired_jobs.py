@@ -1,5 +1,7 @@
 """A Job's result outlasts the TTL that removes the Job."""
 
+import pytest
+
 from tests.controllers.application.charts import finish, job, running_job
 from tests.controllers.application.deleting import events, push
 from tests.support.applications import config_map
@@ -30,6 +32,19 @@ def test_a_sync_that_waits_for_it_fails_and_a_new_manifest_runs_it_again(apps, r
     app.refresh()
     finish(apps, cluster, "seed")
     app.reports("Synced")
+
+
+@pytest.mark.long
+@pytest.mark.exclusive
+def test_a_failure_is_still_known_after_a_restart(apps, repository, cluster):
+    repository.commit({"job.yaml": job("seed", ttlSecondsAfterFinished=0)})
+    app = apps.create(automated=True)
+    finish(apps, cluster, "seed", "out of luck")
+    app.until(lambda status: "Its TTL has removed it" in status["health"]["message"])
+    cluster.kill_forestay()
+    cluster.start_forestay()
+    health = push(app, repository, {"map.yaml": config_map("map")})["health"]
+    assert ("out of luck" in health["message"], apps.live("jobs", "seed")) == (True, None)
 
 
 def test_deleting_a_failed_job_that_has_no_ttl_runs_it_again(apps, repository, cluster, namespace):
