@@ -12,14 +12,13 @@ from forestay.delivery.observe.conventions import pause_flag
 from forestay.delivery.observe.seen import Seen
 from forestay.delivery.observe.silence import age, patience
 from forestay.delivery.observe.verdict import HEALTHY, MISSING, SILENT, Health, failing, progressing, resting
-from forestay.delivery.rollout.guard import Guard
-from forestay.delivery.rollout.planner import is_transient, was_applied
+from forestay.delivery.rollout.planner import is_transient
 from forestay.delivery.rollout.session import Session
 from forestay.delivery.rollout.stability import Stability
 from forestay.delivery.rollout.survey import Survey
 from forestay.delivery.rollout.targets import Target
 from forestay.delivery.rollout.traffic import for_each
-from forestay.kube.objects import ObjectRef, dig
+from forestay.kube.objects import ObjectRef
 from forestay.kube.pacing import in_batches
 from forestay.kube.pod_specs import POD_KINDS, pod_specs
 
@@ -71,11 +70,10 @@ def _given_time(standing: Standing) -> Standing:
 
 
 class Monitor:
-    def __init__(self, session: Session, survey: Survey, guard: Guard) -> None:
+    def __init__(self, session: Session, survey: Survey) -> None:
         self.stability = Stability()
         self._session = session
         self._survey = survey
-        self._guard = guard
         self._silent_since: dict[ObjectRef, float] = {}
 
     async def standings(self, targets: Collection[Target]) -> list[Standing]:
@@ -216,20 +214,3 @@ class Monitor:
             return False
         ran, declared = ([*pod_specs(body)] if body else None for body in (change.live, change.predicted))
         return declared is None or ran == declared
-
-    async def clear_stuck_pods(self, standings: Collection[Standing]) -> None:
-        """Finish the rollback of a StatefulSet, which does not replace a pod that is not Ready."""
-        session = self._session
-        for standing in standings:
-            target, seen = standing.target, standing.seen
-            if target.ref.group_kind != ("apps", "StatefulSet") or not seen or not seen.template:
-                continue
-            strategy, entry = (
-                dig(target.body, "spec", "updateStrategy"),
-                session.journal.inventory[target.ref],
-            )
-            by_hand = dig(strategy, "type") == "OnDelete" or dig(strategy, "rollingUpdate", "partition")
-            if was_applied(target, entry) and not entry.proven and not by_hand:
-                for pod in session.shared.observer.dependents.of(seen.uid):
-                    if pod.template != seen.template and not pod.ready:
-                        await self._guard.delete_stuck_pod(seen, pod)

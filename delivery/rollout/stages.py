@@ -19,7 +19,7 @@ class Stages:
         self.intake = Intake(session, self.checks)
         self.survey = Survey(session)
         guard = Guard(session)
-        self.monitor = Monitor(session, self.survey, guard)
+        self.monitor = Monitor(session, self.survey)
         self.app_set = AppSet(session)
         self.pruner = Pruner(session, self.survey, guard, self.app_set)
         self.writer = Writer(session, self.survey, guard, self.monitor, self.pruner)
