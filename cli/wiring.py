@@ -43,8 +43,8 @@ from forestay.controllers.policy.publisher import Publisher
 from forestay.controllers.store.witness import Witness
 from forestay.controllers.sync.reconciler import Syncs
 from forestay.delivery.clusters.pool import Connections
+from forestay.delivery.engine.fleet import FleetSettings
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.rollout.fleet import FleetSettings
 from forestay.kube.client import Cluster
 from forestay.kube.kubeconfig import KubeconfigError
 from forestay.storage.errors import StorageError

@@ -24,12 +24,11 @@ from forestay.cli.check.stand_in import OWN_KINDS, CannotTell, StandIn, labels_o
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.input_files import Given
 from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
-from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels, Surroundings
+from forestay.delivery.model.desired import NAMESPACE, Desired, build
+from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
+from forestay.delivery.model.unit import Unit, owner_mark
 from forestay.delivery.render.renderer import Order, Renderer
-from forestay.delivery.rollout import targets
-from forestay.delivery.rollout.checks import require_objects
-from forestay.delivery.rollout.targets import NAMESPACE, Desired
-from forestay.delivery.rollout.unit import Unit, owner_mark
+from forestay.delivery.survey.content_checks import require_objects
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner
 
@@ -103,7 +102,7 @@ class _Check:
         )
         kinds = kinds_of(content, self._stand_in, unit.spec.allow, is_root=unit.scope == "root")
         writes = partial(permits_cluster_resource, unit.spec.allow)
-        desired = targets.build(content, "", kinds.resources, unit.mark, writes)
+        desired = build(content, "", kinds.resources, unit.mark, writes)
         written = [*desired.objects.values(), *desired.hooks]
         finding.objects = [each.ref._asdict() | {"file": each.file} for each in written]
         finding.warnings += desired.warnings

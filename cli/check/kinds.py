@@ -6,7 +6,7 @@ from forestay.api.allow import Allow
 from forestay.api.ledger import Content
 from forestay.cli.check.built_in import IS_NAMESPACED
 from forestay.cli.check.stand_in import StandIn
-from forestay.delivery.rollout.targets import kinds_defined_by, manifests_in
+from forestay.delivery.model.desired import kinds_defined_by, manifests_in
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import group_of
 

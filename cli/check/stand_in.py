@@ -23,8 +23,8 @@ from forestay.cli.check.built_in import IS_NAMESPACED
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.failures import CommandError
 from forestay.cli.client.input_files import Given, read_objects
+from forestay.delivery.model.desired import NAMESPACE, kinds_defined_by
 from forestay.delivery.render.order import Capabilities
-from forestay.delivery.rollout.targets import NAMESPACE, kinds_defined_by
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import dig
 

@@ -8,7 +8,7 @@ from forestay.apiserver.registry import Registry
 from forestay.controllers.application.dependencies import Dependencies
 from forestay.controllers.delivery.reconciler import Job, Reconciler, Term, orders
 from forestay.controllers.runner import Next
-from forestay.delivery.rollout.unit import Unit
+from forestay.delivery.model.unit import Unit
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Key
 from forestay.kube.objects import dig

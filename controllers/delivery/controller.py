@@ -10,9 +10,9 @@ from forestay.controllers.delivery.reconciler import Job, Reconciler, Term
 from forestay.controllers.delivery.shards import SHARDS, Shards, shard_lease
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.clusters.pool import Connections
+from forestay.delivery.engine.fleet import Fleet, FleetSettings
+from forestay.delivery.model.unit import Unit
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.rollout.fleet import Fleet, FleetSettings
-from forestay.delivery.rollout.unit import Unit
 from forestay.storage.database import Fence
 from forestay.storage.open import Storage
 from forestay.storage.sharing import Piece

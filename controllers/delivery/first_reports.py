@@ -3,7 +3,7 @@
 import time
 
 from forestay.api.delivery_status import DeliveryStatus
-from forestay.delivery.rollout.fleet import Outcome
+from forestay.delivery.engine.fleet import Outcome
 from forestay.kube.informer import Key
 
 _SECONDS = 3

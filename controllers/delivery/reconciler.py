@@ -20,10 +20,10 @@ from forestay.controllers.delivery.first_reports import FirstReports
 from forestay.controllers.delivery.shards import Placement, Shards
 from forestay.controllers.delivery.status import merged
 from forestay.controllers.runner import Next
-from forestay.delivery.rollout.fleet import Fleet, Outcome
-from forestay.delivery.rollout.reporting import Report
-from forestay.delivery.rollout.sites import Interrupted
-from forestay.delivery.rollout.unit import Announce, Unit, on_cluster, owner_mark, split_mark
+from forestay.delivery.engine.cluster_connection import Interrupted
+from forestay.delivery.engine.fleet import Fleet, Outcome
+from forestay.delivery.model.unit import Announce, Unit, on_cluster, owner_mark, split_mark
+from forestay.delivery.status.report import Report
 from forestay.kube.client import Cluster
 from forestay.kube.events import record_event
 from forestay.kube.informer import Key

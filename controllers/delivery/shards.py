@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from forestay.api.model import Json
-from forestay.delivery.rollout.declarations import repository_key
-from forestay.delivery.rollout.sites import Passes
+from forestay.delivery.engine.cluster_connection import Passes
+from forestay.delivery.ownership.declarations import repository_key
 from forestay.kube.objects import dig
 from forestay.storage.database import Fence
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from forestay.api.delivery_status import DeliveryStatus
 from forestay.controllers.conditions import conditions, shorten
-from forestay.delivery.rollout.reporting import Report
+from forestay.delivery.status.report import Report
 
 S = TypeVar("S", bound=DeliveryStatus)
 

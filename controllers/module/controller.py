@@ -18,9 +18,9 @@ from forestay.apiserver.registry import Registry
 from forestay.controllers.conditions import conditions
 from forestay.controllers.module.verdicts import Verdict, judge_keys, judge_module, judge_patch
 from forestay.controllers.runner import Next, Runner
+from forestay.delivery.engine.source_check import permit_source, read_data
 from forestay.delivery.failures import Failure, listed
 from forestay.delivery.render.renderer import Capabilities, Order, Renderer
-from forestay.delivery.rollout.fetching import permit_source, read_data
 from forestay.kube.client import Cluster
 from forestay.kube.events import record_event
 from forestay.kube.objects import dig

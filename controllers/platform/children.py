@@ -26,7 +26,7 @@ from forestay.controllers.platform.installed import CHART, Installed
 from forestay.controllers.platform.session import Session
 from forestay.controllers.platform.situation import child_name
 from forestay.delivery.failures import Stalled
-from forestay.delivery.observe.health import Health
+from forestay.delivery.health.rules import Health
 from forestay.kube.objects import annotation, dig
 from forestay.storage.records import Owner
 

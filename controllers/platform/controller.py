@@ -31,9 +31,9 @@ from forestay.controllers.platform.vendor import Vendor
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.health.stability import Stability
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.rollout.session import as_failure
-from forestay.delivery.rollout.stability import Stability
+from forestay.delivery.runtime.session import as_failure
 from forestay.kube.objects import dig
 from forestay.storage.database import Fence
 from forestay.storage.errors import Stale, Unavailable

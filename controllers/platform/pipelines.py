@@ -10,7 +10,7 @@ from forestay.controllers.platform.core_client import CoreAccess, CoreClient, Se
 from forestay.controllers.platform.installed import Installed
 from forestay.controllers.platform.session import Session
 from forestay.delivery.failures import Failure, Stalled
-from forestay.delivery.rollout.traffic import for_each
+from forestay.delivery.runtime.traffic import for_each
 
 _DEFAULT_PORT = 1717
 _MOST_NAMED = 5

@@ -15,7 +15,7 @@ from forestay.controllers.platform.pipelines import Pipelines
 from forestay.controllers.platform.reporting import report_progress
 from forestay.controllers.platform.session import Clocks, Session
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
-from forestay.delivery.rollout.stability import Stability
+from forestay.delivery.health.stability import Stability
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 2

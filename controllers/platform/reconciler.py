@@ -23,7 +23,7 @@ from forestay.controllers.platform.survey import Survey
 from forestay.controllers.platform.vendor import Vendor
 from forestay.controllers.platform.workloads import WorkloadDriver
 from forestay.delivery.failures import Failure, Retryable
-from forestay.delivery.rollout.session import as_failure
+from forestay.delivery.runtime.session import as_failure
 from forestay.kube.objects import dig
 
 FINALIZER = f"{GROUP}/platform"

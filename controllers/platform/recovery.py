@@ -23,7 +23,7 @@ from forestay.controllers.platform.installed import Installed
 from forestay.controllers.platform.planner import Plan, change_of
 from forestay.controllers.platform.session import Session
 from forestay.delivery.failures import Stalled
-from forestay.delivery.rollout.differences import declared_part
+from forestay.delivery.model.differences import declared_part
 from forestay.kube.objects import annotation, dig
 
 SINK_PORT, CONTROL_PORT = 1718, 1719

@@ -16,11 +16,11 @@ from forestay.api.application import ApplicationSpec
 from forestay.api.content import ChartVersion, Manifest, Release
 from forestay.api.reasons import Reason
 from forestay.controllers.platform.session import Session
+from forestay.delivery.engine.source_check import permit_source, read_data
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import mask
 from forestay.delivery.render.renderer import Capabilities, Order, Renderer
-from forestay.delivery.rollout.fetching import permit_source, read_data
-from forestay.delivery.rollout.journal import sized
+from forestay.delivery.runtime.journal import sized
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Discovery
 from forestay.kube.objects import ObjectRef

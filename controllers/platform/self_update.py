@@ -16,7 +16,7 @@ from forestay.controllers.platform.session import Session
 from forestay.controllers.platform.starting import Decision
 from forestay.controllers.platform.workloads import WorkloadDriver, container_of
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.observe.seen import Seen
+from forestay.delivery.health.seen import Seen
 from forestay.kube.client import Cluster
 
 _MODULE = "forestay"

@@ -14,7 +14,7 @@ from forestay.apiserver.registry import Registry
 from forestay.controllers.platform.core_client import CoreAccess, CoreClient
 from forestay.controllers.platform.metrics import count_attempt
 from forestay.controllers.platform.sites import Site
-from forestay.delivery.rollout.stability import Stability
+from forestay.delivery.health.stability import Stability
 from forestay.kube.client import Cluster
 from forestay.kube.events import record_event
 from forestay.storage.database import Fence

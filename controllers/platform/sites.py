@@ -18,10 +18,10 @@ from forestay.controllers.platform.installed import Workload
 from forestay.controllers.platform.remote_core import RemoteCoreClient
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.observe.pods import Dependent, Dependents
+from forestay.delivery.health.pods import Dependent, Dependents
+from forestay.delivery.model.unit import on_cluster
 from forestay.delivery.observe.watches import Watches, is_current
-from forestay.delivery.rollout.identities import Identities
-from forestay.delivery.rollout.unit import on_cluster
+from forestay.delivery.runtime.deployers import Identities
 from forestay.kube.client import Cluster, Params
 from forestay.kube.informer import Informer
 

@@ -14,7 +14,7 @@ from forestay.controllers.platform.session import Session
 from forestay.controllers.platform.situation import Situation, child_name
 from forestay.controllers.platform.vendor import Vendor
 from forestay.delivery.failures import Failure
-from forestay.delivery.rollout.unit import owner_mark
+from forestay.delivery.model.unit import owner_mark
 from forestay.kube.objects import dig
 
 _CHANNEL_SECONDS = 300

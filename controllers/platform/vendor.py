@@ -13,8 +13,8 @@ from forestay.api.platform_status import CATALOG_RECORD, CatalogStatus, StoredCa
 from forestay.api.reasons import Reason
 from forestay.controllers.platform.catalog import Catalog, fetch_catalog
 from forestay.controllers.platform.session import Session
+from forestay.delivery.engine.source_check import permit_source
 from forestay.delivery.failures import Failure, Retryable
-from forestay.delivery.rollout.fetching import permit_source
 from forestay.delivery.sources.fetcher import Sources
 from forestay.storage.errors import Unreadable
 

@@ -13,7 +13,7 @@ from forestay.controllers.platform.installed import tag_of
 from forestay.controllers.platform.session import Session
 from forestay.controllers.platform.sites import workloads_path
 from forestay.delivery.failures import Stalled
-from forestay.delivery.observe.seen import Seen
+from forestay.delivery.health.seen import Seen
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig
 

@@ -9,7 +9,7 @@ from forestay.api.reasons import Reason, State
 from forestay.api.sync_status import ClusterState, FleetStatus, FollowStatus
 from forestay.controllers.conditions import conditions
 from forestay.delivery.failures import listed
-from forestay.delivery.observe.health import worst
+from forestay.delivery.health.rules import worst
 
 T = TypeVar("T")
 

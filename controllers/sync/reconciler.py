@@ -30,8 +30,8 @@ from forestay.controllers.runner import Next
 from forestay.controllers.sync.cluster_calls import answered, calls_for
 from forestay.controllers.sync.fleet_status import NO_CLUSTERS, Member, summed_up
 from forestay.delivery.clusters.pool import Connections
-from forestay.delivery.render.config_sync.layout import Layout
-from forestay.delivery.rollout.unit import Announce, Unit
+from forestay.delivery.model.layout import Layout
+from forestay.delivery.model.unit import Announce, Unit
 from forestay.kube.events import record_event
 from forestay.kube.informer import Key
 from forestay.kube.objects import dig

@@ -9,9 +9,9 @@ from forestay.api.model import Json
 from forestay.api.names import MANAGED_LABEL, SYSTEM_NAMESPACE
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable
-from forestay.delivery.observe.pods import Dependent, Dependents, pod_of_retried_pull
-from forestay.delivery.observe.seen import Seen
-from forestay.delivery.observe.silence import StatusHabits
+from forestay.delivery.health.pods import Dependent, Dependents, pod_of_retried_pull
+from forestay.delivery.health.seen import Seen
+from forestay.delivery.observe.status_habits import StatusHabits
 from forestay.delivery.observe.watches import Watches, is_current
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Resource

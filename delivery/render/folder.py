@@ -6,9 +6,9 @@ from pathlib import Path
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
+from forestay.delivery.model.layout import FOLDERS
 from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.config_sync.annotations import is_local
-from forestay.delivery.render.config_sync.layout import FOLDERS
 from forestay.delivery.render.documents import Collector, Encoded, read_file
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, walk
 

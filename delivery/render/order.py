@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.source import Source
-from forestay.delivery.render.config_sync.layout import Layout, Surroundings
+from forestay.delivery.model.layout import Layout, Surroundings
 
 
 @dataclass(frozen=True)

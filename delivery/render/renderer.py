@@ -15,13 +15,13 @@ from forestay.api.reasons import Reason
 from forestay.api.sync import APP_SET_FILE
 from forestay.api.text import escape_controls
 from forestay.delivery.failures import Failure, Retryable
+from forestay.delivery.model.layout import Layout
 from forestay.delivery.render import kustomize
 from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.chart_values import default_values
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.config_sync.arranging import Arrangement, as_rendered
-from forestay.delivery.render.config_sync.layout import Layout
 from forestay.delivery.render.config_sync.lost_folders import folders_in
 from forestay.delivery.render.dependencies import assemble_chart
 from forestay.delivery.render.folder import read_folder

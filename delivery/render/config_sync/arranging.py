@@ -14,6 +14,7 @@ from forestay.api.content import FoundObject, Manifest, Release, Selection, Unar
 from forestay.api.limits import Limits
 from forestay.delivery.failures import Failure
 from forestay.delivery.masking import mask
+from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.render.config_sync import annotations, hierarchy, hierarchy_rules, unstructured
 from forestay.delivery.render.config_sync.clusters import for_cluster
 from forestay.delivery.render.config_sync.declared import (
@@ -23,7 +24,6 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     folder_of,
 )
-from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.render.config_sync.lost_folders import require_folders
 from forestay.delivery.render.config_sync.ordering import in_waves
 from forestay.delivery.render.config_sync.scopes import (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from forestay.delivery.model.layout import Layout
 from forestay.delivery.render.config_sync.declared import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,
@@ -14,7 +15,6 @@ from forestay.delivery.render.config_sync.declared import (
     by_name,
     of_kind,
 )
-from forestay.delivery.render.config_sync.layout import Layout
 from forestay.delivery.render.config_sync.selectors import Selectors
 
 _FOR_EVERY_CLUSTER = (CLUSTER, CLUSTER_SELECTOR, NAMESPACE_SELECTOR)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from forestay.api import names
+from forestay.delivery.model.layout import CLUSTER_WIDE
 from forestay.delivery.render.config_sync.declared import (
     BY_NAMESPACE,
     NAMESPACE,
@@ -20,7 +21,6 @@ from forestay.delivery.render.config_sync.hierarchy_rules import (
     kinds_not_inherited,
     shown,
 )
-from forestay.delivery.render.config_sync.layout import CLUSTER_WIDE
 from forestay.delivery.render.config_sync.scopes import Scopes
 from forestay.delivery.render.config_sync.selectors import Selectors
 from forestay.kube.selectors import Selector

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from forestay.delivery.model.layout import CLUSTER_WIDE, NAMESPACES, REGISTRY, SYSTEM
 from forestay.delivery.render.config_sync.declared import (
     BY_NAMESPACE,
     CLUSTER,
@@ -17,7 +18,6 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     of_kind,
 )
-from forestay.delivery.render.config_sync.layout import CLUSTER_WIDE, NAMESPACES, REGISTRY, SYSTEM
 from forestay.delivery.render.config_sync.scopes import Scopes
 from forestay.delivery.render.config_sync.selectors import refuse_unknown_fields
 from forestay.kube.labels import is_key, is_subdomain

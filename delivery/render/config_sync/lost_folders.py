@@ -11,8 +11,8 @@ from pathlib import Path
 from forestay.api.content import Release
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
+from forestay.delivery.model.layout import CLUSTER_WIDE, FOLDERS, NAMESPACES, REGISTRY
 from forestay.delivery.render.config_sync.declared import NAMESPACE
-from forestay.delivery.render.config_sync.layout import CLUSTER_WIDE, FOLDERS, NAMESPACES, REGISTRY
 from forestay.kube.objects import ObjectRef
 
 _LIKENESS = 0.8

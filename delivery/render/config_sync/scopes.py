@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, listed
+from forestay.delivery.model.layout import Surroundings
 from forestay.delivery.render.config_sync.declared import (
     BY_NAMESPACE,
     DEFINITION,
@@ -15,7 +16,6 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     of_kind,
 )
-from forestay.delivery.render.config_sync.layout import Surroundings
 from forestay.kube.objects import dig
 
 Scopes = Mapping[Kind, bool]

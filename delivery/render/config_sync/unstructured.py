@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from forestay.api.content import Selection
 from forestay.api.model import Json
+from forestay.delivery.model.layout import Layout, NamespaceLabels
 from forestay.delivery.render.config_sync.declared import (
     BY_NAMESPACE,
     HIERARCHY_CONFIG,
@@ -15,7 +16,6 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     of_kind,
 )
-from forestay.delivery.render.config_sync.layout import Layout, NamespaceLabels
 from forestay.delivery.render.config_sync.selectors import NamedSelector, Selectors
 from forestay.kube.selectors import from_label_selector
 

@@ -11,7 +11,7 @@ from forestay.cli.dev.settings import free_ports
 from forestay.cli.install import chart, plain
 from forestay.cli.install.uninstalling import is_installed_etcd, is_own_binding
 from forestay.cli.main import app
-from forestay.delivery.rollout.remote_role import REMOTE_DEPLOYER_ROLE
+from forestay.delivery.runtime.remote_role import REMOTE_DEPLOYER_ROLE
 from forestay.storage.errors import Full
 from tests.storage.servers import EtcdServers, Raw
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from forestay.api.limits import Limits
-from forestay.delivery.observe.seen import settable
+from forestay.delivery.health.seen import settable
 from forestay.kube.objects import ObjectRef, annotation
 from forestay.kube.yaml_reader import read_documents
 from tests.controllers.application.charts import gone, roll_back

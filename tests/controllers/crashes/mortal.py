@@ -17,8 +17,8 @@ from forestay.apiserver.registry import Registry
 from forestay.controllers.application.reconciler import Applications
 from forestay.controllers.delivery.controller import DeliveryController
 from forestay.delivery.clusters.pool import Connections
+from forestay.delivery.engine.fleet import FleetSettings
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.rollout.fleet import FleetSettings
 from forestay.kube.client import Cluster
 from forestay.storage.records import Owner
 from tests.controllers.application.deleting import find

@@ -6,8 +6,8 @@ from forestay.api.delivery_status import DeliveryStatus
 from forestay.api.model import Condition
 from forestay.api.reasons import Reason
 from forestay.controllers.delivery.first_reports import FirstReports
-from forestay.delivery.rollout.fleet import Outcome
-from forestay.delivery.rollout.reporting import Report
+from forestay.delivery.engine.fleet import Outcome
+from forestay.delivery.status.report import Report
 
 WEB, NEW = ("shop", "web"), DeliveryStatus()
 CHECKING = Report("Reconciling", Reason.PROGRESSING, "", DeliveryStatus(), is_conclusive=False)

@@ -2,7 +2,7 @@ from collections import Counter
 
 from forestay.api.ledger import Declared, Entry, Ledger
 from forestay.controllers.delivery.shards import SHARDS, Placement
-from forestay.delivery.rollout.journal import declared_in
+from forestay.delivery.runtime.journal import declared_in
 from forestay.kube.objects import ObjectRef
 
 

@@ -6,8 +6,8 @@ from forestay.api.content import Manifest, Release
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure
+from forestay.delivery.model.layout import Layout, Surroundings
 from forestay.delivery.render.config_sync.arranging import Arrangement
-from forestay.delivery.render.config_sync.layout import Layout, Surroundings
 
 BY_NAMESPACE = "configmanagement.gke.io/namespace-selector"
 BY_CLUSTER = "configmanagement.gke.io/cluster-selector"

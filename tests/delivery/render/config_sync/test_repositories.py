@@ -8,7 +8,7 @@ import pytest
 
 from forestay.api.limits import Limits
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.render.config_sync.layout import Layout
+from forestay.delivery.model.layout import Layout
 from forestay.delivery.render.config_sync.lost_folders import filled_folders
 from forestay.delivery.render.job import Job
 from tests.delivery.render.config_sync.building import (

@@ -1,0 +1,1 @@
+"""Writes objects and hooks to the cluster."""

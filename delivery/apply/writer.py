@@ -1,0 +1,274 @@
+"""Write one stage: dry-run it, enter it in the inventory, then apply what differs."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from forestay.api.errors import StatusError
+from forestay.api.ledger import Entry
+from forestay.api.model import Json
+from forestay.api.names import FIELD_MANAGER, MANAGED_LABEL, OWNER_ANNOTATION
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Retryable, Stalled, listed
+from forestay.delivery.health.seen import fingerprint
+from forestay.delivery.model import cluster_rules
+from forestay.delivery.model.changes import (
+    Action,
+    Change,
+    explain,
+    is_transient,
+    leaving_to_others,
+    refusal,
+    with_version,
+)
+from forestay.delivery.model.desired import NAMESPACE, Desired, Target
+from forestay.delivery.prune.guard import Guard, Kept, protection
+from forestay.delivery.prune.pruner import Pruner
+from forestay.delivery.runtime.session import Session, Wait
+from forestay.delivery.survey.adoption import managers_after_adoption, set_managers
+from forestay.delivery.survey.dry_runs import Survey
+from forestay.delivery.survey.monitor import Monitor
+from forestay.kube.client import MERGE_PATCH
+from forestay.kube.objects import ObjectRef, dig
+from forestay.kube.pacing import in_batches
+
+_TRIES = 6
+# The cluster admits by cached rules, and a quota counts only once its controller has seen it.
+_RULE_LAG_SECONDS = 10
+
+
+class Writer:
+    def __init__(
+        self, session: Session, survey: Survey, guard: Guard, monitor: Monitor, pruner: Pruner
+    ) -> None:
+        self._session = session
+        self._survey = survey
+        self._guard = guard
+        self._monitor = monitor
+        self._pruner = pruner
+        self._changed_at: dict[ObjectRef, float] = {}
+
+    @property
+    def _is_explicit(self) -> bool:
+        sync = self._session.unit.sync
+        return sync is not None and sync.namespace_strategy == "explicit"
+
+    async def create_namespaces(self, desired: Desired) -> bool:
+        """The granted ones that are missing, unless the render brings them. Whether there were any."""
+        session, created = self._session, False
+        for name in () if self._is_explicit else _undeclared_namespaces(desired):
+            if await session.shared.identities.create_namespace(session.unit, name):
+                await session.announce("NamespaceCreated", f"Created the namespace {name}")
+                self._survey.forget_dry_runs()
+                created = True
+        return created
+
+    async def require_namespaces(self, desired: Desired) -> None:
+        """Raises for those that are missing and that nobody will create."""
+        names = _undeclared_namespaces(desired) if self._is_explicit else ()
+        if missing := [name for name in names if not await self._session.shared.identities.exists(name)]:
+            users = {each.ref.namespace: each for each in (*desired.hooks, *desired.objects.values())}
+            advice = "declare it, or set spec.namespaceStrategy to implicit"
+            problems = [f"{users[name]}: the namespace {name} does not exist; {advice}" for name in missing]
+            raise Retryable(Reason.REFERENCE_NOT_FOUND, listed(problems))
+
+    async def apply(self, desired: Desired, targets: Collection[Target]) -> Wait | None:
+        await self.create_namespaces(desired)
+        changes = list((await self._survey.plan(desired, targets)).values())
+        for change in changes:
+            if (
+                change.rejection
+                and change.rejection.code == 404
+                and change.target.ref.group_kind in desired.definitions
+            ):
+                self._session.again_in(0.5)
+                return Wait(f"waiting for the cluster to serve the kind {change.target.ref.kind}")
+        if failure := refusal(changes):
+            if wait := await self._change_rules_first(desired, changes):
+                return wait
+            raise failure
+        return await self.write(changes)
+
+    async def _change_rules_first(self, desired: Desired, changes: Sequence[Change]) -> Wait | None:
+        """Change or remove, out of turn, the rules that refuse these. None if that cannot help them all."""
+        refused = [change for change in changes if refusal([change])]
+        if not all(change.lifted_by or self._awaits_a_rule(desired, change) for change in refused):
+            return None
+        rules = {ref for change in refused for ref in change.lifted_by}
+        if declared := [desired.objects[ref] for ref in sorted(rules) if ref in desired.objects]:
+            await self.write(list((await self._survey.plan(desired, declared)).values()))
+        if leaving := rules - desired.refs:
+            inventory = self._session.journal.inventory
+            pruned = await self._pruner.prune(desired.sparing(inventory.keys() - leaving), decide=True)
+            if pruned.failure:
+                raise pruned.failure
+            self._changed_at |= dict.fromkeys(leaving - inventory.keys(), time.monotonic())
+            if wait := pruned.refreshing or pruned.lingering:
+                self._session.again_in(1)
+                return wait
+        if not all(self._awaits_a_rule(desired, change) for change in refused):
+            return None
+        self._survey.forget_dry_runs()
+        self._session.again_in(0.5)
+        return Wait(f"waiting for the cluster to judge {refused[0].target.ref} by its new rules")
+
+    def _awaits_a_rule(self, desired: Desired, change: Change) -> bool:
+        """Whether we have changed the refusing rule so lately that the cluster may not know yet."""
+        error, changed = change.rejection, self._changed_lately()
+        suspects = cluster_rules.suspects(change.target.ref, error, desired, changed) if error else ()
+        return not changed.isdisjoint(suspects)
+
+    def _changed_lately(self) -> set[ObjectRef]:
+        since = time.monotonic() - _RULE_LAG_SECONDS
+        self._changed_at = {ref: at for ref, at in self._changed_at.items() if at > since}
+        return set(self._changed_at)
+
+    async def write(self, changes: Sequence[Change]) -> Wait | None:
+        changes = [await self._taken_over(change) if change.then_replace else change for change in changes]
+        await self._require_replaceable(changes)
+        async for batch in in_batches(changes):
+            for change in batch:
+                self._session.journal.enter(change.target)
+        if not (pending := [change for change in changes if change.is_pending]):
+            return None
+        await self._intend(pending)
+        try:
+            return next(filter(None, await self._session.send_each(pending, self._write)), None)
+        finally:
+            self._survey.forget_dry_runs()
+
+    async def claim(self, target: Target, version: str) -> None:
+        """What Helm or another unit left behind becomes ours first, like anything else that we delete."""
+        session, metadata = self._session, target.body["metadata"]
+        entry = session.journal.enter(target)
+        entry.uid, entry.created_by = "", 0
+        await session.journal.save()
+        marks = {
+            "labels": {MANAGED_LABEL: metadata["labels"][MANAGED_LABEL]},
+            "annotations": {OWNER_ANNOTATION: session.unit.mark},
+            "resourceVersion": version,
+        }
+        await session.deployer.request("PATCH", target.path, {"metadata": marks}, content_type=MERGE_PATCH)
+
+    async def _taken_over(self, change: Change) -> Change:
+        """What is left to do once the object is ours."""
+        if why := protection(change.target.body):  # claimed without that annotation, it could be pruned
+            raise Stalled(Reason.APPLY_FAILED, _irreplaceable(change.target, why))
+        await self.claim(change.target, dig(change.live, "metadata", "resourceVersion"))
+        self._survey.forget_dry_runs()
+        rest = await self._survey.examine(change.target)
+        if failure := refusal([rest]):
+            raise failure
+        return rest
+
+    async def _intend(self, pending: Sequence[Change]) -> None:
+        """Store which UID each will have, where that is known, so that a crash leaves none a stranger."""
+        async for batch in in_batches(pending):
+            for change in batch:
+                self._note_intent(change)
+        await self._session.journal.save()
+
+    def _note_intent(self, change: Change) -> None:
+        entry, uid = self._session.journal.enter(change.target), dig(change.live, "metadata", "uid") or ""
+        if change.action in (Action.TAKE_OVER, Action.ADOPT):
+            entry.created_by = 0
+        elif (
+            change.action is Action.CREATE
+            and not (entry.uid or entry.digest)
+            and (current := self._session.ledger.current)
+        ):
+            entry.created_by = current.number
+        if change.action not in (Action.UPDATE, Action.REPLACE):
+            _start_afresh(entry, "")
+        elif change.action is Action.UPDATE and entry.uid not in ("", uid):
+            _start_afresh(entry, uid)
+        if self._session.unit.spec.drift_detection == "manifest":
+            entry.digest = ""  # nothing else would tell, after a crash, that the write went through
+
+    async def _write(self, change: Change) -> Wait | None:
+        target = change.target
+        for tries_left in reversed(range(_TRIES)):
+            if change.action is Action.REPLACE and await self._make_way(target):
+                change = replace(change, action=Action.CREATE, live=None)
+            if change.action is Action.REPLACE or dig(change.live, "metadata", "deletionTimestamp"):
+                self._session.again_in(2)
+                return Wait(f"waiting for the old {target.ref} to be deleted")
+            try:
+                self._note(change, await self._send(change))
+                break
+            except StatusError as error:
+                if cluster_rules.quota_behind(target.ref, error) in self._changed_lately():
+                    # A dry run uses no quota, so a stage can pass it and still outgrow the old limit.
+                    self._session.again_in(0.5)
+                    return Wait(f"waiting for the cluster to judge {target.ref} by its new quota")
+                if error.code != 409 or not tries_left:
+                    kind = Retryable if is_transient(error) else Stalled
+                    raise kind(Reason.APPLY_FAILED, explain(target, error, change.live)) from None
+            # Someone wrote in between, so whose it is must be judged again.
+            change = await self._survey.examine(target)
+            if failure := refusal([change]):
+                raise failure
+            if not change.is_pending:
+                break
+            await self._require_replaceable([change])
+            await self._intend([change])
+        return None
+
+    async def _send(self, change: Change) -> Json:
+        session, target, live = self._session, change.target, change.live
+        if target.ref.kind in ("Job", "Pod"):  # it may end and be removed before a later watch could list it
+            await session.shared.observer.objects(session.unit.mark, target.resource)
+        inherited = managers_after_adoption(live) if live and change.action is Action.ADOPT else None
+        if live and (managers := change.managers or inherited):
+            live = await set_managers(session.deployer, target.path, live, managers)
+        body = leaving_to_others(target.body, live, change.ignored) if live else target.body
+        return await session.deployer.apply(target.path, with_version(body, live), FIELD_MANAGER)
+
+    async def _require_replaceable(self, changes: Sequence[Change]) -> None:
+        """A commit that protects an object and changes it at once has protected it."""
+        refusals = [
+            _irreplaceable(change.target, why)
+            for change in changes
+            if change.action is Action.REPLACE and change.live
+            if (
+                why := protection(change.target.body)
+                or await self._guard.objection(change.target.ref, change.live)
+            )
+        ]
+        if refusals:
+            raise Stalled(Reason.APPLY_FAILED, listed(refusals))
+
+    async def _make_way(self, target: Target) -> bool:
+        try:
+            gone = await self._guard.delete(target.resource, target.ref, "an immutable field has changed")
+        except Kept as kept:
+            raise Stalled(Reason.APPLY_FAILED, _irreplaceable(target, str(kept))) from None
+        if gone:
+            self._session.journal.enter(target).uid = ""
+            await self._session.journal.save()
+        return gone
+
+    def _note(self, change: Change, stored: Json) -> None:
+        target, current = change.target, self._session.ledger.current
+        entry = self._session.journal.enter(target)
+        if entry.uid != stored["metadata"]["uid"]:
+            _start_afresh(entry, stored["metadata"]["uid"])
+        entry.digest, entry.fingerprint, entry.ignored = target.digest, fingerprint(stored), [*change.ignored]
+        entry.revision, entry.proven = current.number if current else 0, False
+        self._survey.note_write(target, stored)
+        if change.live or target.ref.kind in ("ResourceQuota", "LimitRange"):
+            self._changed_at[target.ref] = time.monotonic()
+        self._monitor.stability.reset(target.ref)
+
+
+def _start_afresh(entry: Entry, uid: str) -> None:
+    """The entry now stands for another object, to which the last one's result does not apply."""
+    entry.uid, entry.completed, entry.failure = uid, False, ""
+
+
+def _undeclared_namespaces(desired: Desired) -> list[str]:
+    return sorted(name for name in desired.namespaces if (*NAMESPACE, "", name) not in desired.objects)
+
+
+def _irreplaceable(target: Target, why: str) -> str:
+    return f"{target}: an immutable field has changed, and it cannot be replaced: {why}"

@@ -1,0 +1,1 @@
+"""The pure state machine: from facts and the ledger to the next ledger and a list of actions."""

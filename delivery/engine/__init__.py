@@ -1,0 +1,1 @@
+"""The loop that gathers facts, asks the core to decide, and carries its actions out."""

@@ -1,0 +1,116 @@
+"""Answer a POST to `diff`: render another revision, and plan it without changing anything."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import orjson
+
+from forestay.api.calls import Diff
+from forestay.api.delivery_status import PendingPreview
+from forestay.api.errors import StatusError
+from forestay.api.ledger import PREVIEW_RECORDS
+from forestay.api.previewed_source import source_at
+from forestay.api.reasons import Reason
+from forestay.delivery.apply.workers import Stages
+from forestay.delivery.engine.source_check import Fetch, Rendered
+from forestay.delivery.failures import Failure, Stalled
+from forestay.delivery.masking import Masker
+from forestay.delivery.runtime.session import as_failure
+from forestay.delivery.status.diff import (
+    diff_answer,
+    diff_texts,
+    make_plan,
+    obstacle,
+    pairs_by_release,
+    with_failure,
+)
+from forestay.delivery.survey.content_checks import require_objects
+
+_UNCOLLECTED_KEPT = 8
+_OF_THE_VALUES = (
+    "\nThe chart's values files come from repoURL, so revision is one of that, not a chart version."
+)
+
+
+def preview_record(diff: Diff) -> bytes:
+    return orjson.dumps({"made": time.time(), "diff": diff.to_json()})
+
+
+class Previews:
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._renders: dict[str, tuple[Fetch, asyncio.Task[Rendered]]] = {}
+        self._recent: list[str] = []
+
+    def cancel(self) -> None:
+        for _, task in self._renders.values():
+            task.cancel()
+
+    async def answer(self, pending: Sequence[PendingPreview]) -> list[str]:
+        """Start the new ones, and store the answers that are ready. Returns the ids of those."""
+        answered = []
+        for preview in pending:
+            if preview.id not in self._renders:
+                self._start(preview)
+            elif self._renders[preview.id][1].done():
+                diff = await self._diff(*self._renders.pop(preview.id))
+                name = PREVIEW_RECORDS + preview.id
+                self._recent = [*self._recent[-_UNCOLLECTED_KEPT:], name]
+                data = preview_record(diff)
+                await self._stages.session.journal.leave(name, data, PREVIEW_RECORDS, self._recent)
+                answered.append(preview.id)
+        return answered
+
+    def _start(self, preview: PendingPreview) -> None:
+        stages, session = self._stages, self._stages.session
+        source, refusal = session.unit.spec.source, None
+        try:
+            source = source_at(source, preview.revision)
+        except ValueError as error:  # the spec has changed since the API took the question
+            refusal = Stalled(Reason.REVISION_NOT_FOUND, f"revision: {error}")
+        fetch = Fetch(session, stages.checks, source)
+
+        async def render() -> Rendered:
+            if refusal:
+                raise refusal
+            try:
+                revision = await fetch.resolve(0)
+            except Failure as failure:
+                has_both = preview.revision and source.chart and source.chart.ref and source.chart.values
+                if has_both and failure.reason is Reason.REVISION_NOT_FOUND:
+                    raise Stalled(failure.reason, failure.message + _OF_THE_VALUES) from None
+                raise
+            return await fetch.render(revision, "", await stages.intake.known_releases())
+
+        task = asyncio.create_task(render())
+        task.add_done_callback(lambda _: session.shared.wake(session.unit.mark))
+        self._renders[preview.id] = fetch, task
+
+    async def _diff(self, fetch: Fetch, task: asyncio.Task[Rendered]) -> Diff:
+        stages, session = self._stages, self._stages.session
+        diff, masker = Diff(), session.masker
+        try:
+            rendered = task.result()
+            releases, current = rendered.content.releases, session.ledger.current
+            secrets = [
+                *session.ledger.secret_strings,
+                *(text for each in releases for text in each.secret_strings),
+            ]
+            masker = Masker(secrets)
+            desired = await stages.checks.build(rendered.content, rendered.assessed.content)
+            require_objects(desired, session.unit)
+            verdict = await stages.checks.judge(desired)
+            running = (
+                await stages.checks.desired(current.content) if current and not verdict.allowed else None
+            )
+            with stages.survey.as_asked_for():
+                plan = await make_plan(stages, desired, verdict, running)
+            texts = await diff_texts(pairs_by_release(stages, plan), secrets)
+            diff = diff_answer(stages, plan, texts, masker)
+            if not (failure := obstacle(stages, plan)):
+                await stages.writer.require_namespaces(desired)
+        except (Failure, StatusError) as error:
+            failure = as_failure(error)
+        diff.revision = fetch.revision
+        return with_failure(diff, failure, masker)

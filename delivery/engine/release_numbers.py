@@ -1,0 +1,57 @@
+"""The number that a chart gets as `.Release.Revision`.
+
+It is the number of the unit's next revision, on top of the last that Helm gave the release. The unit's
+numbers only rise, rollbacks included, so no counter of its own has to be stored and kept in step.
+"""
+
+from contextlib import suppress
+
+from forestay.api.content import Release
+from forestay.api.delivery_status import Hold
+from forestay.api.ledger import Assessed, Ledger, Revision
+from forestay.delivery.failures import Failure
+from forestay.delivery.model.history import next_number
+from forestay.delivery.render.order import Numbering
+from forestay.delivery.runtime.session import Session
+from forestay.kube.client import METADATA_LIST
+
+_RETIRED = "helm-adopted-by-forestay"
+
+
+def numbering(ledger: Ledger, release: str, namespace: str, helm_revision: int) -> Numbering:
+    """A release's first install is 1 whenever it comes, since charts test for that."""
+    is_known = release in ledger.installed_in(namespace) or any(
+        each.namespace == namespace and release in each.release_digests for each in ledger.revisions
+    )
+    return Numbering(helm_revision + (next_number(ledger) if is_known else 1), helm_revision)
+
+
+async def number_for(session: Session, release: str) -> Numbering:
+    ledger, unit = session.ledger, session.unit
+    known = [*await releases_of(session, ledger.current), *await releases_of(session, ledger.held)]
+    stored = [each.helm_revision for each in known if each.name == release]
+    helm_revision = max([*stored, await _last_of_helm(session, release)])
+    return numbering(ledger, release, unit.destination, helm_revision)
+
+
+async def releases_of(session: Session, holder: Revision | Hold | Assessed | None) -> list[Release]:
+    with suppress(Failure):  # the pass reports manifests that are missing
+        if holder:
+            return (await session.journal.content(holder.content)).releases
+    return []
+
+
+async def _last_of_helm(session: Session, release: str) -> int:
+    """Retired records count too: a chart may begin to use the number long after its adoption."""
+    unit = session.unit
+    owners = [*(["helm"] if unit.policy.adopt else []), *([_RETIRED] if session.ledger.current else [])]
+    if not owners:
+        return 0
+    path = f"/api/v1/namespaces/{unit.destination}/secrets"
+    query = {"labelSelector": f"owner in ({','.join(owners)}),name={release}"}
+    versions = [
+        item["metadata"]["labels"].get("version", "")
+        async for page in session.shared.cluster.pages(path, query, METADATA_LIST)
+        for item in page["items"] or ()
+    ]
+    return max((int(each) for each in versions if each.isdigit() and len(each) < 10), default=0)

@@ -1,0 +1,233 @@
+"""One check of a source: resolve it, and render it unless the last render still stands."""
+
+from base64 import b64decode
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.sources import check_source
+from forestay.admission.policy.verdict import quoted
+from forestay.api.content import Release
+from forestay.api.errors import StatusError, forbidden
+from forestay.api.ledger import Assessed, Content
+from forestay.api.model import Json
+from forestay.api.names import OWNER_ANNOTATION
+from forestay.api.reasons import Reason
+from forestay.api.source import Source
+from forestay.delivery.engine.release_numbers import number_for, releases_of
+from forestay.delivery.failures import Failure, Retryable, Stalled, listed
+from forestay.delivery.masking import mask
+from forestay.delivery.model.desired import digest, release_digests
+from forestay.delivery.model.history import next_number
+from forestay.delivery.model.layout import Surroundings
+from forestay.delivery.render.config_sync.lost_folders import filled_folders
+from forestay.delivery.render.order import Capabilities, Numbering, Order
+from forestay.delivery.runtime.journal import sized
+from forestay.delivery.runtime.session import Session
+from forestay.delivery.survey.adoption import helm_records
+from forestay.delivery.survey.content_checks import Checks
+from forestay.kube.client import Cluster
+from forestay.kube.objects import ObjectRef, annotation, dig
+
+
+@dataclass(frozen=True)
+class Rendered:
+    assessed: Assessed
+    content: Content
+
+
+class Fetch:
+    """Made for one check. It may run beside the unit's passes, so it changes nothing that they use."""
+
+    def __init__(self, session: Session, checks: Checks, source: Source) -> None:
+        self.revision: str | None = None
+        self.resolved_at = 0.0
+        self.cluster_version = ""
+        """Known once it is resolved, if the source has charts."""
+        self.declares: frozenset[ObjectRef] | None = None
+        """Set if the render worked, but not with everything that it looked up."""
+        self._session = session
+        self._checks = checks
+        self._unit = session.unit
+        self._source = source
+        self._has_charts = bool(source.chart or source.release_file)
+        self._withheld: set[ObjectRef] = set()
+        self._ungranted: list[str] = []
+        self._numbered_for: int | None = None
+
+    async def resolve(self, max_age: float) -> str:
+        await self._checks.require_claim()
+        if self._has_charts:
+            self.cluster_version = await cluster_version(self._session.shared.cluster)
+        renderer = self._session.shared.renderer
+        self.revision, self.resolved_at = await renderer.look_at(await self._order(), max_age)
+        return self.revision
+
+    async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
+        unit, session, ledger = self._unit, self._session, self._session.ledger
+        order = await self._order(rendering=True)
+        if known and self._has_charts:  # a forced sync knows none, and is an upgrade even if nothing differs
+            running, held = (
+                await releases_of(session, ledger.current),
+                await releases_of(session, ledger.held),
+            )
+            order = replace(order, running=running, held=held)
+        waiting = await releases_of(session, ledger.assessed) if known else []
+        known = [release for release in known if self._suits(release, order, waiting)]
+        try:
+            releases = await session.shared.renderer.render(order, revision, known)
+        except Failure as failure:
+            # A name that the failure has masked came from a Secret, and stays out of the refusal.
+            shown = (name for name in self._ungranted if quoted(name) in failure.message)
+            self._withheld.update(ObjectRef("", "objects", name, "*") for name in shown)
+            if self._withheld:
+                verdict = await self._checks.judge_lookups(self._withheld)
+                raise Stalled(Reason.NOT_ALLOWED, verdict.message) from None
+            raise
+        content = Content(
+            namespace=unit.destination, registry_auth=unit.spec.registry_auth, releases=releases
+        )
+        salt, size = session.ledger.salt, sum(len(release.objects) for release in releases)
+        content_digest = digest(await sized(size, lambda: release_digests(content, salt)), salt)
+        if self._withheld:
+            raise await self._refusal(content, content_digest)
+        return Rendered(Assessed(source_revision=revision, inputs=inputs, content=content_digest), content)
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether a revision has begun since a chart was given its number, and so has taken that number."""
+        return self._numbered_for not in (None, next_number(self._session.ledger))
+
+    async def _numbering(self, release: str) -> Numbering:
+        self._numbered_for = self._numbered_for or next_number(self._session.ledger)
+        return await number_for(self._session, release)
+
+    def _suits(self, known: Release, order: Order, waiting: Sequence[Release]) -> bool:
+        """A render for an install is no good for an adoption, nor one for an upgrade for a fresh install.
+
+        And a return to an earlier chart is a new upgrade, which needs a new number.
+        """
+        if known.revision and known not in (*order.running, *order.held, *waiting):
+            return False
+        current = self._session.ledger.current
+        is_applied = current is not None and known.name in current.release_digests
+        return is_applied or known.is_upgrade == (known.name in order.installed)
+
+    async def _refusal(self, content: Content, content_digest: str) -> Failure:
+        """A render that was told a falsehood must never be applied: it may have made up a new password."""
+        desired = await self._checks.build(content, content_digest)
+        self.declares = desired.refs
+        verdict = await self._checks.judge(desired, self._withheld)
+        if not verdict.allowed:
+            secrets = [text for release in content.releases for text in release.secret_strings]
+            return Stalled(Reason.NOT_ALLOWED, mask(verdict.message, secrets))
+        advice = f"exists and is not this {self._unit.kind}'s; if no other owns it, set spec.syncPolicy.adopt"
+        return Retryable(Reason.CONFLICT, listed([f"{ref} {advice}" for ref in sorted(self._withheld)]))
+
+    async def _order(self, *, rendering: bool = False) -> Order:
+        unit, shared = self._unit, self._session.shared
+        capabilities, installed = (
+            Capabilities("", ()),
+            set(self._session.ledger.installed_in(unit.destination)),
+        )
+        if rendering and self._has_charts:
+            capabilities = Capabilities(*await shared.discovery.capabilities())
+            if unit.policy.adopt:
+                installed |= (await helm_records(shared.cluster, unit.destination)).keys()
+        filled = await self._filled_folders() if rendering else frozenset()
+        namespaces = partial(shared.observer.namespaces, unit.mark)
+        permit = partial(permit_source, await shared.policies.rules_for(unit.namespace))
+        return Order(
+            self._source,
+            unit.name,
+            unit.destination,
+            unit.namespace,
+            permit,
+            partial(read_data, shared.home, unit.namespace),
+            capabilities,
+            frozenset(installed),
+            self._lookup,
+            unit.layout,
+            Surroundings(self._is_namespaced, namespaces, filled_folders=filled),
+            unit.is_app_set,
+            shared.lookup_turn,
+            numbering=self._numbering,
+        )
+
+    async def _filled_folders(self) -> frozenset[str]:
+        layout, current = self._unit.layout, self._session.ledger.current
+        if not (current and layout and layout.format == "hierarchy"):
+            return frozenset()
+        releases = await releases_of(self._session, current)
+        return await sized(sum(len(each.objects) for each in releases), lambda: filled_folders(releases))
+
+    async def _is_namespaced(self, api_version: str, kind: str) -> bool | None:
+        resource = await self._session.shared.discovery.find(api_version, kind)
+        return resource.namespaced if resource else None
+
+    async def _lookup(self, path: str) -> Json:
+        """What `allow` does not name never reaches the chart, which could print it in an error."""
+        unit, shared = self._unit, self._session.shared
+        namespace, _, rest = path.partition("/namespaces/")[2].partition("/")
+        if rest:
+            await self._require_granted([namespace])
+        if namespace and await shared.identities.reaches(unit, namespace):
+            if not await shared.identities.exists(namespace):
+                raise _not_found()
+            await shared.identities.bind(unit, [namespace])
+        answer = await self._session.deployer.request("GET", path)
+        if dig(answer, "metadata", "name"):
+            if not await self._may_see(answer):
+                raise _not_found()
+        elif answer.get("items"):
+            await self._require_granted({item["metadata"].get("namespace", "") for item in answer["items"]})
+            kind = {"apiVersion": answer["apiVersion"], "kind": answer["kind"].removesuffix("List")}
+            answer["items"] = [item for item in answer["items"] if await self._may_see(kind | item)]
+        return answer
+
+    async def _require_granted(self, namespaces: Iterable[str]) -> None:
+        """The cluster deployer can read anything, and a refusal must not tell what it found there."""
+        reaches = partial(self._session.shared.identities.reaches, self._unit)
+        if ungranted := sorted([name for name in namespaces if name and not await reaches(name)]):
+            self._ungranted = ungranted
+            raise forbidden(f"no Policy grants {', '.join(map(quoted, ungranted))}")
+
+    async def _may_see(self, body: Json) -> bool:
+        session, ref = self._session, ObjectRef.of(body)
+        if (mark := annotation(body, OWNER_ANNOTATION)) is None:
+            may_own = self._unit.policy.adopt
+        else:
+            may_own = mark == self._unit.mark or not await session.is_kept_by(mark, ref)
+        if (may_own and ref.namespace == self._unit.destination) or (
+            await self._checks.judge_lookups([ref])
+        ).allowed:
+            return True
+        self._withheld.add(ref)
+        return False
+
+
+async def cluster_version(cluster: Cluster) -> str:
+    return str((await cluster.request("GET", "/version"))["gitVersion"])
+
+
+async def read_data(
+    cluster: Cluster, namespace: str, kind: Literal["Secret", "ConfigMap"], name: str
+) -> Mapping[str, bytes] | None:
+    if (body := await cluster.find(f"/api/v1/namespaces/{namespace}/{kind.lower()}s/{name}")) is None:
+        return None
+    encoded = body.get("data" if kind == "Secret" else "binaryData") or {}
+    texts = {} if kind == "Secret" else body.get("data") or {}
+    return {key: b64decode(value) for key, value in encoded.items()} | {
+        key: text.encode() for key, text in texts.items()
+    }
+
+
+def permit_source(rules: Rules, url: str) -> None:
+    if not (verdict := check_source(url, rules)).allowed:
+        raise Stalled(Reason.NOT_ALLOWED, verdict.message)
+
+
+def _not_found() -> StatusError:
+    return StatusError(404, "NotFound", "not found")

@@ -1,0 +1,1 @@
+"""Whether an object works, judged from its body alone."""

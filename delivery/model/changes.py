@@ -1,0 +1,255 @@
+"""Decide what each object needs, from facts that others have gathered. Nothing here reads or writes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import jsonpointer
+import orjson
+
+from forestay.api.errors import StatusError
+from forestay.api.ledger import Entry, Operation
+from forestay.api.model import Json
+from forestay.api.names import (
+    AGGREGATE_TO_CLUSTER_DEPLOYER_LABEL,
+    AGGREGATE_TO_DEPLOYER_LABEL,
+    CLUSTER_DEPLOYER_USER,
+    DEPLOYER_USER_PREFIX,
+    GROUP,
+)
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Failure, Retryable, Stalled, listed
+from forestay.delivery.model import immutable_fields
+from forestay.delivery.model.desired import SECRET, Desired, Target
+from forestay.delivery.model.secret_values import without_values_of
+from forestay.delivery.model.steps import Step, stage_of
+from forestay.kube.objects import ObjectRef, dig
+
+EVERYTHING = ""
+"""The pointer to a whole object."""
+REPLICAS = "/spec/replicas"
+
+# A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
+_ONLY_IF_ABSENT = "1"
+_ABSENT = object()
+_NEEDS_SOMETHING_ELSE = ("not found", "was found")
+_NEEDS_ROOM = ("already allocated", "exceeded quota")
+_GATHERED_BY = {
+    DEPLOYER_USER_PREFIX: AGGREGATE_TO_DEPLOYER_LABEL,
+    CLUSTER_DEPLOYER_USER: AGGREGATE_TO_CLUSTER_DEPLOYER_LABEL,
+}
+
+
+class Action(Enum):
+    UNCHANGED = auto()
+    CREATE = auto()
+    UPDATE = auto()
+    REPLACE = auto()
+    TAKE_OVER = auto()
+    """From a unit that gave it up."""
+    ADOPT = auto()
+    CONFLICT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    target: Target
+    action: Action
+    ignored: tuple[str, ...] = ()
+    drifted: bool = False
+    """The manifest is what was applied, and the cluster has left it."""
+    live: Json | None = None
+    predicted: Json | None = None
+    """What the dry run said the object would become."""
+    rejection: StatusError | None = None
+    objection: str = ""
+    """For a conflict, why the object is not ours to write."""
+    then_replace: bool = False
+    """A takeover that also changes an immutable field. The object must be ours before it can be replaced."""
+    managers: list[Json] | None = None
+    """The `managedFields` to give the object first, so that the apply clears what is in its way."""
+    lifted_by: tuple[ObjectRef, ...] = ()
+    """For a rejection, the parts of the refusing rule that the same content changes or removes."""
+
+    @property
+    def is_pending(self) -> bool:
+        return self.action is not Action.UNCHANGED
+
+
+Changes = Mapping[ObjectRef, Change]
+
+
+def with_version(body: Json, live: Json | None) -> Json:
+    """An apply of this is refused unless the object is still `live`, or still absent."""
+    version = live["metadata"]["resourceVersion"] if live else _ONLY_IF_ABSENT
+    return body | {"metadata": body["metadata"] | {"resourceVersion": version}}
+
+
+def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:
+    """Declare the live value of each ignored field. Leaving one out would reset it, if we own it alone."""
+    if not pointers:
+        return body
+    result: Json = orjson.loads(orjson.dumps(body))
+    if "/data" in pointers and ObjectRef.of(body).group_kind == SECRET:
+        result.setdefault("data", {})  # or restoring a Secret that was empty would empty it
+    if EVERYTHING in pointers:  # or a field that has left the manifest would leave the object
+        result |= {field: value for field, value in live.items() if field not in (*result, "status")}
+    # Dropped from the manifest, the count would fall to 1 until the autoscaler acts. None acts on 0.
+    if REPLICAS in pointers and isinstance(result.get("spec"), dict) and dig(live, "spec", "replicas"):
+        result["spec"]["replicas"] = live["spec"]["replicas"]
+    for text in filter(None, pointers):
+        pointer = jsonpointer.JsonPointer(text)
+        if pointer.resolve(result, _ABSENT) is _ABSENT:
+            continue
+        holder, key = pointer.to_last(result)
+        if isinstance(holder, str) or (isinstance(holder, list) and key == "-"):
+            continue  # the library also resolves a letter of a string, and the end of a list
+        value = _counterpart(result, live, pointer.parts)
+        if value is _ABSENT:
+            del holder[key]
+        else:
+            holder[key] = value
+    return result
+
+
+def _counterpart(declared: Any, live: Any, parts: Sequence[str]) -> Any:
+    """A pointer counts the items of the manifest. In the cluster, others may have put theirs in between."""
+    for depth, part in enumerate(parts, 1):
+        if isinstance(declared, dict):
+            declared, live = declared[part], live.get(part, _ABSENT) if isinstance(live, dict) else _ABSENT
+            continue
+        index = int(part)
+        name = dig(declared[index], "name")
+        place = index if name is None else sum(dig(each, "name") == name for each in declared[:index])
+        items = [each for each in _items(live) if name is None or dig(each, "name") == name]
+        declared = declared[index]
+        # An item that is being added starts as it is declared.
+        live = items[place] if place < len(items) else declared if depth < len(parts) else _ABSENT
+    return live
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def was_applied(target: Target, entry: Entry | None) -> bool:
+    return entry is not None and entry.digest == target.digest
+
+
+def stays_failed(target: Target, entry: Entry, operation: Operation | None) -> bool:
+    """For a Job that failed and is gone: whether that run still counts, so that it is not made again.
+
+    A forced sync runs it once more. So does deleting one that has no TTL, which only a person would do.
+    """
+    has_ttl = dig(target.body, "spec", "ttlSecondsAfterFinished") is not None
+    is_retried = operation is not None and operation.force and entry.revision != operation.revision
+    return has_ttl and was_applied(target, entry) and not is_retried
+
+
+def is_malformed(error: StatusError) -> bool:
+    # Server-side apply answers a misspelt field with 500.
+    return error.code in (400, 422) or "typed patch object" in error.message
+
+
+def is_transient(error: StatusError) -> bool:
+    return error.code == 409 or is_kind_leaving(error) or (error.transient and not is_malformed(error))
+
+
+def is_kind_leaving(error: StatusError) -> bool:
+    return "while custom resource definition is terminating" in error.message
+
+
+def unserved(target: Target) -> StatusError:
+    """In place of the bare 404 for a kind that has gone since the content was resolved."""
+    kind = f"{target.ref.kind} in {target.resource.api_version}"
+    return StatusError(410, Reason.UNKNOWN_KIND.value, f"the cluster serves no kind {kind}; install its CRD")
+
+
+def explain(target: Target, error: StatusError, live: Json | None = None) -> str:
+    def hidden(text: str) -> str:
+        text = without_values_of(target.body, text)
+        return without_values_of(live, text) if live else text  # a refusal may quote what is there now
+
+    message, causes = hidden(error.message), error.details.get("causes") or ()
+    if error.code == 422 and any(map(immutable_fields.is_immutable, causes)):
+        briefs = (
+            immutable_fields.brief(each | {"message": hidden(each.get("message", ""))}) for each in causes
+        )
+        message = f"{'; '.join(dict.fromkeys(briefs))}. {immutable_fields.cure(target.body)}"
+    for user, label in _GATHERED_BY.items():
+        if error.code == 403 and user in message:
+            message += f'. To give the deployer more rights, label a ClusterRole {label}: "true"'
+    return f"{target}: {message}"
+
+
+def refusal(changes: Iterable[Change]) -> Failure | None:
+    """Everything that stands in the way of writing these, in one failure."""
+    blocked = [change for change in changes if change.action is Action.CONFLICT or change.rejection]
+    if not blocked:
+        return None
+    errors = [change.rejection for change in blocked if change.rejection]
+    message = listed(
+        [
+            explain(change.target, change.rejection, change.live)
+            if change.rejection
+            else f"{change.target}: {change.objection}"
+            for change in blocked
+        ]
+    )
+    if len(errors) < len(blocked):
+        return Stalled(Reason.CONFLICT, message)
+    if all(error.reason == Reason.UNKNOWN_KIND.value for error in errors):
+        return Retryable(Reason.UNKNOWN_KIND, message)
+    return (Retryable if all(map(is_transient, errors)) else Stalled)(Reason.APPLY_FAILED, message)
+
+
+def refusal_up_front(
+    desired: Desired, order: Sequence[Step], changes: Changes, makes_room: bool
+) -> Failure | None:
+    """The same before the first write, except for what the revision's own earlier steps may cure."""
+    decided = []
+    after_a_write = False
+    for step in order:
+        members = [changes[target.ref] for target in step.targets] if step.action == "apply" else []
+        decided += [
+            change
+            for change in members
+            if not _may_clear(change, desired, changes, after_a_write, makes_room)
+        ]
+        after_a_write = after_a_write or step.action == "hook" or any(change.is_pending for change in members)
+    return refusal(decided)
+
+
+def hook_refusal(desired: Desired, hooks: Iterable[Change]) -> Failure | None:
+    return refusal(hook for hook in hooks if _is_faulty(hook, desired))
+
+
+def _is_faulty(hook: Change, desired: Desired) -> bool:
+    """Whether it is someone else's, or malformed. Most else about a hook depends on the steps before it."""
+    error = hook.rejection
+    if error is None or hook.target.ref.group_kind in desired.definitions:
+        return hook.action is Action.CONFLICT
+    return is_malformed(error) and (hook.live is None or error.code != 422)
+
+
+def _may_clear(
+    change: Change, desired: Desired, changes: Changes, after_a_write: bool, makes_room: bool
+) -> bool:
+    if (error := change.rejection) is None:
+        return False
+    if change.lifted_by or (makes_room and any(words in error.message for words in _NEEDS_ROOM)):
+        return True
+    definition = desired.definitions.get(change.target.ref.group_kind)
+    if definition and changes[definition].is_pending:
+        return True
+    # Forestay's own admission judges by objects of its kinds, which earlier stages may be changing.
+    is_own_verdict = error.code == 403 and (change.target.ref.group == GROUP or 'Policy "' in error.message)
+    if is_own_verdict and any(
+        changes[ref].is_pending and stage_of(ref) < stage_of(change.target.ref) for ref in desired.own_kinds
+    ):
+        return True
+    needs_more = error.code == 404 or (
+        error.code == 403 and any(each in error.message for each in _NEEDS_SOMETHING_ELSE)
+    )
+    return after_a_write and (needs_more or is_transient(error))

@@ -1,0 +1,321 @@
+"""Turn stored content into the objects to write, each with its namespace, its marks and its place in line."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import orjson
+
+from forestay.api.content import Manifest, Release
+from forestay.api.ledger import Content
+from forestay.api.model import Json
+from forestay.api.names import GROUP, MANAGED_LABEL, OWNER_ANNOTATION, WAVE_ANNOTATIONS
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Retryable, Stalled, listed
+from forestay.delivery.model.duplicate_entries import without_repeats
+from forestay.delivery.model.exemptions import is_never_applied
+from forestay.kube.discovery import Resource
+from forestay.kube.objects import ObjectRef, annotation, dig, group_of
+from forestay.kube.pod_specs import pod_specs
+
+DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
+NAMESPACE = ("", "Namespace")
+SECRET = ("", "Secret")
+
+_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
+_SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_SET_BY_THE_SERVER = (
+    "resourceVersion",
+    "uid",
+    "creationTimestamp",
+    "generation",
+    "managedFields",
+    "selfLink",
+)
+
+Kinds = Mapping[tuple[str, str], Resource]
+"""By apiVersion and kind."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    ref: ObjectRef
+    resource: Resource
+    body: Json
+    declared: Json
+    """The body without the pull Secret that the Application added, which `allow` need not name."""
+    digest: str
+    file: str
+    release: str
+    wave: tuple[int, int]
+    """The release's, then the object's."""
+    events: frozenset[str] = frozenset()
+    """For a hook, when it runs."""
+    weight: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.resource.path(self.ref)
+
+    def __str__(self) -> str:
+        return f"{self.ref} ({self.file})"
+
+
+@dataclass(frozen=True, eq=False)
+class Desired:
+    digest: str
+    content: Content
+    objects: dict[ObjectRef, Target]
+    hooks: list[Target]
+    skipped: frozenset[ObjectRef] = frozenset()
+    """Declared with another tool's annotation that says not to apply them."""
+    spared: frozenset[ObjectRef] = frozenset()
+    """Not declared, but to be kept for now."""
+
+    def sparing(self, refs: Iterable[ObjectRef]) -> "Desired":
+        """A state on the way to this one, in which `refs` have not been pruned yet."""
+        return replace(self, digest=f"toward {self.digest}", spared=frozenset(refs))
+
+    @cached_property
+    def refs(self) -> frozenset[ObjectRef]:
+        return frozenset(self.objects) | {hook.ref for hook in self.hooks} | self.spared
+
+    @cached_property
+    def unmanaged(self) -> frozenset[ObjectRef]:
+        """Declared only to be let go of."""
+        return self.skipped.union(
+            ObjectRef(**dict(each)) for release in self.content.releases for each in release.unmanaged
+        )
+
+    @cached_property
+    def namespaces(self) -> frozenset[str]:
+        return frozenset(ref.namespace for ref in self.refs if ref.namespace)
+
+    @cached_property
+    def own_kinds(self) -> list[ObjectRef]:
+        """The objects of Forestay's kinds."""
+        return [ref for ref in self.objects if ref.group == GROUP]
+
+    @cached_property
+    def resources(self) -> frozenset[Resource]:
+        return frozenset(target.resource for target in (*self.objects.values(), *self.hooks))
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        everything = (*self.objects.values(), *self.hooks)
+        return (
+            *(f"{target}: {warning}" for target in everything for warning in target.warnings),
+            *(f"{ref} is not applied, as its Flux annotation asks" for ref in sorted(self.skipped)),
+        )
+
+    @cached_property
+    def may_be_autoscaled(self) -> bool:
+        return any(
+            ref.kind in _SCALABLE or dig(target.body, "spec", "replicas") is not None
+            for ref, target in self.objects.items()
+        )
+
+    @cached_property
+    def left_to_autoscalers(self) -> frozenset[ObjectRef]:
+        """The objects that declare no replicas, and that one of its own autoscalers scales."""
+        scaled = (_scaled_by(each) for ref, each in self.objects.items() if ref.group_kind in _AUTOSCALERS)
+        return frozenset(
+            ref
+            for ref in scaled
+            if ref in self.objects and dig(self.objects[ref].body, "spec", "replicas") is None
+        )
+
+    @cached_property
+    def definitions(self) -> dict[tuple[str, str], ObjectRef]:
+        """The CRDs that it declares, by the group and kind that each defines."""
+        return {
+            (str(dig(target.body, "spec", "group")), str(dig(target.body, "spec", "names", "kind"))): ref
+            for ref, target in self.objects.items()
+            if ref.group_kind == DEFINITION
+        }
+
+
+def _scaled_by(autoscaler: Target) -> ObjectRef:
+    version, kind, name = (
+        dig(autoscaler.body, "spec", "scaleTargetRef", field) for field in ("apiVersion", "kind", "name")
+    )
+    group = group_of(str(version or "apps/v1"))
+    return ObjectRef(group, str(kind or "Deployment"), autoscaler.ref.namespace, str(name))
+
+
+def digest(value: object, salt: str) -> str:
+    encoded = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(encoded, key=salt.encode(), digest_size=16).hexdigest()
+
+
+def release_digests(content: Content, salt: str) -> dict[str, str]:
+    """Only what would be written counts: not the files that objects came from, nor their order."""
+
+    def of(release: Release) -> str:
+        bodies = sorted(digest(manifest.body, salt) for manifest in (*release.objects, *release.hooks))
+        bodies += sorted(digest(each.to_json(), salt) for each in release.unmanaged)
+        return digest([content.namespace, content.registry_auth, release.wave, bodies], salt)
+
+    return {release.name: of(release) for release in content.releases}
+
+
+def manifests_in(content: Content) -> Iterator[tuple[Release, Manifest, bool]]:
+    """With whether each is a hook."""
+    for release in content.releases:
+        yield from ((release, manifest, False) for manifest in release.objects)
+        yield from ((release, manifest, True) for manifest in release.hooks)
+
+
+def kinds_defined_by(content: Content) -> Kinds:
+    """These may not be served yet, since the same revision brings them."""
+    kinds = {}
+    for _, manifest, _ in manifests_in(content):
+        if (manifest.body["apiVersion"], manifest.body["kind"]) == (f"{DEFINITION[0]}/v1", DEFINITION[1]):
+            with suppress(KeyError, TypeError):  # the cluster will say what is wrong with it
+                spec = manifest.body["spec"]
+                kind, plural = str(spec["names"]["kind"]), str(spec["names"]["plural"])
+                for version in spec["versions"]:
+                    api_version = f"{spec['group']}/{version['name']}"
+                    kinds[api_version, kind] = Resource(
+                        api_version, kind, plural, spec["scope"] == "Namespaced"
+                    )
+    return kinds
+
+
+def build(
+    content: Content, content_digest: str, kinds: Kinds, mark: str, writes: Callable[[ObjectRef], bool]
+) -> Desired:
+    """`writes` says whether the destination Namespace, if it is declared, may be written."""
+    objects: dict[ObjectRef, Target] = {}
+    hooks: list[Target] = []
+    unknown, problems, skipped = [], [], set()
+    for release, manifest, is_hook in manifests_in(content):
+        api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
+        resource = kinds.get((api_version, kind))
+        if is_never_applied(manifest.body):
+            metadata = manifest.body["metadata"]
+            namespace = str(metadata.get("namespace") or content.namespace)
+            is_namespaced = resource is None or resource.namespaced
+            skipped.add(
+                ObjectRef(group_of(api_version), kind, namespace if is_namespaced else "", metadata["name"])
+            )
+            continue
+        if not resource:
+            unknown.append(f"{manifest.file}: the cluster serves no kind {kind} in {api_version}")
+            continue
+        try:
+            target = _target(content, release, manifest, is_hook, resource, mark)
+        except ValueError as error:
+            problems.append(f"{manifest.file}: {kind} {manifest.body['metadata']['name']}: {error}")
+            continue
+        if target.ref == (*NAMESPACE, "", content.namespace) and not writes(target.ref):
+            continue
+        if is_hook:
+            if not any((each.digest, each.release) == (target.digest, target.release) for each in hooks):
+                hooks.append(target)
+        elif (first := objects.setdefault(target.ref, target)).digest != target.digest:
+            problems.append(f"{target.ref} is declared twice: in {first.file} and in {target.file}")
+        elif target.wave < first.wave:  # equal copies count once, and each release needs it in time
+            objects[target.ref] = target
+    problems += _repeated_hooks(hooks, objects)
+    if problems:
+        raise Stalled(Reason.INVALID_MANIFEST, listed(problems + unknown))
+    if unknown:
+        raise Retryable(Reason.UNKNOWN_KIND, listed(unknown) + "\nCheck the spelling, or install its CRD.")
+    return Desired(content_digest, content, objects, hooks, frozenset(skipped - objects.keys()))
+
+
+def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) -> Iterator[str]:
+    """Hooks may share a name only if they never share an event."""
+    firsts: dict[tuple[ObjectRef, str], Target] = {}
+    for hook in hooks:
+        others = [firsts.setdefault((hook.ref, event), hook) for event in sorted(hook.events)]
+        if first := objects.get(hook.ref) or next((each for each in others if each is not hook), None):
+            yield f"{hook.ref} is declared twice: in {first.file} and, as a hook, in {hook.file}"
+
+
+def _target(
+    content: Content, release: Release, manifest: Manifest, is_hook: bool, resource: Resource, mark: str
+) -> Target:
+    metadata = dict(manifest.body["metadata"])
+    body = manifest.body | {"metadata": metadata}  # all else is shared with the content, and never changed
+    body.pop("status", None)
+    for name in _SET_BY_THE_SERVER:
+        metadata.pop(name, None)
+    namespace = metadata.pop("namespace", None) or content.namespace
+    if not isinstance(namespace, str):
+        raise ValueError("metadata.namespace must be a string; quote it")
+    if resource.namespaced:
+        metadata["namespace"] = namespace
+    _add(metadata, "labels", MANAGED_LABEL, mark.partition("/")[0])
+    _add(metadata, "annotations", OWNER_ANNOTATION, mark)
+    ref = ObjectRef.of(body)
+    if ref.group_kind == SECRET:
+        _fold_string_data(body)
+    body, warnings = without_repeats(body)
+    declared = body
+    if content.registry_auth and namespace == content.namespace:
+        body = orjson.loads(orjson.dumps(declared))
+        _add_pull_secret(body, content.registry_auth)
+    events = (annotation(body, "helm.sh/hook") or "").lower().split(",") if is_hook else ()
+    return Target(
+        ref,
+        resource,
+        body,
+        declared,
+        digest(body, ""),
+        manifest.file,
+        release.name,
+        (release.wave, next((_number(body, name) for name in WAVE_ANNOTATIONS if annotation(body, name)), 0)),
+        frozenset(event.strip() for event in events),
+        _hook_weight(body) if is_hook else 0,
+        tuple(warnings),
+    )
+
+
+def _add(metadata: Json, field: str, key: str, value: str) -> None:
+    declared = metadata.get(field) or {}
+    if not isinstance(declared, dict):
+        raise ValueError(f"metadata.{field} must be a mapping")
+    # YAML reads `forestay.dev/prune: false` as a boolean, which must not pass for an absent annotation.
+    if wrong := [name for name, text in declared.items() if not isinstance(text, str | None)]:
+        raise ValueError(f"metadata.{field}[{wrong[0]}] must be a string; quote it")
+    metadata[field] = declared | {key: value}
+
+
+def _number(body: Json, name: str) -> int:
+    try:
+        return int(annotation(body, name) or 0)
+    except ValueError:
+        raise ValueError(f"the annotation {name} must be a whole number") from None
+
+
+def _hook_weight(body: Json) -> int:
+    with suppress(ValueError):  # Helm takes what is no number for 0
+        return _number(body, "helm.sh/hook-weight")
+    return 0
+
+
+def _fold_string_data(secret: Json) -> None:
+    """Nobody owns the keys that stringData turns into, so a key dropped from it would stay for good."""
+    texts, data = secret.pop("stringData", None) or {}, secret.get("data") or {}
+    if not isinstance(texts, dict) or not isinstance(data, dict):
+        raise ValueError("data and stringData must be mappings")
+    data = dict(data)
+    for key, text in texts.items():
+        if not isinstance(text, str | None):
+            raise ValueError(f"stringData.{key} must be a string; quote it")
+        data[key] = base64.b64encode((text or "").encode()).decode()
+    if data:
+        secret["data"] = data
+
+
+def _add_pull_secret(body: Json, name: str) -> None:
+    for _, spec in pod_specs(body):
+        declared = spec.get("imagePullSecrets") or []
+        if isinstance(declared, list) and {"name": name} not in declared:
+            spec["imagePullSecrets"] = [*declared, {"name": name}]

@@ -1,0 +1,134 @@
+"""The order of an operation, as a pure function of what it applies."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from forestay.api.names import GROUP
+from forestay.delivery.model.desired import Desired, Target
+from forestay.kube.objects import ObjectRef
+
+_RBAC = "rbac.authorization.k8s.io"
+_ADMISSION = "admissionregistration.k8s.io"
+
+# Each stage holds what a later one cannot be created, or cannot start well, without.
+_STAGES: dict[str, set[tuple[str, str]]] = {
+    "definitions": {
+        ("apiextensions.k8s.io", "CustomResourceDefinition"),
+        ("", "Namespace"),
+        (GROUP, "Policy"),
+    },
+    "accounts": {
+        ("", "ServiceAccount"),
+        ("", "ResourceQuota"),
+        ("", "LimitRange"),
+        (_RBAC, "Role"),
+        (_RBAC, "ClusterRole"),
+        ("scheduling.k8s.io", "PriorityClass"),
+        ("storage.k8s.io", "StorageClass"),
+        ("node.k8s.io", "RuntimeClass"),
+        (GROUP, "Cluster"),
+        (GROUP, "Module"),
+    },
+    "configuration": {
+        ("", "ConfigMap"),
+        ("", "Secret"),
+        (_RBAC, "RoleBinding"),
+        (_RBAC, "ClusterRoleBinding"),
+        (GROUP, "ModulePatch"),
+    },
+    "objects": set(),
+    "webhooks": {
+        (_ADMISSION, "MutatingWebhookConfiguration"),
+        (_ADMISSION, "ValidatingWebhookConfiguration"),
+        (_ADMISSION, "MutatingAdmissionPolicyBinding"),
+        (_ADMISSION, "ValidatingAdmissionPolicyBinding"),
+        ("apiregistration.k8s.io", "APIService"),
+    },
+}
+_STAGE_NAMES = list(_STAGES)
+_STAGE_OF = {kind: index for index, kinds in enumerate(_STAGES.values()) for kind in kinds}
+
+Action = Literal["apply", "verify", "hook", "clean", "prune"]
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    name: str
+    """Unique within an operation, and stored once the step is done."""
+    targets: tuple[Target, ...] = ()
+    """For `hook`: the event's hooks up to this one, which is the last."""
+    occasion: str = ""
+    """For `hook`: such as `pre-install`."""
+
+
+def stage_of(ref: ObjectRef) -> int:
+    return _STAGE_OF.get(ref.group_kind, _STAGE_NAMES.index("objects"))
+
+
+def hook_step_name(occasion: str, hook: Target) -> str:
+    return f"{occasion} hook {hook.ref}"
+
+
+def steps(
+    desired: Desired,
+    events: Mapping[str, str],
+    leaving: Sequence[Target] = (),
+    *,
+    wait: bool = False,
+    prune_first: bool = False,
+) -> list[Step]:
+    """`events` names the releases whose hooks run. `leaving` are the hooks of releases that are deleted."""
+    removal = [*_hooks(leaving, events, "pre"), Step("prune", "prune"), *_hooks(leaving, events, "post")]
+    if leaving:
+        removal.append(Step("prune", "prune the delete hooks"))
+    release_waves = sorted({target.wave[0] for target in (*desired.objects.values(), *desired.hooks)})
+    installation = []
+    for wave in release_waves:
+        objects = [target for target in desired.objects.values() if target.wave[0] == wave]
+        hooks = [hook for hook in desired.hooks if hook.wave[0] == wave]
+        installation += _release_wave(objects, hooks, events, wait or wave != release_waves[-1])
+    return [*removal, *installation] if prune_first else [*installation, *removal]
+
+
+def apply_steps(targets: Iterable[Target]) -> list[Step]:
+    def place(target: Target) -> tuple[tuple[int, int], int]:
+        return target.wave, stage_of(target.ref)
+
+    return [
+        Step("apply", f"apply {_STAGE_NAMES[stage]}{_of_wave(wave)}", tuple(group))
+        for (wave, stage), group in groupby(sorted(targets, key=place), place)
+    ]
+
+
+def _release_wave(
+    objects: list[Target], hooks: list[Target], events: Mapping[str, str], wait: bool
+) -> list[Step]:
+    ordered = []
+    waves = sorted({target.wave for target in objects})
+    for wave in waves:
+        members = tuple(target for target in objects if target.wave == wave)
+        ordered += apply_steps(members)
+        if wait or wave != waves[-1]:
+            ordered.append(Step("verify", f"verify{_of_wave(wave)}", members))
+    # As under Helm, a chart's CRDs come even before its hooks.
+    first = 1 if ordered and stage_of(ordered[0].targets[0].ref) == 0 else 0
+    return [*ordered[:first], *_hooks(hooks, events, "pre"), *ordered[first:], *_hooks(hooks, events, "post")]
+
+
+def _hooks(hooks: Sequence[Target], events: Mapping[str, str], when: str) -> Iterator[Step]:
+    for release, event in events.items():
+        occasion = f"{when}-{event}"
+        due = [hook for hook in hooks if hook.release == release and occasion in hook.events]
+        due.sort(key=lambda hook: (hook.weight, hook.ref.name, stage_of(hook.ref), hook.ref.kind))
+        for index, hook in enumerate(due):
+            yield Step("hook", hook_step_name(occasion, hook), tuple(due[: index + 1]), occasion)
+        if due:
+            yield Step("clean", f"clean up the {occasion} hooks of {release}", tuple(due))
+
+
+def _of_wave(wave: tuple[int, int]) -> str:
+    release, own = wave
+    return (f" of release wave {release}" if release else "") + (f" in wave {own}" if own else "")

@@ -1,0 +1,1 @@
+"""Finds and deletes what is no longer declared. Every delete goes through `guard.py`."""

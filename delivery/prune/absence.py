@@ -1,0 +1,48 @@
+"""Tell an object that is gone from one that only cannot be read at some address.
+
+The cluster answers 404 for both. Taking the second for the first would drop a live object from the
+inventory, and nothing would ever prune it.
+"""
+
+from forestay.api.errors import StatusError
+from forestay.api.model import Json
+from forestay.delivery.model.desired import DEFINITION
+from forestay.kube.client import METADATA_LIST, Cluster
+from forestay.kube.discovery import Discovery, Resource
+from forestay.kube.objects import ObjectRef, dig
+
+DEFINITIONS = Resource(f"{DEFINITION[0]}/v1", DEFINITION[1], "customresourcedefinitions", namespaced=False)
+
+
+class NotServed(Exception):
+    """The cluster does not serve the kind at this address, which says nothing about its objects."""
+
+
+async def read_or_prove_absent(cluster: Cluster, resource: Resource, ref: ObjectRef) -> Json | None:
+    """None only if the server of that kind says that it has no such object. Raises NotServed."""
+    try:
+        return await cluster.request("GET", resource.path(ref))
+    except StatusError as error:
+        if error.code != 404:
+            raise
+        # An aggregated API server need not name the object. Then it is enough that it lists the kind.
+        is_proved = error.details.get("name") == ref.name
+        if is_proved or await cluster.find(f"{resource.collection(ref.namespace)}?limit=1"):
+            return None
+        raise NotServed from None
+
+
+async def locate(cluster: Cluster, api_version: str, ref: ObjectRef) -> Resource | None:
+    """Where the kind is served just now, in any version. None if it has gone, and its objects with it.
+
+    Raises NotServed while a CustomResourceDefinition keeps the objects and serves no version of them.
+    """
+    if resource := await Discovery(cluster).find_in_any_version(api_version, ref.kind):
+        return resource
+    async for page in cluster.pages(DEFINITIONS.collection(), accept=METADATA_LIST):
+        for name in (item["metadata"]["name"] for item in page["items"] or ()):
+            if name.partition(".")[2] == ref.group:
+                definition = await cluster.find(DEFINITIONS.path(ObjectRef(*DEFINITION, "", name)))
+                if dig(definition, "spec", "names", "kind") == ref.kind:
+                    raise NotServed
+    return None

@@ -1,1 +1,0 @@
-"""The one delivery state machine. `machine.py` is the place to start."""

@@ -1,0 +1,188 @@
+"""Bind each namespace's deployer where it may write, so that Kubernetes enforces the boundary too."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from forestay.admission.policy.grants import grants_namespace, permits_cluster_resource
+from forestay.admission.webhooks.index import Namespace, PolicyIndex
+from forestay.api.acting import housekeeping
+from forestay.api.errors import StatusError
+from forestay.api.model import Json
+from forestay.api.names import (
+    CREATED_FOR_ANNOTATION,
+    DEPLOYER_ROLE,
+    DEPLOYER_USER_PREFIX,
+    FIELD_MANAGER,
+    GROUP,
+    SYSTEM_NAMESPACE,
+)
+from forestay.api.sync import Scope
+from forestay.delivery.model.unit import Unit, on_cluster, split_mark
+from forestay.delivery.runtime.remote_role import REMOTE_DEPLOYER_ROLE, ensure_remote_role
+from forestay.kube.client import Cluster
+from forestay.kube.informer import Informer
+from forestay.kube.objects import ObjectRef
+
+log = logging.getLogger(__name__)
+
+_RBAC = "rbac.authorization.k8s.io"
+_BINDING_LABEL = f"{GROUP}/deployer-binding"
+_SETTLE_TRIES = 100
+_SETTLE_SECONDS = 0.05
+_RETRY_SECONDS = 5
+
+
+class _Binding(NamedTuple):
+    uid: str
+    is_intact: bool
+
+
+class Identities:
+    def __init__(self, cluster: Cluster, index: PolicyIndex, instance: str, name: str = "") -> None:
+        """`name` is that of the Cluster, or empty for the local one."""
+        self._cluster = cluster
+        self._name = name
+        role = REMOTE_DEPLOYER_ROLE if name else DEPLOYER_ROLE
+        self._role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role}
+        self._namespaces = Informer(cluster, "/api/v1/namespaces", Namespace.of) if name else index.namespaces
+        self._index = index
+        self._instance = instance
+        self._changed = asyncio.Event()
+        self._bindings = Informer(
+            cluster,
+            f"/apis/{_RBAC}/v1/rolebindings",
+            self._binding,
+            params={"labelSelector": f"{_BINDING_LABEL}={instance}"},
+            on_change=lambda old, new: self._changed.set(),
+        )
+        self._binding_now: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    def policies_changed(self) -> None:
+        self._changed.set()
+
+    async def run(self) -> None:
+        """Take back each binding whose grant is withdrawn."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._bindings.run())
+            if self._name:
+                tasks.create_task(self._namespaces.run())
+            while await self._changed.wait():
+                self._changed.clear()
+                try:
+                    await self._revoke_ungranted()
+                except StatusError as error:
+                    log.warning("cannot take back a deployer's binding yet: %s", error)
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    self._changed.set()
+
+    async def may_write_in(self, home: str, namespace: str) -> bool:
+        return namespace == home or grants_namespace(await self._index.rules_for(home), namespace)
+
+    async def reaches(self, unit: Unit, namespace: str) -> bool:
+        """Whether the grants let a unit into a namespace."""
+        if unit.scope == "root":
+            return namespace != SYSTEM_NAMESPACE and (await self._index.rules_for(unit.namespace)).grants_root
+        return await self.may_write_in(unit.namespace, namespace)
+
+    def may_hold(self, home: str, scope: Scope | None, ref: ObjectRef) -> bool:
+        """Whether the grants would ever let a unit own an object. In doubt they would."""
+        if ref.namespace == home or (rules := self._index.known_rules(home)) is None:
+            return True
+        if scope == "root":
+            return rules.grants_root
+        if ref.namespace:
+            return grants_namespace(rules, ref.namespace)
+        return permits_cluster_resource(rules.grant, ref)
+
+    async def exists(self, namespace: str) -> bool:
+        known = ("", namespace) in self._namespaces.items
+        return known or await self._cluster.find(f"/api/v1/namespaces/{namespace}") is not None
+
+    async def create_namespace(self, unit: Unit, namespace: str) -> bool:
+        """Whether it was missing. It has no owner mark, so Forestay never deletes it."""
+        if not await self.reaches(unit, namespace) or await self.exists(namespace):
+            return False
+        metadata = {
+            "name": namespace,
+            "annotations": {CREATED_FOR_ANNOTATION: unit.mark} if unit.sync else None,
+        }
+        try:
+            await self._cluster.request("POST", "/api/v1/namespaces", {"metadata": metadata})
+        except StatusError as error:
+            if error.reason != "AlreadyExists":
+                raise
+        return True
+
+    async def bind(self, unit: Unit, namespaces: Iterable[str]) -> None:
+        """Passes over namespaces that are not granted, and those that do not exist yet."""
+        if unit.user.startswith(DEPLOYER_USER_PREFIX):
+            await self.bind_deployer(unit.namespace, namespaces)
+
+    async def bind_deployer(self, home: str, namespaces: Iterable[str]) -> None:
+        for namespace in namespaces:
+            key = namespace, on_cluster(DEPLOYER_USER_PREFIX + home, self._name)
+            bound = self._bindings.items.get(key)
+            if key not in self._binding_now:
+                if bound and bound.is_intact:
+                    continue
+                if not (await self.may_write_in(home, namespace) and await self.exists(namespace)):
+                    continue
+            await self._bind_once(key)
+
+    async def _bind_once(self, key: tuple[str, str]) -> None:
+        """Every unit of a namespace needs the same binding, often at the same moment."""
+        if key not in self._binding_now:
+            self._binding_now[key] = asyncio.create_task(self._write_binding(*key))
+            self._binding_now[key].add_done_callback(lambda _: self._binding_now.pop(key))
+        await asyncio.shield(self._binding_now[key])
+
+    async def _write_binding(self, namespace: str, user: str) -> None:
+        if self._name:
+            await ensure_remote_role(self._cluster)
+        body = {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "RoleBinding",
+            "metadata": {"name": user, "namespace": namespace, "labels": {_BINDING_LABEL: self._instance}},
+            "roleRef": self._role,
+            "subjects": _subjects(user),
+        }
+        with housekeeping():  # a dry run needs it too
+            await self._cluster.apply(_path(namespace, user), body, FIELD_MANAGER)
+        # kube-apiserver authorizes from a cache, which takes a moment to learn of the binding.
+        access = {"resourceAttributes": {"namespace": namespace, "verb": "patch", "resource": "configmaps"}}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        for _ in range(_SETTLE_TRIES):
+            if (await self._cluster.acting_as(user).request("POST", path, {"spec": access}))["status"][
+                "allowed"
+            ]:
+                return
+            await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def _revoke_ungranted(self) -> None:
+        for (namespace, user), binding in list(self._bindings.items.items()):
+            home, cluster = split_mark(user.removeprefix(DEPLOYER_USER_PREFIX))
+            if cluster != self._name or not user.startswith(DEPLOYER_USER_PREFIX):
+                continue  # another installation's, which delivers to this cluster or runs in it
+            if not await self.may_write_in(home, namespace) and await self._is_withdrawn(home, namespace):
+                log.info("%s is no longer granted the namespace %s, and loses its binding", home, namespace)
+                with housekeeping():
+                    await self._cluster.delete(_path(namespace, user), binding.uid)
+
+    async def _is_withdrawn(self, home: str, namespace: str) -> bool:
+        """Another replica may have made the binding for a grant that this one has yet to hear of."""
+        await self._index.catch_up()
+        return not grants_namespace(await self._index.rules_for(home, live=True), namespace)
+
+    def _binding(self, body: Json) -> _Binding:
+        intact = body["roleRef"] == self._role and body.get("subjects") == _subjects(body["metadata"]["name"])
+        return _Binding(body["metadata"]["uid"], intact)
+
+
+def _subjects(user: str) -> list[Json]:
+    return [{"apiGroup": _RBAC, "kind": "User", "name": user}]
+
+
+def _path(namespace: str, user: str) -> str:
+    return f"/apis/{_RBAC}/v1/namespaces/{namespace}/rolebindings/{user}"

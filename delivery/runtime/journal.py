@@ -1,0 +1,240 @@
+"""A unit's records. The ledger is changed in memory and saved before anything that it announces is done.
+
+A small record that nothing waits for is *staged*: it goes to etcd in one transaction with the next save, or
+with the `flush` that ends each pass. One process at a time writes a unit's records, so it knows their
+versions and need not read before it writes.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Self, TypeVar
+
+from forestay.api.cluster import record_name
+from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Declared, Entry, Ledger, UpcomingUnit
+from forestay.api.model import Model
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Retryable, Stalled
+from forestay.delivery.model.desired import Target
+from forestay.kube.objects import ObjectRef, group_of
+from forestay.storage.database import Fence
+from forestay.storage.errors import OverBudget, Stale
+from forestay.storage.records import Owner, Record, Records
+
+T = TypeVar("T")
+
+_ON_LOOP_OBJECTS = 200
+
+
+async def sized(objects: int, work: Callable[[], T]) -> T:
+    """Work on many objects goes to a thread, so that webhooks still get their turn."""
+    return work() if objects <= _ON_LOOP_OBJECTS else await asyncio.to_thread(work)
+
+
+class Journal:
+    def __init__(
+        self,
+        records: Records,
+        owner: Owner,
+        cluster: str,
+        fence: Fence,
+        ledger: Ledger,
+        versions: dict[str, int],
+    ) -> None:
+        self.ledger = ledger
+        self.inventory = {ref_of(entry): entry for entry in ledger.inventory}
+        self._declares = declared_in(ledger)
+        self._upcoming = ledger.declared.upcoming if ledger.declared else None
+        self._records = records
+        self._owner = owner
+        self._prefix = record_name(cluster, "")
+        self._fence = fence
+        self._versions = versions
+        self._written = {LEDGER_RECORD: hash(_encode(ledger))}
+        """What is stored or staged. A new ledger counts as such, since it says no more than none."""
+        self._staged: dict[str, bytes] = {}
+        self._contents: dict[str, Content] = {}
+        self._saving = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, records: Records, owner: Owner, fence: Fence, cluster: str = "") -> Self:
+        versions = await _versions(records, owner, prefix := record_name(cluster, ""))
+        if versions.pop(LEDGER_RECORD, 0) and (record := await records.read(owner, prefix + LEDGER_RECORD)):
+            ledger, versions[LEDGER_RECORD] = Ledger.model_validate_json(record.data), record.version
+        else:
+            ledger = Ledger(salt=secrets.token_hex(16))
+        return cls(records, owner, cluster, fence, ledger, versions)
+
+    def enter(self, target: Target) -> Entry:
+        """Put an object in the inventory. It may be created once that is saved."""
+        ref = target.ref
+        if ref not in self.inventory:
+            self.inventory[ref] = Entry(
+                api_version="", kind=ref.kind, namespace=ref.namespace, name=ref.name, release=""
+            )
+        entry = self.inventory[ref]
+        entry.api_version, entry.release = target.resource.api_version, target.release
+        entry.hook, entry.doomed = bool(target.events), False
+        return entry
+
+    def note_declared(
+        self, refs: frozenset[ObjectRef] | None, upcoming: Collection[UpcomingUnit] = ()
+    ) -> None:
+        """A check of the source has ended. None: it is not known what that declares."""
+        self._declares, self._upcoming = refs, [*upcoming] or None
+        self.ledger.declared = Declared()
+
+    async def save(self) -> None:
+        """Write the ledger if it has changed, and only over the version that this process knows."""
+        async with self._saving:  # the objects of a stage are written side by side, and each may save
+            await self._stage_ledger()
+            await self._flush()
+
+    async def save_soon(self) -> None:
+        """For what a crash may lose, because the next pass would find it out again."""
+        async with self._saving:
+            await self._stage_ledger()
+
+    async def flush(self) -> None:
+        async with self._saving:
+            await self._flush()
+
+    async def publish(self, name: str, answer: Model, size: int) -> None:
+        """Store or stage what a subresource shows, if it has changed."""
+        data = await sized(size, lambda: _encode(answer))
+        if self._written.get(name) != hash(data) and not self._stage(name, data):
+            await self._write(name, data)
+
+    async def leave(self, name: str, data: bytes, family: str, kept: Collection[str]) -> None:
+        """Store a record for the API to collect, and delete the others of its family that are not `kept`."""
+        for other in await _versions(self._records, self._owner, self._prefix):
+            if other.startswith(family) and other not in kept:
+                await self._delete(other)
+        await self._write(name, data)
+        del self._written[name], self._versions[name]
+
+    async def content(self, digest: str) -> Content:
+        if digest not in self._contents:
+            if not (record := await self._records.read(self._owner, self._prefix + CONTENT_RECORDS + digest)):
+                raise Stalled(Reason.RENDER_FAILED, f"the stored manifests {digest} are missing from etcd")
+            self._contents[digest] = await asyncio.to_thread(Content.model_validate_json, record.data)
+        return self._contents[digest]
+
+    async def keep_content(self, digest: str, content: Content) -> None:
+        if self._contents.get(digest) is not content:
+            size = sum(len(release.objects) for release in content.releases)
+            name, data = CONTENT_RECORDS + digest, await sized(size, lambda: _encode(content))
+            if self._written.get(name) != hash(data) and not self._stage(name, data):
+                await self._write(name, data)
+            self._contents[digest] = content
+
+    async def tidy(self, history_max: int, in_use: Collection[str]) -> None:
+        """Drop the oldest revisions, then the manifests that nothing names. `in_use` stay in memory."""
+        while history_max and len(self.ledger.revisions) > history_max and self._drop_oldest():
+            pass
+        await self.save_soon()
+        await self._delete_unnamed()
+        self._contents = {digest: each for digest, each in self._contents.items() if digest in in_use}
+
+    def _drop_oldest(self) -> bool:
+        """The last good revision stays, as does the one before a running operation, for its delete hooks."""
+        ledger = self.ledger
+        needed = [ledger.last_good(), *ledger.revisions[-2 if ledger.operation else -1 :]]
+        spare = next((each for each in ledger.revisions if not any(each is kept for kept in needed)), None)
+        if spare:
+            ledger.revisions.remove(spare)
+        return spare is not None
+
+    async def _delete_unnamed(self, sparing: str = "") -> None:
+        ledger = self.ledger
+        named = {
+            CONTENT_RECORDS + each.content
+            for each in (*ledger.revisions, ledger.assessed, ledger.held)
+            if each
+        }
+        for name in [name for name in self._versions if name.startswith(CONTENT_RECORDS)]:
+            if name not in (*named, sparing):
+                await self.flush()  # the stored ledger may still name it
+                await self._delete(name)
+                self._contents.pop(name.removeprefix(CONTENT_RECORDS), None)
+
+    async def _delete(self, name: str) -> None:
+        await self._records.delete(self._owner, self._prefix + name, fence=self._fence)
+        self._versions.pop(name, None)
+        self._written.pop(name, None)
+
+    async def _stage_ledger(self) -> None:
+        self.ledger.inventory = list(self.inventory.values())
+        if (refs := self._declares) is not None:
+            beyond, dropped = refs - self.inventory.keys(), self.inventory.keys() - refs
+            self.ledger.declared = Declared.model_construct(
+                is_known=True, beyond=[*sorted(beyond)], dropped=[*sorted(dropped)], upcoming=self._upcoming
+            )
+        data = await sized(len(self.inventory), lambda: _encode(self.ledger))
+        if self._written[LEDGER_RECORD] != hash(data) and not self._stage(LEDGER_RECORD, data):
+            await self._flush()  # the manifests that it names come first
+            await self._write(LEDGER_RECORD, data)
+
+    def _stage(self, name: str, data: bytes) -> bool:
+        """Not one that an earlier process wrote: it may be the same, and only a read can tell."""
+        is_known = name in self._written or name not in self._versions
+        if is_staged := is_known and self._records.is_slight(self._owner, data):
+            self._staged[name], self._written[name] = data, hash(data)
+        return is_staged
+
+    async def _flush(self) -> None:
+        if not (staged := self._staged):
+            return
+        records = {
+            self._prefix + name: Record(data, self._versions.get(name, 0)) for name, data in staged.items()
+        }
+        with suppress(OverBudget):
+            if version := await self._records.write_together(self._owner, records, fence=self._fence):
+                self._versions |= dict.fromkeys(staged, version)
+                self._staged = {}
+                return
+        try:
+            for name in sorted(staged, key=lambda name: name == LEDGER_RECORD):
+                await self._store(name, staged[name])
+        except OverBudget as error:
+            # Memory has built on what cannot be stored. The next journal meets the limit in good time.
+            raise Stale(str(error)) from error
+
+    async def _write(self, name: str, data: bytes) -> None:
+        while True:
+            try:
+                return await self._store(name, data)
+            except OverBudget as error:
+                if name == LEDGER_RECORD or not self._drop_oldest():
+                    raise Retryable(Reason.LIMIT_EXCEEDED, str(error)) from error
+                await self.save()
+                await self._delete_unnamed(sparing=name)
+
+    async def _store(self, name: str, data: bytes) -> None:
+        expected = self._versions.get(name, 0) if name == LEDGER_RECORD else None
+        self._versions[name] = await self._records.write(
+            self._owner, self._prefix + name, data, expected=expected, fence=self._fence
+        )
+        self._written[name] = hash(data)
+        self._staged.pop(name, None)
+
+
+async def _versions(records: Records, owner: Owner, prefix: str) -> dict[str, int]:
+    versions = (await records.versions(owner)).items()
+    return {name.removeprefix(prefix): version for name, version in versions if name.startswith(prefix)}
+
+
+def ref_of(entry: Entry) -> ObjectRef:
+    return ObjectRef(group_of(entry.api_version), entry.kind, entry.namespace, entry.name)
+
+
+def declared_in(ledger: Ledger) -> frozenset[ObjectRef] | None:
+    if not (declared := ledger.declared) or not declared.is_known:
+        return None
+    kept = frozenset(map(ref_of, ledger.inventory)).difference(declared.dropped)
+    return kept.union(map(ObjectRef._make, declared.beyond))
+
+
+def _encode(model: Model) -> bytes:
+    return model.model_dump_json(exclude_none=True).encode()

@@ -1,0 +1,165 @@
+"""Learn what units in other replicas own and declare, just before a decision that depends on it.
+
+They follow other repositories, so they need not check their sources for us. Their ledgers are enough: a
+unit stores what it declares, with its inventory, before it writes any object. Nothing is read while no
+object is contested or about to be deleted.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NoReturn, Protocol
+from weakref import WeakKeyDictionary
+
+from forestay.api.cluster import record_name
+from forestay.api.errors import StatusError, unavailable
+from forestay.api.ledger import LEDGER_RECORD, Ledger
+from forestay.delivery.model.unit import Unit
+from forestay.delivery.ownership.declarations import Declaration, Knowledge
+from forestay.delivery.ownership.neighbours import Neighbour, Neighbours
+from forestay.delivery.runtime.journal import declared_in, ref_of
+from forestay.kube.objects import ObjectRef
+from forestay.storage.errors import Unavailable, Unreadable
+from forestay.storage.open import Storage
+
+_LOOK_SECONDS = 2
+_READS_AT_ONCE = 16
+
+
+@dataclass
+class _Reading:
+    """The last version of a unit's ledger that was read, and what it said."""
+
+    version: int = 0
+    declaration: Declaration = field(default_factory=Declaration)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Directory(Protocol):
+    """What the objects in the cache say of their units."""
+
+    def describe(self, mark: str) -> Unit | None:
+        """None for one that cannot run."""
+
+    def reports_conflict(self, mark: str) -> bool: ...
+
+
+class Distant:
+    """Each question raises a StatusError while etcd is away."""
+
+    def __init__(self, neighbours: Neighbours, storage: Storage, directory: Directory) -> None:
+        self._neighbours = neighbours
+        self._storage = storage
+        self._directory = directory
+        self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+        self._readings = WeakKeyDictionary[Neighbour, _Reading]()
+
+    async def learn_of_owner(self, mark: str) -> None:
+        if mark not in self._neighbours.by_mark:  # another replica may have heard of it first
+            await self.catch_up()
+        if (owner := self._neighbours.by_mark.get(mark)) and owner.is_distant:
+            await self._read(owner)
+
+    async def learn_of_heirs(self, unit: Unit, refs: Collection[ObjectRef]) -> None:
+        """Of every unit that might declare one of these."""
+        places = {ref._replace(group="", kind="", name="") for ref in refs}
+
+        def is_concerned(other: Neighbour) -> bool:
+            return any(map(other.might_declare, places)) or not other.declares.isdisjoint(refs)
+
+        if refs:
+            await self._learn(unit, is_concerned)
+
+    async def learn_of_all(self, unit: Unit) -> None:
+        await self._learn(unit, lambda other: True)
+
+    async def learn_of_rivals(self, unit: Unit) -> None:
+        """An owner meets no obstacle, so only the status of the other tells that it wants the object too."""
+        others = self._neighbours.distant_from(unit.mark)
+        await self._read_all([other for other in others if self._directory.reports_conflict(other.mark)])
+
+    def learn_of_dependencies(self, unit: Unit) -> None:
+        for other in self._neighbours.needed_by(unit):
+            if other.is_distant:
+                self._describe(other)
+
+    async def keep_looking(self) -> NoReturn:
+        """No watch covers records, so those that some unit waits for are looked at again."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            everyone = self._neighbours.by_mark.values()
+            with suppress(StatusError):
+                await self._read_all([other for other in everyone if other.is_distant and other.waiting])
+
+    async def catch_up(self) -> None:
+        """Afterwards every unit that is stored by now is among the neighbours."""
+        with _as_outage():
+            await self._storage.cache.catch_up()
+
+    async def _learn(self, unit: Unit, is_concerned: Callable[[Neighbour], bool]) -> None:
+        await self.catch_up()
+        concerned = []
+        for other in self._neighbours.distant_from(unit.mark):
+            self._describe(other)
+            if is_concerned(other):
+                concerned.append(other)
+            elif other.declaration.knowledge is Knowledge.UNCHECKED:  # whatever it declares is elsewhere
+                self._neighbours.note_declaration(other, Declaration(Knowledge.NO_CONTENT))
+            await asyncio.sleep(0)
+        await self._read_all(concerned)
+        if concerned:  # one of them may have created a unit just before it was read
+            await self.catch_up()
+
+    def _describe(self, other: Neighbour) -> Unit | None:
+        before, unit = other.unit, self._directory.describe(other.mark)
+        self._neighbours.note_unit(other, unit)
+        if not (before and unit and before.owner == unit.owner):
+            self._forget(other, Knowledge.UNCHECKED if unit else Knowledge.SET_ASIDE)
+        return unit
+
+    def _forget(self, other: Neighbour, knowledge: Knowledge) -> None:
+        self._readings.pop(other, None)
+        self._neighbours.note_declaration(other, Declaration(knowledge))
+
+    async def _read_all(self, others: Iterable[Neighbour]) -> None:
+        for outcome in await asyncio.gather(*map(self._read, others), return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def _read(self, other: Neighbour) -> None:
+        if unit := self._describe(other):
+            try:
+                with _as_outage():
+                    await self._read_ledger(unit, other)
+            except Unreadable:  # so it cannot run either
+                self._forget(other, Knowledge.SET_ASIDE)
+
+    async def _read_ledger(self, unit: Unit, other: Neighbour) -> None:
+        records, name = self._storage.records, record_name(unit.cluster, LEDGER_RECORD)
+        async with self._slots:
+            version = await records.version(unit.owner, name)
+        reading = self._readings.setdefault(other, _Reading())
+        async with reading.lock, self._slots:  # a thousand contested objects may have one owner
+            if version > reading.version and (record := await records.read(unit.owner, name)):
+                ledger = await asyncio.to_thread(Ledger.model_validate_json, record.data)
+                self._neighbours.note_inventory(other, frozenset(map(ref_of, ledger.inventory)))
+                reading.version, reading.declaration = record.version, _stored_declaration(ledger)
+        self._neighbours.note_declaration(other, reading.declaration)
+
+
+def _stored_declaration(ledger: Ledger) -> Declaration:
+    """It has no time, so a unit that follows our repository, and is therefore on its way here, is awaited."""
+    if ledger.declared is None:
+        return Declaration()
+    refs = declared_in(ledger)
+    knowledge = Knowledge.NO_CONTENT if refs is None else Knowledge.RENDERED
+    return Declaration(knowledge, refs, upcoming=tuple(ledger.declared.upcoming or ()))
+
+
+@contextmanager
+def _as_outage() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        raise unavailable(f"cannot tell what others own: {error}") from error

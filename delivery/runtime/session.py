@@ -1,0 +1,138 @@
+"""What the stages of one unit share. Nothing here matters after a crash: the journal has all that does."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from forestay.admission.webhooks.index import PolicyIndex
+from forestay.api.errors import StatusError
+from forestay.api.ledger import Ledger
+from forestay.api.names import CLUSTER_DEPLOYER_USER
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Failure, Retryable
+from forestay.delivery.masking import Masker
+from forestay.delivery.model.desired import SECRET
+from forestay.delivery.model.unit import Unit, Wake
+from forestay.delivery.observe.observer import Observer
+from forestay.delivery.ownership.neighbours import Neighbours
+from forestay.delivery.render.renderer import Renderer
+from forestay.delivery.runtime.deployers import Identities
+from forestay.delivery.runtime.journal import Journal
+from forestay.delivery.runtime.other_replicas import Distant
+from forestay.delivery.runtime.traffic import Traffic
+from forestay.kube.client import Cluster
+from forestay.kube.discovery import Discovery
+from forestay.kube.objects import ObjectRef
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_SECRET_STRINGS_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class Shared:
+    """One for all the units of a cluster."""
+
+    cluster: Cluster
+    discovery: Discovery
+    observer: Observer
+    policies: PolicyIndex
+    identities: Identities
+    neighbours: Neighbours
+    distant: Distant
+    renderer: Renderer
+    wake: Wake
+    fight_threshold: int
+    home: Cluster
+    """Where the units' own objects are, with the Secrets and ConfigMaps that their sources name."""
+    home_observer: Observer
+    lookup_turn: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+    traffic: Traffic = field(default_factory=Traffic)
+
+
+class Wait(NamedTuple):
+    """A step is not done yet. Nothing blocks on it: the unit is woken when something changes."""
+
+    message: str
+    reason: Reason = Reason.TIMED_OUT
+    """What the step fails with if the wait lasts too long."""
+
+
+class Session:
+    def __init__(self, shared: Shared, unit: Unit, journal: Journal) -> None:
+        self.shared = shared
+        self.unit = unit
+        self.journal = journal
+        self.neighbour = shared.neighbours.add(unit.mark)
+        shared.neighbours.note_inventory(self.neighbour, journal.inventory)
+        self.masker = Masker(journal.ledger.secret_strings)
+        self.source_seen_at = time.monotonic()
+        """When the spec and the commit that this unit acts on had both been seen."""
+        self.next_pass: float | None = None
+        self._untold: list[tuple[str, str]] = []
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.journal.ledger
+
+    @property
+    def deployer(self) -> Cluster:
+        cluster, unit = self.shared.cluster, self.unit
+        # On another cluster, the kubeconfig's own user is the cluster deployer.
+        return (
+            cluster if unit.cluster and unit.user == CLUSTER_DEPLOYER_USER else cluster.acting_as(unit.user)
+        )
+
+    async def send_each(self, items: Collection[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+        """As `for_each`, for work that goes to the cluster."""
+        return await self.shared.traffic.for_each(self.unit.mark, items, work)
+
+    def keeps_secret(self, ref: ObjectRef) -> bool:
+        """Whether this is a Secret, and the current revision is a rollback that leaves their data alone."""
+        current = self.ledger.current
+        return ref.group_kind == SECRET and bool(current and current.keep_secrets) and not self.unit.deleting
+
+    async def is_kept_by(self, mark: str, ref: ObjectRef) -> bool:
+        """Whether the other unit that marked an object still claims it."""
+        await self.shared.distant.learn_of_owner(mark)
+        return self.shared.neighbours.keeps(mark, ref, self.unit.mark, self.source_seen_at)
+
+    async def inherited(self, refs: Collection[ObjectRef]) -> set[ObjectRef]:
+        """Those that another unit declares, and takes over when this one lets go."""
+        await self.shared.distant.learn_of_heirs(self.unit, refs)
+        return {ref for ref in refs if self.shared.neighbours.heir(self.unit.mark, ref)}
+
+    def again_in(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        self.next_pass = min(due, self.next_pass or due)
+
+    def note_secrets(self, strings: Iterable[str]) -> None:
+        latest = set(strings)
+        if not latest.issubset(self.ledger.secret_strings):
+            older = [text for text in self.ledger.secret_strings if text not in latest]
+            self.ledger.secret_strings = [*older[-_SECRET_STRINGS_KEPT:], *sorted(latest)]
+            self.masker = Masker(self.ledger.secret_strings)
+
+    async def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if self._untold:
+            await self.flush()
+        await self.unit.announce(reason, self.masker.text(message), warning=warning)
+
+    def announce_when_stored(self, reason: str, message: str) -> None:
+        """For what the journal has only staged."""
+        self._untold.append((reason, message))
+
+    async def flush(self) -> None:
+        await self.journal.flush()
+        while self._untold:
+            reason, message = self._untold.pop(0)
+            await self.unit.announce(reason, self.masker.text(message))
+
+
+def as_failure(error: Failure | StatusError) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    return Retryable(Reason.CLUSTER_UNAVAILABLE if error.transient else Reason.APPLY_FAILED, error.message)

@@ -1,0 +1,1 @@
+"""Turns what a pass found into status, diffs and the other records that users read."""

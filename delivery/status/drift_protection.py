@@ -1,0 +1,58 @@
+"""Tell the drift webhook which objects to protect. It runs in other replicas, and never renders."""
+
+from forestay.api.delivery_status import DeliveryStatus, Protection
+from forestay.api.protection import PROTECTION_RECORD, ProtectedObject, ProtectedObjects
+from forestay.delivery.apply.workers import Stages
+from forestay.delivery.model.desired import Target, digest
+from forestay.delivery.model.plan import Findings
+from forestay.delivery.runtime.journal import sized
+from forestay.kube.objects import dig
+
+
+class Protector:
+    def __init__(self, stages: Stages) -> None:
+        self._survey = stages.survey
+        self._session = stages.session
+        self._published: Protection | None = None
+
+    async def publish(self, found: Findings) -> None:
+        """The objects of the current revision that exist and are ours. A failed read changes nothing."""
+        session = self._session
+        if not session.unit.spec.prevent_drift or found.running is None or found.standings is None:
+            return
+        ignored = await self._survey.left_to_others(found.running)
+        standings = found.standings
+
+        def describe() -> tuple[ProtectedObjects, str]:
+            objects = [
+                _protected(each.target, each.seen.uid, ignored[ref])
+                for ref, each in standings.items()
+                if each.seen
+            ]
+            record = ProtectedObjects(objects=objects)
+            return record, digest(record.to_json(), session.ledger.salt)
+
+        record, name = await sized(len(standings), describe)
+        await session.journal.publish(PROTECTION_RECORD, record, len(standings))
+        self._published = Protection(objects=len(record.objects), digest=name)
+
+    def describe(self, status: DeliveryStatus) -> None:
+        """No watch covers records, so a new digest in status is what makes the webhook read this one."""
+        if not self._session.unit.spec.prevent_drift:
+            status.protection = self._published = None
+        elif self._published:
+            status.protection = self._published
+
+
+def _protected(target: Target, uid: str, ignored: tuple[str, ...]) -> ProtectedObject:
+    declares_replicas = dig(target.body, "spec", "replicas") is not None
+    return ProtectedObject(
+        uid=uid,
+        api_version=target.resource.api_version,
+        kind=target.ref.kind,
+        plural=target.resource.plural,
+        namespace=target.ref.namespace,
+        name=target.ref.name,
+        ignored=[*ignored],
+        fixed_replicas=declares_replicas and not {"/spec", "/spec/replicas"}.intersection(ignored),
+    )

@@ -1,0 +1,359 @@
+"""Turn a pass's findings into status, one verdict, and the records that the subresources show."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from forestay.api.calls import Diff, Resources
+from forestay.api.content import Release
+from forestay.api.delivery_status import (
+    Compat,
+    DeliveryStatus,
+    DriftedObject,
+    DriftStatus,
+    HealthStatus,
+    OperationStatus,
+    Orphan,
+    ReleaseAction,
+    ReleaseStatus,
+    RequestAnswer,
+    Summary,
+    SyncState,
+    SyncStatus,
+)
+from forestay.api.ledger import DIFF_RECORD, RESOURCES_RECORD, Content
+from forestay.api.reasons import Reason, State
+from forestay.delivery.apply.workers import Stages
+from forestay.delivery.failures import Failure, Retryable, listed
+from forestay.delivery.health.rules import worst
+from forestay.delivery.health.seen import settable
+from forestay.delivery.model.desired import digest
+from forestay.delivery.model.differences import Pair
+from forestay.delivery.model.history import versions_of
+from forestay.delivery.model.plan import Findings
+from forestay.delivery.render.compatibility import Incompatible
+from forestay.delivery.runtime.journal import sized
+from forestay.delivery.status.diff import (
+    diff_answer,
+    diff_texts,
+    obstacle,
+    pairs_by_release,
+    release_actions,
+    with_failure,
+)
+from forestay.delivery.status.resources import Listed, list_resources, listing_hash
+from forestay.delivery.survey.monitor import is_workload
+from forestay.kube.objects import ObjectRef
+
+T = TypeVar("T")
+
+TO_ORPHAN = "\nTo leave the objects as they are, set spec.syncPolicy.deletionPolicy to orphan."
+
+_MOST_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Report:
+    state: State
+    reason: Reason
+    message: str
+    status: DeliveryStatus
+    """Only the fields that are set are meant. The rest stay as they were."""
+    retry: bool = False
+    answered: str | None = None
+    """The id of a request that no longer waits."""
+    is_conclusive: bool = True
+    """False while all that is known is that the source is being checked."""
+    removed: bool = False
+    """Everything that deleting the unit should remove is gone."""
+
+    @property
+    def is_usable(self) -> bool:
+        health = self.status.health
+        return self.state == "Ready" or (
+            self.reason is Reason.HELD and bool(health and health.state == "Healthy")
+        )
+
+
+class Reporter:
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._session = stages.session
+        self._texts: tuple[str, dict[str, str]] = "", {}
+        self._published: tuple[bool, int] | None = None
+
+    def removal_report(self, found: Findings) -> Report:
+        if found.failure:
+            state = _state_for(found.failure)
+            message = self._session.masker.text(found.failure.message) + TO_ORPHAN
+            return Report(state, found.failure.reason, message, DeliveryStatus(error=message), retry=True)
+        message = self._session.masker.text(found.wait.message) if found.wait else "its objects are removed"
+        return Report(
+            "Reconciling", Reason.PROGRESSING, message, DeliveryStatus(error=None), removed=not found.wait
+        )
+
+    async def report(self, found: Findings, accepted: RequestAnswer | None) -> Report:
+        session, stages = self._session, self._stages
+        ledger, operation = session.ledger, session.ledger.operation
+        if found.failure is None and found.to_wanted and not self._is_held():
+            found.failure = obstacle(stages, found.to_wanted)
+        size = len(session.journal.inventory) + len(found.wanted.objects if found.wanted else ())
+        states = await sized(size, lambda: list_resources(session, found, stages.pruner.postponed))
+        status = DeliveryStatus(
+            held=ledger.held,
+            operation=operation
+            and OperationStatus(**operation.model_dump(include={*OperationStatus.model_fields})),
+            last_request=accepted or ledger.answered,
+            health=self._health(found, states),
+        )
+        restoring = ledger.current if ledger.current and ledger.current.restores else None
+        status.not_restored, status.not_restored_omitted = bounded((restoring and restoring.left_out) or ())
+        if ledger.answered and accepted and ledger.answered.id == accepted.id:
+            status.last_request = ledger.answered
+        # While a check that was asked for runs, what was last said of the source stands.
+        if stages.intake.is_current or found.failure:
+            self._describe_source(status, found, states)
+            try:
+                await self._publish(found, states, size)
+            except Failure as failure:  # status is where people can still learn of it
+                found.failure = found.failure or failure
+                status.error = session.masker.text(found.failure.message)
+        state, reason, message = self._verdict(found, status)
+        answered = ledger.answered.id if ledger.answered else None
+        retry = found.retry or (
+            isinstance(found.failure, Retryable) and found.failure is not stages.intake.failure
+        )
+        is_conclusive = status.sync is not None or operation is not None
+        return Report(state, reason, session.masker.text(message), status, retry, answered, is_conclusive)
+
+    def _describe_source(
+        self, status: DeliveryStatus, found: Findings, states: dict[ObjectRef, Listed]
+    ) -> None:
+        session = self._session
+        status.sync = SyncStatus(
+            state=self._sync_state(found),
+            revision=self._stages.intake.revision,
+            last_sync=session.ledger.last_sync,
+        )
+        status.error = session.masker.text(found.failure.message) if found.failure else None
+        verdict = found.to_wanted.verdict.warnings if found.to_wanted else ()
+        status.warnings, status.warnings_omitted = bounded(
+            [*session.unit.policy.warnings(), *map(session.masker.text, verdict)]
+        )
+        if found.wanted:
+            releases = self._releases(found, states.values())
+            status.releases, status.releases_omitted = bounded(releases)
+            actions = Counter(release.action for release in releases)
+            drifted = {
+                each.release
+                for each in states.values()
+                if each.drift and each.drift.reason in ("Modified", "Missing")
+            }
+            status.sync.summary = Summary(
+                install=actions["install"],
+                upgrade=actions["upgrade"],
+                unchanged=actions["unchanged"],
+                drifted=len(drifted),
+            )
+        elif isinstance(failure := self._stages.intake.failure, Incompatible):
+            status.releases, status.releases_omitted = bounded(
+                self._refused_releases(failure, states.values())
+            )
+        drifts = [(each.ref._asdict(), each.drift) for each in states.values() if each.drift]
+        if found.to_running:
+            orphans = [
+                Orphan(**who, message=drift.message or "")
+                for who, drift in drifts
+                if drift.reason == "Unexpected"
+            ]
+            status.orphaned, status.orphaned_omitted = bounded(orphans)
+        objects, omitted = bounded([DriftedObject(**who, **dict(drift)) for who, drift in drifts])
+        is_known = found.to_running.verdict.allowed if found.to_running else session.ledger.current is None
+        state: Literal["None", "Detected", "Unknown"] = (
+            "Detected" if objects else "None" if is_known else "Unknown"
+        )
+        is_compared = session.unit.spec.drift_detection == "live"
+        status.drift = DriftStatus(state=state, objects=objects, omitted=omitted) if is_compared else None
+
+    def _sync_state(self, found: Findings) -> SyncState:
+        ledger = self._session.ledger
+        if found.wanted is None:
+            return "Unknown"
+        if ledger.operation or ledger.current is None or ledger.current.content != found.wanted.digest:
+            return "OutOfSync"
+        if found.to_wanted is None:
+            return "Unknown"
+        hooks_are_owed = ledger.current.unfinished is not None and bool(found.wanted.hooks)
+        return "Synced" if found.to_wanted.is_met and not hooks_are_owed else "OutOfSync"
+
+    def _health(self, found: Findings, states: dict[ObjectRef, Listed]) -> HealthStatus:
+        desired = found.running or found.wanted
+        if desired is None:
+            return HealthStatus()
+        own = {ref: states[ref] for ref in desired.objects}
+        state = worst(each.health for each in own.values())
+        workloads = [each.health for ref, each in own.items() if is_workload(ref)]
+        ailing = [
+            f"{each.ref.kind} {each.ref.name}: {each.message}"
+            for each in own.values()
+            if each.health == state and each.message
+        ]
+        message = listed(ailing, 5) if ailing and found.running else None
+        return HealthStatus(
+            state=state, healthy=workloads.count("Healthy"), total=len(workloads), message=message
+        )
+
+    def _releases(self, found: Findings, states: Collection[Listed]) -> list[ReleaseStatus]:
+        installed = self._session.ledger.installed
+        content = found.wanted.content if found.wanted else None
+        actions = release_actions(self._stages, found.to_wanted) if found.to_wanted else {}
+        releases = []
+        for version, release in zip(versions_of(content), content.releases, strict=True) if content else ():
+            own = [each for each in states if each.release == release.name and not _is_kept(each)]
+            differs = any(each.sync == "OutOfSync" for each in own)
+            guess: ReleaseAction = (
+                "install" if release.name not in installed else "upgrade" if differs else "unchanged"
+            )
+            releases.append(
+                ReleaseStatus(
+                    **dict(version),
+                    revision=installed[release.name].revision if release.name in installed else None,
+                    action=actions.get(release.name) or guess,
+                    wave=release.wave,
+                    sync="OutOfSync" if differs else "Synced",
+                    health=worst(each.health for each in own),
+                    compat=_compat(release, self._stages.intake.cluster_version, compatible=True),
+                )
+            )
+        return releases
+
+    def _refused_releases(self, failure: Incompatible, states: Collection[Listed]) -> list[ReleaseStatus]:
+        """An incompatible chart cannot be rendered, so there is nothing to compare."""
+        ledger = self._session.ledger
+        running = ledger.current.releases if ledger.current else []
+        content = Content(namespace=self._session.unit.destination, releases=failure.releases)
+        releases = []
+        for version, release in zip(versions_of(content), content.releases, strict=True):
+            installed = ledger.installed.get(release.name)
+            healths = [each.health for each in states if each.release == release.name and not _is_kept(each)]
+            releases.append(
+                ReleaseStatus(
+                    **dict(version),
+                    revision=installed.revision if installed else None,
+                    action="unchanged" if version in running else "upgrade" if installed else "install",
+                    wave=release.wave,
+                    sync="Unknown",
+                    health=worst(healths) if healths else "Missing",
+                    compat=_compat(
+                        release, failure.cluster_version, compatible=release.name not in failure.refused
+                    ),
+                )
+            )
+        return releases
+
+    def _is_held(self) -> bool:
+        held, assessed = self._session.ledger.held, self._session.ledger.assessed
+        return bool(held and assessed and held.content == assessed.content)
+
+    def _verdict(self, found: Findings, status: DeliveryStatus) -> tuple[State, Reason, str]:
+        ledger, unit = self._session.ledger, self._session.unit
+        current, health = ledger.current, status.health or HealthStatus()
+        is_synced = status.sync is not None and status.sync.state == "Synced"
+        if ledger.operation and found.wait:
+            doing = f"{ledger.operation.type} of revision {ledger.operation.revision}"
+            return "Reconciling", Reason.PROGRESSING, f"{doing}: {found.wait.message}"
+        if found.failure:
+            return _state_for(found.failure), found.failure.reason, found.failure.message
+        if status.sync is None:
+            return "Reconciling", Reason.PROGRESSING, "checking the source"
+        if ledger.held and self._is_held() and not ledger.operation:
+            failed = f" The rollback failed too: {current.error}" if current and current.error else ""
+            if status.not_restored:
+                failed += (
+                    f" Not restored: {listed([each.message for each in status.not_restored], 5).rstrip('.')}."
+                )
+            if ledger.held.only_scaled:
+                failed += f" {status.sync.revision} only scales what was rejected, so it is held too."
+            advice = "Commit a fix, or sync with overrideHold (--override-hold)."
+            return (
+                "Stalled",
+                Reason.HELD,
+                f"revision {ledger.held.number} is held: {ledger.held.reason}.{failed} {advice}",
+            )
+        is_stable = all(standing.is_stable for standing in (found.standings or {}).values())
+        has_failed = current and current.reason and found.wanted and current.content == found.wanted.digest
+        if current and has_failed and not (is_synced and is_stable):
+            return "Stalled", Reason(current.reason or ""), current.error or ""
+        if is_synced and health.state == "Healthy":
+            return "Ready", Reason.SYNCED, f"{status.sync.revision} is synced and healthy"
+        if is_synced:
+            reason = Reason.UNHEALTHY if health.state in ("Degraded", "Missing") else Reason.PROGRESSING
+            return "Reconciling", reason, health.message or "its health is not known"
+        if unit.suspended:
+            return (
+                "Stalled",
+                Reason.SUSPENDED,
+                "the cluster differs from the source, and Forestay is told not to act",
+            )
+        if found.unrepaired:
+            return (
+                "Stalled",
+                Reason.DRIFTED,
+                listed([f"{ref}: {why}" for ref, why in found.unrepaired.items()]),
+            )
+        postponed = [f"{ref} is not deleted: {why}" for ref, why in self._stages.pruner.postponed.items()]
+        if found.wait or unit.policy.automated or ledger.operation:
+            why = found.wait.message if found.wait else listed(postponed) if postponed else "applying"
+            return "Reconciling", Reason.PROGRESSING, why
+        return (
+            "Stalled",
+            Reason.AWAITING_SYNC,
+            "the cluster differs from the source; see diff, then call sync",
+        )
+
+    async def _publish(self, found: Findings, states: dict[ObjectRef, Listed], size: int) -> None:
+        session = self._session
+        is_planned = bool(found.wanted or found.running)
+        if (listing := (is_planned, listing_hash(states.values()))) != self._published:
+            models = await sized(size, lambda: [each.as_model() for each in states.values()])
+            resources = Resources(planned=is_planned, resources=models)
+            await session.journal.publish(RESOURCES_RECORD, resources, size)
+            self._published = listing
+        if found.to_wanted:
+            texts = await self._diff_texts(pairs_by_release(self._stages, found.to_wanted))
+            diff = diff_answer(self._stages, found.to_wanted, texts, session.masker)
+        else:
+            diff = Diff()
+        diff.revision = self._stages.intake.revision
+        await session.journal.publish(DIFF_RECORD, with_failure(diff, found.failure, session.masker), 0)
+
+    async def _diff_texts(self, pairs: dict[str, list[Pair]]) -> dict[str, str]:
+        """Made again only when what they show has changed."""
+        secrets = self._session.ledger.secret_strings
+        shown = {
+            name: [[each and settable(each) for each in pair[1:]] for pair in group]
+            for name, group in pairs.items()
+        }
+        key = await sized(sum(map(len, pairs.values())), lambda: digest([shown, secrets], ""))
+        if key != self._texts[0]:
+            self._texts = key, await diff_texts(pairs, secrets)
+        return self._texts[1]
+
+
+def _state_for(failure: Failure) -> State:
+    return "Reconciling" if isinstance(failure, Retryable) else "Stalled"
+
+
+def _compat(release: Release, cluster_version: str, *, compatible: bool) -> Compat | None:
+    if not release.charts:
+        return None
+    return Compat(compatible=compatible, kube_version=release.kube_version, cluster_version=cluster_version)
+
+
+def _is_kept(state: Listed) -> bool:
+    return state.drift is not None and state.drift.reason == "Unexpected"
+
+
+def bounded(items: Sequence[T]) -> tuple[list[T] | None, int | None]:
+    return list(items[:_MOST_LISTED]) or None, max(len(items) - _MOST_LISTED, 0) or None

@@ -1,0 +1,1 @@
+"""Gathers facts about a unit's objects, from watches and dry runs."""

@@ -1,0 +1,168 @@
+"""From stored content to objects that may be written: resolve kinds, then ask `allow` and the Policies."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from forestay.admission.policy.foresight import Foresight
+from forestay.admission.policy.grants import check_claim, permits_cluster_resource
+from forestay.admission.policy.render import check_render
+from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.sources import check_source
+from forestay.admission.policy.verdict import Verdict
+from forestay.api.content import ChartVersion, Manifest
+from forestay.api.ledger import Content
+from forestay.api.model import Json
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.model.changes import was_applied
+from forestay.delivery.model.desired import Desired, build, kinds_defined_by, manifests_in
+from forestay.delivery.model.unit import Unit
+from forestay.delivery.runtime.journal import sized
+from forestay.delivery.runtime.session import Session
+from forestay.kube.objects import ObjectRef
+
+
+class Checks:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._desired: dict[str, Desired] = {}
+        self._verdicts: dict[str, Verdict] = {}
+        self._judged_under: int | None = None
+
+    def reconsider(self) -> None:
+        """The spec or a Policy has changed."""
+        self._desired, self._verdicts = {}, {}
+
+    def keep_only(self, digests: Collection[str]) -> None:
+        self._desired = {digest: each for digest, each in self._desired.items() if digest in digests}
+        self._verdicts = {digest: each for digest, each in self._verdicts.items() if digest in digests}
+
+    def concerns(self, namespace: str) -> bool:
+        unit = self._session.unit
+        reached = (namespace in desired.namespaces for desired in self._desired.values())
+        return namespace in (unit.namespace, unit.destination) or any(reached)
+
+    async def desired(self, digest: str) -> Desired:
+        content = await self._session.journal.content(digest)
+        known = self._desired.get(digest)
+        is_outdated = known is not None and any(
+            map(self._session.shared.discovery.has_moved, known.resources)
+        )
+        if known is None or known.content is not content or is_outdated:
+            self._verdicts.pop(digest, None)
+            known = self._desired[digest] = await self.build(content, digest)
+        return known
+
+    async def build(self, content: Content, digest: str) -> Desired:
+        unit = self._session.unit
+        kinds = dict(kinds_defined_by(content))
+        used = [(each.body["apiVersion"], each.body["kind"]) for _, each, _ in manifests_in(content)]
+        for key in set(used):
+            # What the cluster serves wins, or a CRD could pass a built-in kind off as one of another scope.
+            if resource := await self._session.shared.discovery.find(*key):
+                kinds[key] = resource
+        writes = partial(permits_cluster_resource, unit.spec.allow)
+        return await sized(len(used), lambda: build(content, digest, kinds, unit.mark, writes))
+
+    async def require_claim(self) -> None:
+        unit = self._session.unit
+        _require(check_claim(unit.claim(), await self._session.shared.policies.rules_for(unit.namespace)))
+
+    async def require(self, desired: Desired) -> None:
+        """Raises unless every object of `desired` may be written today."""
+        _require(await self.verdict(desired))
+        await self.require_claim()  # stored content may be for another destination than the spec's
+        session = self._session
+        unit = session.unit
+        if (account := unit.spec.service_account_name) and not await session.shared.observer.version_of(
+            unit.mark, "serviceaccounts", unit.namespace, account
+        ):
+            message = f"spec.serviceAccountName: there is no ServiceAccount {unit.namespace}/{account}"
+            message += f" in the cluster {unit.cluster}" if unit.cluster else ""
+            raise Retryable(Reason.REFERENCE_NOT_FOUND, message)
+
+    async def verdict(self, desired: Desired) -> Verdict:
+        current = self._session.ledger.current
+        if current and current.number != self._judged_under:
+            # What was spared because it ran may run no more.
+            self._verdicts = {digest: each for digest, each in self._verdicts.items() if not each.warnings}
+            self._judged_under = current.number
+        verdicts = self._verdicts  # a verdict that a Policy overtakes meanwhile goes into the discarded dict
+        if desired.digest not in verdicts:
+            verdicts[desired.digest] = await self.judge(desired)
+        return verdicts[desired.digest]
+
+    async def judge(self, desired: Desired, withheld: Collection[ObjectRef] = ()) -> Verdict:
+        session, releases = self._session, desired.content.releases
+        claim = session.unit.claim(desired.content.namespace)
+        everything = (*desired.objects.values(), *desired.hooks)
+        charts = [chart for release in releases for chart in release.charts]
+        found = {ObjectRef(**dict(each)) for release in releases for each in release.looked_up}
+        lookups = sorted(found.union(withheld).difference(session.journal.inventory))
+        rules = await self._rules(claim.destination, *desired.namespaces)
+        if claim.scope == "root" and not claim.cluster and desired.own_kinds:
+            rules = self._foreseen(desired, rules)
+
+        def check(running: dict[ObjectRef, Json], running_charts: Sequence[ChartVersion]) -> Verdict:
+            objects = (Manifest.model_construct(file=each.file, body=each.declared) for each in everything)
+            return check_render(claim, objects, charts, lookups, rules.__getitem__, running, running_charts)
+
+        verdict = await sized(len(everything), lambda: check({}, ()))
+        if not verdict.allowed:
+            verdict = await sized(len(everything), partial(check, *await self._running()))
+        urls = dict.fromkeys(url for release in releases for url in release.urls)
+        verdict += Verdict(warnings=desired.warnings)
+        return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
+
+    async def judge_lookups(self, refs: Iterable[ObjectRef]) -> Verdict:
+        claim = self._session.unit.claim()
+        return check_render(claim, (), (), refs, (await self._rules(claim.destination)).__getitem__, {})
+
+    async def _rules(self, *namespaces: str) -> dict[str, Rules]:
+        policies = self._session.shared.policies
+        unit = self._session.unit
+        found = {name: await policies.rules_for(name) for name in {unit.namespace, *namespaces}}
+        return {name: rules.without_webhooks for name, rules in found.items()} if unit.cluster else found
+
+    def _foreseen(self, desired: Desired, namespaces: Iterable[str]) -> dict[str, Rules]:
+        index = self._session.shared.policies
+        shaping = (each.body for ref, each in desired.objects.items() if not ref.namespace)
+        foresight, live = Foresight(index.policies, shaping), index.namespaces.items
+        return {
+            name: foresight.rules_for(name, live["", name].labels if ("", name) in live else {})
+            for name in namespaces
+        }
+
+    async def _running(self) -> tuple[dict[ObjectRef, Json], list[ChartVersion]]:
+        """What was last applied, which a new rule does not take down."""
+        ledger, inventory = self._session.ledger, self._session.journal.inventory
+        bodies: dict[ObjectRef, Json] = {}
+        charts = []
+        # Failed revisions may lie between the newest and those that wrote what runs.
+        writers = [ledger.revision(number) for number in {entry.revision for entry in inventory.values()}]
+        revisions = filter(None, (*ledger.revisions[-2:], ledger.last_good(), *writers))
+        for digest in {revision.content for revision in revisions}:
+            with suppress(Failure):
+                desired = await self.desired(digest)
+                applied = [
+                    each for each in desired.objects.values() if was_applied(each, inventory.get(each.ref))
+                ]
+                bodies |= {target.ref: target.declared for target in applied}
+                if ledger.current and digest == ledger.current.content:
+                    bodies |= {hook.ref: hook.declared for hook in desired.hooks}
+                    charts = [chart for release in desired.content.releases for chart in release.charts]
+        return bodies, charts
+
+
+def require_objects(desired: Desired, unit: Unit) -> None:
+    # The last namespace that loses its label must lose its objects too.
+    is_meant = desired.unmanaged or any(release.selections for release in desired.content.releases)
+    if not (desired.refs or is_meant or unit.policy.allow_empty):
+        advice = "check spec.source, or set spec.syncPolicy.allowEmpty"
+        raise Stalled(Reason.EMPTY_RENDER, f"the source declares no objects; {advice}")
+
+
+def _require(verdict: Verdict) -> None:
+    if not verdict.allowed:
+        raise Stalled(Reason.NOT_ALLOWED, verdict.message)

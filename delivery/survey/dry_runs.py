@@ -1,0 +1,382 @@
+"""Gather the facts about declared objects. Preview, drift detection and apply all plan from these.
+
+Only a dry run can tell whether a manifest and a live object agree, since the cluster adds defaults and
+rewrites values. It is skipped for as long as the object is as our last write, or the last dry run, left it.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from forestay.admission.webhooks.managed_images import declared_image
+from forestay.api.errors import StatusError
+from forestay.api.ledger import AUTOMATION, Entry
+from forestay.api.model import Json
+from forestay.api.names import CREATED_FOR_ANNOTATION, FIELD_MANAGER, OWNER_ANNOTATION
+from forestay.delivery.health.seen import Seen, fingerprint
+from forestay.delivery.model import cluster_rules, exemptions
+from forestay.delivery.model.changes import (
+    REPLICAS,
+    Action,
+    Change,
+    is_kind_leaving,
+    stays_failed,
+    unserved,
+    was_applied,
+    with_version,
+)
+from forestay.delivery.model.desired import NAMESPACE, SECRET, Desired, Target
+from forestay.delivery.model.immutable_fields import asks_for_replacement
+from forestay.delivery.ownership.neighbours import describe
+from forestay.delivery.render.config_sync.annotations import left_alone, pointers_to_all
+from forestay.delivery.runtime.session import Session
+from forestay.delivery.runtime.traffic import for_each
+from forestay.delivery.survey.update_prediction import Rehearsed, rehearse
+from forestay.delivery.survey.watched_objects import Sightings, Watched
+from forestay.kube.discovery import Resource
+from forestay.kube.objects import ObjectRef, annotation, dig
+from forestay.kube.pacing import in_batches
+
+_TRIES = 3
+_CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
+_SPECIAL_KINDS = (_CLUSTER_ROLE[1], SECRET[1])
+
+
+class Survey:
+    def __init__(self, session: Session) -> None:
+        self.sightings = Sightings(session)
+        self._session = session
+        self._this_pass: dict[tuple[ObjectRef, str], Change] = {}
+        self._lasting: dict[tuple[ObjectRef, str], tuple[str, Change]] = {}
+        self._likely_absent: dict[tuple[Resource, str], bool] = {}
+        """By kind and namespace. The first of each is always read, which shows that the deployer may read."""
+        self._doubted: set[ObjectRef] = set()
+        self._autoscaled: set[ObjectRef] = set()
+        self._secrets_kept = False
+        self._is_previewing = False
+
+    def begin_pass(self) -> None:
+        self._this_pass, self._likely_absent = {}, {}
+
+    def forget_dry_runs(self) -> None:
+        """After a write, what was predicted for other objects may no longer hold."""
+        self._this_pass = {}
+        self._lasting = {key: known for key, known in self._lasting.items() if not known[1].is_pending}
+
+    def doubt_everything(self) -> None:
+        """Dry-run each object again: the cluster's defaults and webhooks may have changed since."""
+        self._doubted, self._lasting = set(self._session.journal.inventory), {}
+
+    def note_write(self, target: Target, stored: Json) -> None:
+        self._doubted.discard(target.ref)
+        self.sightings.note_write(target, stored)
+
+    def keep_only(self, wanted: Iterable[Desired]) -> None:
+        declared = [desired.objects for desired in wanted]
+        self._lasting = {
+            (ref, digest): known
+            for (ref, digest), known in self._lasting.items()
+            if any(ref in objects and objects[ref].digest == digest for objects in declared)
+        }
+        self.sightings.forget_departed()
+
+    def glance(self, target: Target, watched: Watched) -> Seen | None:
+        """As `look`, from the watches alone. So None proves nothing."""
+        entry = self._session.journal.inventory.get(target.ref)
+        seen = entry and self.sightings.find(watched.get(target.resource), target.ref, entry)
+        return seen if entry and seen and self._is_ours(entry, seen.uid, seen.mark) else None
+
+    async def look(self, resource: Resource, ref: ObjectRef, *, confirm: bool = False) -> Seen | None:
+        """An object of the inventory as it is now, or None if it is gone or has passed to someone else."""
+        entry = self._session.journal.inventory.get(ref)
+        if entry is None:
+            return None
+        seen = self.sightings.find(await self.sightings.watch(resource), ref, entry) if entry.uid else None
+        if seen is None and (confirm or not entry.completed):
+            live = await self._session.shared.cluster.find(resource.path(ref))
+            seen = Seen.of(live) if live else None
+        return seen if seen and self._is_ours(entry, seen.uid, seen.mark) else None
+
+    def expired_failure(self, target: Target, entry: Entry) -> str:
+        """For an object that is gone: why it failed, if it is a Job that its TTL has removed."""
+        operation = self._session.ledger.operation
+        return entry.failure if entry.failure and stays_failed(target, entry, operation) else ""
+
+    async def plan(
+        self, desired: Desired, targets: Collection[Target] | None = None
+    ) -> dict[ObjectRef, Change]:
+        """For all the objects of `desired`, or some."""
+        changes = await self._plan(desired, desired.objects.values() if targets is None else targets)
+        refused = [(change, change.rejection) for change in changes.values() if change.rejection]
+        missed = {change.target.resource for change, error in refused if error.code == 404}
+        gone = {resource for resource in missed if not await self._is_served(resource)}
+        for change, error in refused:
+            target = change.target
+            is_gone = target.resource in gone or is_kind_leaving(error)
+            if is_gone and target.ref.group_kind not in desired.definitions:
+                changes[target.ref] = replace(change, rejection=unserved(target))
+            elif rules := await self._changing_rules(desired, target.ref, error):
+                changes[target.ref] = replace(change, lifted_by=rules)
+        return changes
+
+    async def _is_served(self, resource: Resource) -> bool:
+        found = await self._session.shared.discovery.find(resource.api_version, resource.kind, afresh=True)
+        if found and found != resource:
+            self._session.again_in(0)  # the next pass resolves the content anew
+        return found == resource
+
+    async def _changing_rules(
+        self, desired: Desired, refused: ObjectRef, error: StatusError
+    ) -> tuple[ObjectRef, ...]:
+        """The parts of the rule behind a refusal that `desired` changes or removes."""
+        session = self._session
+        suspects = cluster_rules.suspects(refused, error, desired, session.journal.inventory)
+        declared = [desired.objects[ref] for ref in suspects if ref in desired.objects]
+        changes = await self._plan(desired, declared) if declared else {}
+        rules = {ref: change.live for ref, change in changes.items() if cluster_rules.alters_rule(change)}
+        if session.unit.policy.prune or session.unit.policy.prunes_resources:
+            for ref in set(suspects) - desired.refs - desired.unmanaged:
+                entry = session.journal.inventory[ref]
+                resource = await session.shared.discovery.find_in_any_version(entry.api_version, entry.kind)
+                if resource and (live := await session.shared.cluster.find(resource.path(ref))):
+                    rules[ref] = live
+        return tuple(ref for ref, live in rules.items() if cluster_rules.is_part_of_rule(ref, live, error))
+
+    async def _plan(self, desired: Desired, targets: Collection[Target]) -> dict[ObjectRef, Change]:
+        session = self._session
+        await session.shared.identities.bind(session.unit, {each.ref.namespace for each in targets} - {""})
+        await self._learn_what_to_ignore(desired)
+        watched = await self.sightings.watch_all(self._compared_live(targets))
+        changes: dict[ObjectRef, Change] = {}
+        unknown = []
+        async for batch in in_batches(targets):
+            for target in batch:
+                if not (known := self._remembered(target, watched)):
+                    unknown.append(target)
+                changes[target.ref] = known or self._as_absent(target)
+        names = list({each.ref.namespace for each in unknown} - {""})
+        exists = dict(zip(names, await for_each(names, session.shared.identities.exists), strict=True))
+        unknown = [each for each in unknown if exists.get(each.ref.namespace, True)]
+        examined = await session.send_each(unknown, self._examine_for_this_pass)
+        return changes | {change.target.ref: change for change in examined}
+
+    def _as_absent(self, target: Target) -> Change:
+        applied = was_applied(target, self._session.journal.inventory.get(target.ref))
+        return Change(target, Action.CREATE, self._ignored(target), drifted=applied)
+
+    @contextmanager
+    def as_asked_for(self) -> Iterator[None]:
+        """Plan as for a sync that a person asks for, which is what a preview must show."""
+        self._is_previewing = True
+        try:
+            yield
+        finally:
+            self._is_previewing = False
+
+    @property
+    def _compares_live(self) -> bool:
+        """What a person asks for makes the cluster match, whatever `driftDetection` says."""
+        operation = self._session.ledger.operation
+        is_asked_for = self._is_previewing or bool(operation and operation.requested_by != AUTOMATION)
+        return is_asked_for or self._session.unit.spec.drift_detection != "manifest"
+
+    def _compared_live(self, targets: Collection[Target]) -> Iterable[Target]:
+        if self._compares_live:
+            return targets
+        inventory = self._session.journal.inventory
+        return (each for each in targets if not was_applied(each, inventory.get(each.ref)))
+
+    async def left_to_others(self, desired: Desired) -> dict[ObjectRef, tuple[str, ...]]:
+        """For each object, JSON pointers to the fields that are not compared."""
+        await self._learn_what_to_ignore(desired)
+        return {
+            ref: tuple(pointers_to_all(each.body)) if exemptions.may_drift(each.body) else self._ignored(each)
+            for ref, each in desired.objects.items()
+        }
+
+    async def examine(self, target: Target) -> Change:
+        """Ask the cluster, as the deployer, whatever is remembered."""
+        for _ in range(_TRIES):
+            change = await self._examine_once(target)
+            if not _is_torn(change):
+                break
+        return change
+
+    async def _examine_once(self, target: Target) -> Change:
+        session, ref = self._session, target.ref
+        entry, change = session.journal.inventory.get(ref), self._as_absent(target)
+        ignored, applied = change.ignored, change.drifted
+        if ref.namespace and not await session.shared.identities.exists(ref.namespace):
+            return change
+        kin, is_new = (target.resource, ref.namespace), not (entry and entry.uid)
+        if is_new and self._likely_absent.get(kin) and (created := await self._predict_creation(target)):
+            return replace(change, predicted=created)
+        self._likely_absent.setdefault(kin, not session.unit.policy.adopt)
+        try:
+            live = await session.deployer.find(target.path)
+        except StatusError as error:  # what cannot be read is not known to be missing
+            self._likely_absent[kin] = False
+            return replace(change, drifted=False, rejection=error)
+        if is_new:
+            self._likely_absent[kin] = live is None
+        if live is None and entry and applied and ref.kind == "Job" and not entry.hook:
+            await self.sightings.await_departure(target, entry)
+            if entry.completed or self.expired_failure(target, entry):
+                return Change(target, Action.UNCHANGED)
+        try:
+            if live:
+                action, objection = await self.ownership(ref, live)
+                if action is Action.CONFLICT:
+                    return Change(target, action, objection=objection)
+                may_drift = applied and action is Action.UPDATE and exemptions.may_drift(live)
+                if may_drift or exemptions.is_paused(target.body, live):
+                    ignored = (*ignored, *pointers_to_all(target.body))
+                change = Change(target, action, ignored, applied, live)
+            predicted, managers = await self._dry_run(change)
+        except StatusError as error:
+            if await self._may_replace(change, error):
+                if change.action is Action.TAKE_OVER:
+                    return replace(change, then_replace=True)
+                return replace(change, action=Action.REPLACE)
+            return replace(change, rejection=error)
+        if live and change.drifted and fingerprint(predicted) == fingerprint(live):
+            change = Change(target, Action.UNCHANGED, ignored)
+            if entry:  # a crash may have lost the answer to its creation, or a backup restored it
+                entry.uid = live["metadata"]["uid"]
+        else:
+            change = replace(change, predicted=predicted, managers=managers)
+        if live and change.action in (Action.UNCHANGED, Action.UPDATE):
+            self._lasting[ref, target.digest] = fingerprint(live), change
+        return change
+
+    async def _dry_run(self, change: Change) -> Rehearsed:
+        session, target = self._session, change.target
+        if change.live:
+            return await rehearse(session.deployer, session.shared.discovery, change, change.live)
+        return Rehearsed(await session.deployer.apply(target.path, target.body, FIELD_MANAGER, dry_run=True))
+
+    async def ownership(self, ref: ObjectRef, live: Json) -> tuple[Action, str]:
+        session, mark = self._session, annotation(live, OWNER_ANNOTATION)
+        entry = session.journal.inventory.get(ref)
+        if entry and self._is_ours(entry, live["metadata"]["uid"], mark):
+            return Action.UPDATE, ""
+        if mark is None:
+            made_for = annotation(live, CREATED_FOR_ANNOTATION) if ref.group_kind == NAMESPACE else None
+            if session.unit.policy.adopt or made_for == session.unit.mark:
+                return Action.ADOPT, ""
+            return (
+                Action.CONFLICT,
+                "it exists, and Forestay does not own it; set spec.syncPolicy.adopt to take it",
+            )
+        ours = session.unit.mark
+        if mark != ours and await session.is_kept_by(mark, ref):
+            return Action.CONFLICT, f"it belongs to {describe(mark)}, and passes here when that lets go of it"
+        return Action.TAKE_OVER, ""
+
+    def _is_ours(self, entry: Entry, uid: str, mark: str | None) -> bool:
+        """Stripping the mark from an object that we made is drift like any other."""
+        return mark == self._session.unit.mark or (mark is None and uid == entry.uid)
+
+    def _remembered(self, target: Target, watched: Watched) -> Change | None:
+        """What it needs, if that is known without asking the cluster."""
+        session, ref = self._session, target.ref
+        if entry := session.journal.inventory.get(ref):
+            applied = was_applied(target, entry)
+            if applied and not self._compares_live:
+                return Change(target, Action.UNCHANGED)
+            seen = self.sightings.find(watched.get(target.resource), ref, entry)
+            if seen is None and applied and (entry.completed or self.expired_failure(target, entry)):
+                return Change(target, Action.UNCHANGED)
+            state = seen and (seen.fingerprint, self._ignored(target))
+            if applied and state == (entry.fingerprint, tuple(entry.ignored)) and ref not in self._doubted:
+                return Change(target, Action.UNCHANGED)
+            was, known = self._lasting.get((ref, target.digest), ("", None))
+            if known and state == (was, known.ignored) and applied == (known.drifted or not known.is_pending):
+                return _about(target, known)
+        known = self._this_pass.get((ref, target.digest))
+        return known and _about(target, known)
+
+    async def _examine_for_this_pass(self, target: Target) -> Change:
+        change = await self.examine(target)
+        if change.live is None:  # no plan shows what a new object becomes, and there may be thousands
+            change = replace(change, predicted=None)
+        self._this_pass[target.ref, target.digest] = change
+        return change
+
+    async def _predict_creation(self, target: Target) -> Json | None:
+        """One request tells that an object is absent and what it would become. None: ask the long way."""
+        try:
+            body = with_version(target.body, None)
+            return await self._session.deployer.apply(target.path, body, FIELD_MANAGER, dry_run=True)
+        except StatusError:
+            return None
+
+    async def _may_replace(self, change: Change, error: StatusError) -> bool:
+        """Only if the new object is valid by itself, or the old one would be deleted for nothing."""
+        target = change.target
+        if (
+            error.code != 422
+            or change.action not in (Action.UPDATE, Action.TAKE_OVER)
+            or not asks_for_replacement(target.body)
+        ):
+            return False
+        try:
+            path = target.resource.collection(target.ref.namespace)
+            await self._session.deployer.request("POST", path, target.body, params={"dryRun": "All"})
+        except StatusError as refusal:
+            causes = [cause.get("message", "") for cause in refusal.details.get("causes", ())]
+            return refusal.reason == "AlreadyExists" or (
+                bool(causes) and all("allocated" in each for each in causes)
+            )
+        return True
+
+    async def _learn_what_to_ignore(self, desired: Desired) -> None:
+        session = self._session
+        current = session.ledger.current
+        self._secrets_kept = bool(current and current.keep_secrets and current.content == desired.digest)
+        self._autoscaled = set(desired.left_to_autoscalers)
+        # A custom resource shows that it can be scaled only by declaring replicas, now or before.
+        running = session.journal.inventory
+        if desired.may_be_autoscaled or any(REPLICAS in entry.ignored for entry in running.values()):
+            self._autoscaled |= await session.shared.observer.autoscaled(session.unit.mark)
+
+    def _ignored(self, target: Target) -> tuple[str, ...]:
+        ref, unit = target.ref, self._session.unit
+        rules = unit.spec.ignore_differences
+        managed = self._session.shared.policies.managed_images.of(ref, unit.cluster)
+        if exemptions.is_only_created(target.body):
+            return tuple(pointers_to_all(target.body))
+        if not (rules or managed or unit.layout or ref.kind in _SPECIAL_KINDS or ref in self._autoscaled):
+            return ()
+        pointers = [
+            each
+            for rule in rules
+            if rule.covers(ref.group, ref.kind, ref.name)
+            for each in rule.json_pointers
+        ]
+        if unit.layout:
+            pointers += left_alone(target.body)
+        if ref in self._autoscaled:
+            pointers.append(REPLICAS)
+        if managed:
+            pointers += declared_image(target.body, managed)
+        if ref.group_kind == _CLUSTER_ROLE and target.body.get("aggregationRule"):
+            pointers.append("/rules")  # Kubernetes fills them in, and charts often declare `rules: []`
+        if ref.group_kind == SECRET:  # whose stringData is applied as data
+            pointers = [re.sub("^/stringData", "/data", each) for each in pointers]
+            pointers += ["/data"] if self._secrets_kept else []
+        return tuple(pointers)
+
+
+def _about(target: Target, change: Change) -> Change:
+    """An equal object of another revision may come from another file."""
+    return change if change.target is target else replace(change, target=target)
+
+
+def _is_torn(change: Change) -> bool:
+    """Someone wrote between our read and our dry run, and their edit would be shown as ours."""
+    if change.rejection:
+        return change.rejection.code == 409
+    versions = {dig(each, "metadata", "resourceVersion") for each in (change.live, change.predicted) if each}
+    return len(versions) > 1

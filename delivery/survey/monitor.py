@@ -1,0 +1,216 @@
+"""The health of a unit's objects, and whether the changed ones have proved stable."""
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+from forestay.api.ledger import Entry
+from forestay.api.scalars import seconds
+from forestay.delivery.health.built_in import UNBOUND, is_built_in
+from forestay.delivery.health.conventions import pause_flag
+from forestay.delivery.health.seen import Seen
+from forestay.delivery.health.stability import Stability
+from forestay.delivery.health.verdict import HEALTHY, MISSING, SILENT, Health, failing, progressing, resting
+from forestay.delivery.model.changes import is_transient
+from forestay.delivery.model.desired import Target
+from forestay.delivery.observe.status_habits import age, patience
+from forestay.delivery.runtime.session import Session
+from forestay.delivery.runtime.traffic import for_each
+from forestay.delivery.survey.dry_runs import Survey
+from forestay.kube.objects import ObjectRef
+from forestay.kube.pacing import in_batches
+from forestay.kube.pod_specs import POD_KINDS, pod_specs
+
+_RUN_NO_PODS = ("PodTemplate", "CronJob")
+_RETRY_SECONDS = 2
+# How old the knowledge of a kind may be: for an object that is being waited for, and for one that has passed.
+_FRESH_SECONDS, _SETTLED_SECONDS = 5, 600
+
+
+class Standing(NamedTuple):
+    target: Target
+    health: Health
+    seen: Seen | None = None
+    in_window: bool = False
+    """Healthy, but not yet for long enough."""
+
+    @property
+    def is_stable(self) -> bool:
+        return self.health.state == "Healthy" and not self.in_window
+
+    def __str__(self) -> str:
+        return (
+            f"{self.target.ref}: {'it is in its stability window' if self.in_window else self.health.message}"
+        )
+
+
+def is_workload(ref: ObjectRef) -> bool:
+    return ref.group_kind in POD_KINDS and ref.kind not in _RUN_NO_PODS
+
+
+def _paused_by_hand(if_resumed: Health) -> Health:
+    """Only a pause that the source declares excuses a change that has not been rolled out."""
+    if if_resumed.state == "Healthy":
+        return if_resumed
+    return progressing(f"it was paused outside the source, and must be resumed: {if_resumed.message}")
+
+
+def _given_time(standing: Standing) -> Standing:
+    """A Degraded object ends an operation at once, so one that may recover is Progressing until the timeout.
+
+    Operators report errors while what they need is still starting, and an error may date from the
+    previous spec.
+    """
+    if not standing.health.may_recover or standing.seen is None:
+        return standing
+    health = progressing(standing.health.message)
+    seen = replace(standing.seen, health=health) if standing.seen.health.may_recover else standing.seen
+    return standing._replace(health=health, seen=seen)
+
+
+class Monitor:
+    def __init__(self, session: Session, survey: Survey) -> None:
+        self.stability = Stability()
+        self._session = session
+        self._survey = survey
+        self._silent_since: dict[ObjectRef, float] = {}
+
+    async def standings(self, targets: Collection[Target]) -> list[Standing]:
+        watched = await self._survey.sightings.watch_all(targets)
+        known: dict[Target, Standing] = {}
+        async for batch in in_batches(targets):
+            for target in batch:
+                if (seen := self._survey.glance(target, watched)) and self._is_plain(seen):
+                    known[target] = Standing(target, seen.health, seen)
+        rest = [target for target in targets if target not in known]
+        known.update(zip(rest, await for_each(rest, self.standing), strict=True))
+        return [known[target] for target in targets]
+
+    def _is_plain(self, seen: Seen) -> bool:
+        """Whether its health is just what the object says, with nothing left to prove."""
+        ref = seen.ref
+        if is_workload(ref) or seen.awaited_class or self._session.unit.is_itself(ref):
+            return False
+        if seen.health.may_recover:
+            return False
+        return is_built_in(ref.group) or (
+            self._session.journal.inventory[ref].proven and seen.health != SILENT
+        )
+
+    async def standing(self, target: Target) -> Standing:
+        session, ref = self._session, target.ref
+        seen = await self._survey.look(target.resource, ref)
+        entry = session.journal.inventory.get(ref)
+        if seen is None or entry is None:
+            self.stability.reset(ref)
+            if entry and not entry.hook and (why := self._survey.expired_failure(target, entry)):
+                health = Health("Degraded", f"{why}. Its TTL has removed it; a forced sync runs it again")
+                return Standing(target, health, session.shared.observer.finished(entry.uid))
+            return Standing(target, HEALTHY if entry and entry.completed else MISSING)
+        if session.unit.is_itself(ref):  # which would wait for itself to be Ready
+            return Standing(target, HEALTHY, seen)
+        if seen.health != SILENT:
+            self._silent_since.pop(ref, None)
+        if seen.if_resumed and not entry.proven and not pause_flag(target.body):
+            seen = replace(seen, health=_paused_by_hand(seen.if_resumed))
+        if is_workload(ref):
+            standing = await self._of_workload(target, seen, entry)
+        elif seen.health == SILENT:
+            standing = Standing(target, await self._of_silent(target, seen, entry), seen)
+        elif not is_built_in(ref.group):
+            standing = self._of_custom(target, seen, entry)
+        else:
+            standing = Standing(target, await self._of_built_in(seen), seen)
+        return _given_time(standing) if session.ledger.operation else standing
+
+    async def _of_built_in(self, seen: Seen) -> Health:
+        session = self._session
+        is_unused = seen.health == UNBOUND and seen.awaited_class
+        if is_unused and await session.shared.observer.binds_on_first_use(
+            session.unit.mark, seen.awaited_class
+        ):
+            return resting("it waits for the first pod that uses it")
+        return seen.health
+
+    def _of_custom(self, target: Target, seen: Seen, entry: Entry) -> Standing:
+        """The window also covers an operator that names no generation, whose status may be an old one."""
+        is_healthy = seen.health.state == "Healthy"
+        if not entry.proven:
+            has_nothing_to_prove = is_healthy and not seen.has_status
+            entry.proven = has_nothing_to_prove or self._has_been_stable(seen.ref, seen.health, {})
+        return Standing(target, seen.health, seen, in_window=is_healthy and not entry.proven)
+
+    async def _of_silent(self, target: Target, seen: Seen, entry: Entry) -> Health:
+        session = self._session
+        habit = await session.shared.observer.status_habits.of(
+            target.resource, _SETTLED_SECONDS if entry.proven else _FRESH_SECONDS
+        )
+        if not habit.has_room:
+            entry.proven = True
+            return HEALTHY
+        if not entry.proven:
+            wait = patience(habit, seen.created, seconds(session.unit.policy.timeout))
+            if wait is None:
+                return SILENT
+            # Our own clock bounds the wait if the cluster's runs ahead.
+            first_seen = self._silent_since.setdefault(seen.ref, time.monotonic())
+            if (left := wait - max(age(seen.created, time.time()), time.monotonic() - first_seen)) > 0:
+                session.again_in(left)
+                return SILENT
+            entry.proven = True
+            del self._silent_since[seen.ref]
+        return resting("no operator has reported on it")
+
+    async def _of_workload(self, target: Target, seen: Seen, entry: Entry) -> Standing:
+        session, ref = self._session, target.ref
+        await session.shared.observer.follow_pods(session.unit.mark, ref.namespace)
+        dependents = session.shared.observer.dependents
+        retried: set[str] = set()
+        if any(pod.pull for pod in dependents.current_pods(seen)):
+            retried = await session.shared.observer.retried_pulls(session.unit.mark, ref.namespace)
+        health = dependents.health(seen, retried)
+        if ref.kind == "Job" or seen.finished:
+            return Standing(target, health, seen)
+        if seen.template is None:  # so its pods are not known
+            if not entry.proven:
+                self.stability.interrupt(ref)
+            return Standing(target, health, seen)
+        # One restart does not unsettle a workload that has proved itself.
+        pods = {pod.uid: pod for pod in dependents.current_pods(seen) if not entry.proven or pod.restarts > 1}
+        restarts = {uid: pod.restarts for uid, pod in pods.items()}
+        window, now = seconds(session.unit.policy.stability_window), time.time()
+        recent = {uid for uid, pod in pods.items() if pod.restarted and age(pod.restarted, now) < window}
+        crashes = self.stability.crashes(ref, restarts, recent)
+        if entry.proven and not crashes:
+            self.stability.interrupt(ref)
+            return Standing(target, health, seen)
+        if self._has_been_stable(ref, health, restarts):
+            self.stability.forgive(ref, restarts)
+            entry.proven = entry.proven or await self._runs_as_declared(target, seen, entry)
+        elif crashes and health.state != "Degraded":
+            uid = max(crashes, key=crashes.__getitem__)
+            what = "has restarted" if crashes[uid] == 1 else "keeps crashing: it has restarted again"
+            why = f"its pod {pods[uid].name} {what}, and has not been stable for the window since"
+            health = failing(why)._replace(may_recover=entry.proven or crashes[uid] == 1)
+        return Standing(target, health, seen, in_window=health.state == "Healthy" and not entry.proven)
+
+    def _has_been_stable(self, ref: ObjectRef, health: Health, restarts: dict[str, int]) -> bool:
+        if health.state != "Healthy":
+            self.stability.interrupt(ref)
+            return False
+        window = seconds(self._session.unit.policy.stability_window)
+        if (left := window - self.stability.stable_for(ref, restarts, time.monotonic())) > 0:
+            self._session.again_in(left)
+        return left <= 0
+
+    async def _runs_as_declared(self, target: Target, seen: Seen, entry: Entry) -> bool:
+        """Pods that someone mended by hand, as with `kubectl rollout undo`, prove nothing of a revision."""
+        if seen.fingerprint == entry.fingerprint:
+            return True
+        change = await self._survey.examine(target)
+        if change.rejection and is_transient(change.rejection):
+            self._session.again_in(_RETRY_SECONDS)
+            return False
+        ran, declared = ([*pod_specs(body)] if body else None for body in (change.live, change.predicted))
+        return declared is None or ran == declared

@@ -1,0 +1,174 @@
+"""Dry-run the apply of an object that exists, and find a way around what earlier writers left in it.
+
+Server-side apply keeps each field that a default, a person or another tool has set. Such a stray field can
+make a sound manifest invalid: a `rollingUpdate` beside `type: Recreate`, or a second port of one name. So
+when the cluster refuses the merge, dry runs find the fewest strays near the fields that it names without
+which it accepts. Before the write, those become ours in `managedFields`, and the apply then removes them in
+the same step as it changes the rest. A workload thus rolls out once.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from forestay.api.errors import StatusError
+from forestay.api.model import Json
+from forestay.api.names import FIELD_MANAGER
+from forestay.delivery.model import field_sets, immutable_fields
+from forestay.delivery.model.changes import Action, Change, leaving_to_others
+from forestay.delivery.model.strategic_merge import Stray, fields_of, merge
+from forestay.delivery.survey.adoption import dry_run_as, inherited_entries, predict_adoption
+from forestay.kube.client import Cluster
+from forestay.kube.discovery import Discovery
+from forestay.kube.objects import dig
+from forestay.kube.pod_specs import pod_specs
+
+# Not a broken reference or a limit on size: removing what others added would be the wrong cure for those.
+_CLASHES = ("FieldValueForbidden", "FieldValueDuplicate", "FieldValueInvalid", "FieldValueRequired")
+_LEVELS_UP = 2
+_MOST_STRAYS = 40
+
+
+class Rehearsed(NamedTuple):
+    predicted: Json
+    managers: list[Json] | None = None
+    """The `managedFields` that the object must be given first, if an apply alone does not get there."""
+
+
+async def rehearse(deployer: Cluster, discovery: Discovery, change: Change, live: Json) -> Rehearsed:
+    """Raises the cluster's refusal if there is no way to apply the manifest in place."""
+    target, is_adopted = change.target, change.action is Action.ADOPT
+    body = leaving_to_others(target.body, live, change.ignored)
+    entries = live["metadata"].get("managedFields", [])
+    ours = inherited_entries(live) if is_adopted else [each for each in entries if _is_our_apply(each)]
+    try:
+        predicted = await deployer.apply(target.path, body, FIELD_MANAGER, dry_run=True)
+        if is_adopted:
+            predicted = await predict_adoption(deployer, target.path, predicted)
+    except StatusError as error:
+        is_stale = _blames_a_version(error) and any(
+            each["apiVersion"] != live["apiVersion"] for each in entries
+        )
+        if not (is_stale or _clashes(error)):
+            raise
+        trial = _Trial(deployer, change, live, body, ours, moves_everyone=is_stale)
+        return await (trial.run([]) if is_stale or is_adopted else trial.clear(error, []))
+    if refusal := immutable_fields.silently_kept(body, predicted, field_sets.union(ours), change.ignored):
+        raise refusal
+    aliases = [*_stale_aliases(body, predicted, field_sets.union(ours))]
+    # The cluster forgets who set what in a version that it no longer serves, and would remove nothing.
+    past = {each["apiVersion"] for each in ours} - {live["apiVersion"]}
+    if aliases or not all([await discovery.find(version, target.ref.kind) for version in past]):
+        trial = _Trial(deployer, change, live, body, ours, moves_everyone=False)
+        return await trial.run([each for each in trial.strays if each.place.names in aliases])
+    return Rehearsed(predicted)
+
+
+class _Trial:
+    """Dry runs of one object, merged here with some of its strays left out."""
+
+    def __init__(
+        self,
+        deployer: Cluster,
+        change: Change,
+        live: Json,
+        body: Json,
+        ours: list[Json],
+        moves_everyone: bool,
+    ) -> None:
+        self._deployer, self._path, self._live, self._ours = deployer, change.target.path, live, ours
+        self._others = [each for each in live["metadata"].get("managedFields", []) if each not in ours]
+        if moves_everyone:
+            self._others = field_sets.in_version(self._others, live["apiVersion"])
+        self._merged = merge(live, body, field_sets.union(ours), field_sets.union(self._others))
+        self.strays = [each for each in self._merged.strays if not _is_ignored(each, change.ignored)]
+
+    async def run(self, gone: list[Stray]) -> Rehearsed:
+        try:
+            return await self._without(gone)
+        except StatusError as error:
+            return await self.clear(error, gone)
+
+    async def clear(self, error: StatusError, gone: list[Stray]) -> Rehearsed:
+        """Raises `error` unless leaving out more strays than those in `gone` cures it."""
+        for suspects in suspects_by_distance(self.strays, _clashes(error)):
+            if result := await self._accepted([*gone, *suspects]):
+                return await self._narrow(gone, suspects, result)
+        raise error
+
+    async def _narrow(self, gone: list[Stray], suspects: list[Stray], result: Rehearsed) -> Rehearsed:
+        """Spare each suspect that may stay, and the rest of one whose fault lies in a single part."""
+        for suspect in list(suspects):
+            rest = [each for each in suspects if each is not suspect]
+            parts = suspect.parts() if len(suspect.parts()) <= _MOST_STRAYS else []
+            for smaller in ([], *([part] for part in parts if len(parts) > 1)):
+                if (rest or smaller) and (better := await self._accepted([*gone, *rest, *smaller])):
+                    suspects, result = [*rest, *smaller], better
+                    break
+        return result
+
+    async def _accepted(self, gone: list[Stray]) -> Rehearsed | None:
+        try:
+            return await self._without(gone)
+        except StatusError as error:
+            if error.code != 422:
+                raise
+            return None
+
+    async def _without(self, gone: list[Stray]) -> Rehearsed:
+        fields = field_sets.union([*self._ours, {"fieldsV1": fields_of(gone)}])
+        managers = [field_sets.our_entry(self._live["apiVersion"], fields)]
+        managers += field_sets.disowned(self._others, [each.place.steps for each in gone])
+        body = self._merged.without(gone)
+        body["metadata"] = body["metadata"] | {"managedFields": managers}
+        return Rehearsed(await dry_run_as(self._deployer, self._path, self._live, body), managers)
+
+
+def suspects_by_distance(strays: Sequence[Stray], fields: Sequence[str]) -> Iterator[list[Stray]]:
+    """Ever wider sets of strays around the fields that a refusal names.
+
+    The cluster may name either side of a clash, and counts the items of a list in its own order.
+    """
+    paths = [[name for name in re.split(r"\[.*?\]|\.|<nil>", field) if name] for field in fields]
+    last: list[Stray] = []
+    for up in range(_LEVELS_UP + 1):
+        scopes = [path[: max(len(path) - up, 1)] for path in paths]
+        near = [each for each in strays if any(_overlap(each.place.names, scope) for scope in scopes)]
+        if len(last) < len(near) <= _MOST_STRAYS:
+            yield (last := near)
+
+
+def _overlap(one: Sequence[str], other: Sequence[str]) -> bool:
+    return all(left == right for left, right in zip(one, other, strict=False))
+
+
+def _is_ignored(stray: Stray, pointers: Sequence[str]) -> bool:
+    return any(_overlap(stray.place.pointer.split("/"), each.split("/")) for each in pointers)
+
+
+def _clashes(error: StatusError) -> list[str]:
+    """The fields of a refusal that a stray may have caused."""
+    causes = error.details.get("causes") or () if error.code == 422 else ()
+    if any(immutable_fields.is_immutable(cause) for cause in causes):
+        return []
+    return [cause.get("field", "") for cause in causes if cause.get("reason") in _CLASHES]
+
+
+def _blames_a_version(error: StatusError) -> bool:
+    """An apply converts the object to the version of each manager, whose schema may lack today's fields."""
+    is_conversion = "not declared in schema" in error.message or "failed to convert" in error.message
+    return error.code == 500 and is_conversion and "typed patch object" not in error.message
+
+
+def _is_our_apply(entry: Json) -> bool:
+    return (entry["manager"], entry["operation"]) == (FIELD_MANAGER, "Apply") and not entry.get("subresource")
+
+
+def _stale_aliases(body: Json, predicted: Json, ours: Json) -> Iterator[tuple[str, ...]]:
+    """The cluster copies `serviceAccountName` to an old alias, and back again when the field is removed."""
+    for path, spec in pod_specs(body):
+        names = path.split(".")
+        is_dropped = not (spec.get("serviceAccountName") or spec.get("serviceAccount"))
+        was_ours = "f:serviceAccountName" in (dig(ours, *(f"f:{name}" for name in names)) or ())
+        if is_dropped and was_ours and dig(predicted, *names, "serviceAccount") and body["kind"] != "Pod":
+            yield (*names, "serviceAccount")
