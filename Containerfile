@@ -2,7 +2,7 @@
 FROM docker.io/library/python:3.11-slim-bookworm AS build
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt /source \
-    && python -m forestay.cli.image.build /image
+    && python -m forestay.install.image.build /image
 
 FROM scratch
 COPY --from=build /image /

@@ -62,7 +62,7 @@ quick: install
 generate: install
 	$(BIN)/python -m grpc_tools.protoc --proto_path=storage --python_out=storage --pyi_out=storage messages.proto
 	$(BIN)/python -m forestay.cli.reference
-	$(BIN)/python -m forestay.cli.install.plain
+	$(BIN)/python -m forestay.install.plain
 	$(BIN)/python -m benchmarks.chart
 
 lint: install

@@ -17,7 +17,7 @@ from benchmarks.stack import Plan, Stack, check, fresh_stack
 from forestay.api.application import APPLICATION
 from forestay.api.model import Json
 from forestay.api.names import GROUP, VERSION
-from forestay.cli.dev.server import FORESTAY
+from forestay.dev.server import FORESTAY
 from tests.apiserver.twin.crd import TWIN_GROUP, definition
 from tests.support.waiting import eventually
 

@@ -23,8 +23,8 @@ from benchmarks.load import Client, client, in_flight
 from benchmarks.stack import Plan, Stack, check, fresh_stack
 from benchmarks.syncing import application, count_objects, settings
 from forestay.api.model import Json
-from forestay.cli.dev.https import Endpoint
-from forestay.cli.dev.server import ETCD, FORESTAY
+from forestay.dev.https import Endpoint
+from forestay.dev.server import ETCD, FORESTAY
 from forestay.kube.objects import dig
 from tests.support.applications import API
 from tests.support.repository import Repository

@@ -18,10 +18,10 @@ from aiohttp import web
 
 from benchmarks.stack import Stack
 from forestay.api.names import VERSION
-from forestay.cli.dev.etcd import etcd_url
-from forestay.cli.dev.https import Endpoint
-from forestay.cli.dev.server import ETCD
-from forestay.cli.dev.settings import free_ports
+from forestay.dev.etcd import etcd_url
+from forestay.dev.https import Endpoint
+from forestay.dev.server import ETCD
+from forestay.dev.settings import free_ports
 from forestay.storage import messages
 from forestay.storage.etcd import Etcd, EtcdSettings
 

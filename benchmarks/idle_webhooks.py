@@ -10,8 +10,8 @@ from aiohttp import web
 
 from benchmarks.stack import Stack
 from forestay.api.model import Json
-from forestay.cli.dev.https import Endpoint
-from forestay.cli.dev.settings import free_ports
+from forestay.dev.https import Endpoint
+from forestay.dev.settings import free_ports
 
 _NAME = "idle-webhooks"
 _REGISTRATION = "admissionregistration.k8s.io/v1"

@@ -16,7 +16,7 @@ from benchmarks.figures import Cost, Row, by_cpu, percentile
 from benchmarks.load import client, in_flight
 from benchmarks.stack import Plan, check, fresh_stack
 from forestay.admission.webhooks.endpoints import VALIDATE_PATH
-from forestay.cli.dev.https import LOOPBACK
+from forestay.dev.https import LOOPBACK
 
 _BUSY = 128
 _FLOOD = 1000

@@ -10,7 +10,7 @@ from benchmarks.crowds import crowd_repository, etcd_status
 from benchmarks.figures import Row
 from benchmarks.stack import Plan, Stack, fresh_stack
 from benchmarks.syncing import application, refresh, settings, until_synced
-from forestay.cli.dev.server import FORESTAY
+from forestay.dev.server import FORESTAY
 from tests.support.waiting import eventually
 
 _APPLICATIONS = 20

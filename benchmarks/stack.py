@@ -12,10 +12,10 @@ from pathlib import Path
 
 from benchmarks.figures import Cost
 from forestay.api.model import Json
-from forestay.cli.dev.choices import DriverName
-from forestay.cli.dev.cluster import LocalCluster
-from forestay.cli.dev.processes import family
-from forestay.cli.dev.server import FORESTAY
+from forestay.dev.choices import DriverName
+from forestay.dev.cluster import LocalCluster
+from forestay.dev.processes import family
+from forestay.dev.server import FORESTAY
 from tests.support.cluster import ClusterHandle
 from tests.support.repository import Repository
 from tests.support.waiting import eventually

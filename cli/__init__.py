@@ -1,1 +1,1 @@
-"""Commands and the local cluster: the only place that wires the parts together."""
+"""The commands and the console."""

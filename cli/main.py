@@ -10,14 +10,14 @@ from forestay.cli import kubectl
 from forestay.cli.check.command import check
 from forestay.cli.client.failures import Exit
 from forestay.cli.client.terminal import say
+from forestay.cli.commands import dev
 from forestay.cli.commands.doctor import doctor
+from forestay.cli.commands.image import image
+from forestay.cli.commands.install import install, uninstall
 from forestay.cli.commands.registration import add_everyday_commands
-from forestay.cli.dev import commands as dev
-from forestay.cli.image.command import image
+from forestay.cli.commands.setup import setup
 from forestay.cli.importing.command import import_
-from forestay.cli.install.commands import install, uninstall
 from forestay.cli.serve import serve
-from forestay.cli.setup.command import setup
 from forestay.cli.store import commands as store
 
 app = typer.Typer(

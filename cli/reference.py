@@ -1,17 +1,15 @@
 """Write docs/reference.md from the models, and docs/commands.md. Run `make generate` in a checkout."""
 
-import importlib
 import json
-import pkgutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import forestay.api
 from forestay.api.model import Json, Kind
 from forestay.api.names import API_VERSION
 from forestay.api.schema import FREE_FORM, INT_OR_STRING, LIST_KEYS, structural_schema
 from forestay.cli.command_reference import command_reference
 from forestay.cli.main import app
+from forestay.server.kinds import all_kinds
 
 PAGE = Path("docs/reference.md")
 COMMANDS_PAGE = Path("docs/commands.md")
@@ -27,13 +25,6 @@ Server-side apply merges a keyed list item by item, and replaces any other list 
 """
 
 _Row = tuple[str, str, str, str]
-
-
-def all_kinds() -> list[Kind]:
-    """Found by looking, so that a new kind cannot be left out."""
-    modules = pkgutil.iter_modules(forestay.api.__path__, "forestay.api.")
-    values = (value for module in modules for value in vars(importlib.import_module(module.name)).values())
-    return sorted({value for value in values if isinstance(value, Kind)}, key=lambda kind: kind.name)
 
 
 def reference(kinds: Sequence[Kind]) -> str:

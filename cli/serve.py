@@ -9,49 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from forestay.api.limits import Limits
+from forestay.server.settings import Role, Settings
 
 _LIMIT_NAMES = [field.name.replace("_", "-") for field in dataclasses.fields(Limits)]
 _LABEL_VALUE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
-class Role(StrEnum):
-    API = "api"
-    CONTROLLERS = "controllers"
-    ALL = "all"
-
-
 class LogFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    role: Role
-    kubeconfig: Path | None
-    bind_address: str
-    port: int
-    service_port: int
-    shutdown_delay: int
-    tls_cert_file: Path
-    tls_key_file: Path
-    tls_ca_file: Path
-    etcd_servers: tuple[str, ...]
-    etcd_ca_file: Path
-    etcd_cert_file: Path
-    etcd_key_file: Path
-    record_key_file: Path
-    cache_dir: Path
-    allow_local_sources: bool
-    instance_id: str
-    cluster_name: str
-    exempt_namespaces: tuple[str, ...]
-    fight_threshold: int
-    self_update: bool
-    self_update_delay: int
-    workers: int
-    service_proxy: str | None
-    limits: Limits
 
 
 def _file(text: str) -> Any:
@@ -144,8 +110,8 @@ def serve(
         service_proxy=service_proxy,
         limits=_limits(limit or []),
     )
-    from forestay.cli.logs import start_logging
-    from forestay.cli.wiring import CannotStart, run
+    from forestay.server.logs import start_logging
+    from forestay.server.wiring import CannotStart, run
 
     start_logging(as_json=log_format is LogFormat.JSON)
     try:

@@ -10,9 +10,9 @@ import hypothesis
 import pytest
 
 from forestay.api.names import API_VERSION
-from forestay.cli.dev.choices import DriverName
-from forestay.cli.dev.cluster import LocalCluster
-from forestay.cli.dev.tools import install_tools
+from forestay.dev.choices import DriverName
+from forestay.dev.cluster import LocalCluster
+from forestay.install.tools import install_tools
 from tests.support import prerequisites
 from tests.support.cluster import ClusterHandle
 from tests.support.prerequisites import skip_as_unobtainable

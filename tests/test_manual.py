@@ -11,7 +11,7 @@ import yaml
 from forestay.api.names import API_VERSION
 from forestay.cli.check.validity import as_stored
 from forestay.cli.main import app
-from forestay.cli.reference import all_kinds
+from forestay.server.kinds import all_kinds
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -18,10 +18,10 @@ from forestay.cli.check.stand_in import OWN_KINDS, StandIn
 from forestay.cli.client.failures import CommandError
 from forestay.cli.client.input_files import Given
 from forestay.cli.client.terminal import one_line, say
-from forestay.cli.dev.choices import DevError
-from forestay.cli.dev.tools import cache_directory, install_program
 from forestay.delivery.failures import MissingProgram
 from forestay.delivery.render.renderer import Renderer
+from forestay.install.errors import InstallError
+from forestay.install.tools import cache_directory, install_program
 from forestay.kube.objects import dig
 
 _PACKAGES = {"helm": "kubernetes-helm", "kustomize": "kustomize"}
@@ -70,7 +70,7 @@ async def _with_programs(
         )
         try:
             program = install_program(name, installable.pop(name))
-        except DevError as error:
+        except InstallError as error:
             raise CommandError(one_line(f"{str(error).rstrip('.')}. Put {name} on the PATH.")) from None
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(program.parent)])
 

@@ -10,6 +10,7 @@ import typer
 from forestay.api.errors import StatusError
 from forestay.api.names import GROUP
 from forestay.cli.client.terminal import Styled, one_line, say
+from forestay.install.errors import InstallError, NotReady
 
 _NO_ANSWER = "the cluster did not answer: "
 _DENIED = re.compile(
@@ -42,6 +43,8 @@ def reported() -> Iterator[None]:
         yield
     except CommandError as error:
         raise _ending(str(error), error.code) from None
+    except InstallError as error:
+        raise _ending(str(error), Exit.NO if isinstance(error, NotReady) else Exit.ERROR) from None
     except StatusError as error:
         raise _ending(explain(error), Exit.ERROR) from None
     except BrokenPipeError:  # as with `| head`; typer ends quietly

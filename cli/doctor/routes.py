@@ -12,7 +12,7 @@ from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.cli.client.session import ROOT
 from forestay.cli.doctor.findings import Finding, Installation
-from forestay.cli.install.progress import APPS, CORE, pod_problems, rollout_lag
+from forestay.install.progress import APPS, CORE, pod_problems, rollout_lag
 from forestay.kube.objects import dig
 
 _EXPIRY_WARNING_DAYS = 14

@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 from forestay.api.model import Json
 from forestay.api.names import STORE_ACCESS, SYSTEM_NAMESPACE
 from forestay.cli.client.failures import CommandError
-from forestay.cli.pki import write_private
 from forestay.controllers.store import witness
+from forestay.install.pki import write_private
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig
 from forestay.kube.tunnel import Tunnel

@@ -14,10 +14,11 @@ from examples.demo.story import FIXED, IMAGES, Story
 from examples.demo.terminal import DemoError
 from examples.demo.workspace import Workspace
 from examples.platform.release import push_images
-from forestay.cli.dev.choices import DevError, DriverName
-from forestay.cli.dev.cluster import LocalCluster
-from forestay.cli.dev.directory import Directory, default_path
-from forestay.cli.dev.interrupts import interrupted_once
+from forestay.dev.choices import DriverName
+from forestay.dev.cluster import LocalCluster
+from forestay.dev.directory import Directory, default_path
+from forestay.dev.interrupts import interrupted_once
+from forestay.install.errors import InstallError
 
 
 def main(
@@ -48,7 +49,7 @@ def main(
             Story(workspace, runs_pods).tell()
         typer.secho(f"\n== Every claim held, in {time.monotonic() - began:.0f} s", bold=True)
         typer.echo(_next_steps(cluster.directory, workspace, runs_pods))
-    except (DemoError, DevError, OSError) as error:
+    except (DemoError, InstallError, OSError) as error:
         typer.echo(f"\nError: {error}", err=True)
         raise typer.Exit(1) from None
     finally:

@@ -6,8 +6,8 @@ from examples.demo.platform_chapter import PlatformChapter
 from examples.demo.terminal import DemoError, Terminal
 from examples.demo.workspace import Workspace
 from forestay.api.model import Json
-from forestay.cli.dev.choices import Behaviour
-from forestay.cli.dev.network import REGISTRY
+from forestay.dev.choices import Behaviour
+from forestay.dev.network import REGISTRY
 from forestay.kube.objects import dig
 
 IMAGES = {

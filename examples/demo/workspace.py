@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from forestay.cli.dev.directory import Directory
+from forestay.dev.directory import Directory
 
 _MANIFESTS = Path(__file__).parent / "manifests"
 

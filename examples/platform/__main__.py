@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from examples.platform.release import publish
-from forestay.cli.dev.choices import DevError, DriverName
-from forestay.cli.dev.cluster import LocalCluster
-from forestay.cli.dev.directory import default_path
+from forestay.dev.choices import DriverName
+from forestay.dev.cluster import LocalCluster
+from forestay.dev.directory import default_path
+from forestay.install.errors import InstallError
 
 
 def main(path: Annotated[Path | None, typer.Option("--dir", help="The cluster's folder.")] = None) -> None:
@@ -16,9 +17,9 @@ def main(path: Annotated[Path | None, typer.Option("--dir", help="The cluster's 
     try:
         site = LocalCluster(path or default_path()).site
         if site.settings.driver is not DriverName.NODE:
-            raise DevError("Acme's images need the node driver, which needs root.")
+            raise InstallError("Acme's images need the node driver, which needs root.")
         typer.echo(publish(site))
-    except (DevError, OSError) as error:
+    except (InstallError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
 

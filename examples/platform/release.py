@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from forestay.cli.dev.node.driver import Node
-from forestay.cli.dev.node.python_layer import ENVIRONMENT, INTERPRETER, python_files
-from forestay.cli.dev.running import run
-from forestay.cli.dev.site import Site
+from forestay.dev.node.driver import Node
+from forestay.dev.node.python_layer import ENVIRONMENT, INTERPRETER, python_files
+from forestay.dev.site import Site
+from forestay.install.running import run
 
 FOLDER = Path(__file__).parent
 CHARTS_URL = "https://git.example.com/acme/charts.git"

@@ -1,6 +1,6 @@
 import pytest
 
-from forestay.cli.dev import server
+from forestay.dev import server
 from tests.apiserver.embedded import embedded_server
 from tests.apiserver.samples import Apps
 

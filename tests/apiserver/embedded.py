@@ -16,10 +16,10 @@ from forestay.api.model import Model
 from forestay.apiserver.registry import Registry
 from forestay.apiserver.server import ServerSettings, serve_api
 from forestay.apiserver.strategy import Strategy, Subresource
-from forestay.cli.dev.etcd import etcd_url
-from forestay.cli.dev.https import LOOPBACK
-from forestay.cli.dev.server import ETCD
-from forestay.cli.dev.settings import free_ports
+from forestay.dev.etcd import etcd_url
+from forestay.dev.https import LOOPBACK
+from forestay.dev.server import ETCD
+from forestay.dev.settings import free_ports
 from forestay.kube.client import Cluster
 from forestay.storage.etcd import EtcdSettings
 from forestay.storage.keyring import Keyring

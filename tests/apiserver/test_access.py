@@ -12,8 +12,8 @@ from forestay.api.errors import StatusError
 from forestay.apiserver.http import authorization
 from forestay.apiserver.http.authorization import Authorizer
 from forestay.apiserver.http.target import Target
-from forestay.cli.dev.https import LOOPBACK
-from forestay.cli.pki import Authority
+from forestay.dev.https import LOOPBACK
+from forestay.install.pki import Authority
 from forestay.kube.client import Cluster
 from tests.apiserver.samples import (
     AGGREGATED,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forestay.cli.dev import server
+from forestay.dev import server
 from tests.apiserver.samples import (
     AGGREGATED,
     Apps,

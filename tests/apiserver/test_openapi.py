@@ -10,7 +10,7 @@ from forestay.apiserver.kinds.application import delivery_subresources
 from forestay.apiserver.openapi import V2_PATH, V3_INDEX_PATH, V3_PATH, openapi_documents
 from forestay.apiserver.strategy import Strategy, Subresource
 from forestay.apiserver.subresources.pauses import Pauses
-from forestay.cli.reference import all_kinds
+from forestay.server.kinds import all_kinds
 from tests.apiserver.fields.sample import Widget
 
 GVK = "x-kubernetes-group-version-kind"

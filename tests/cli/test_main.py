@@ -9,7 +9,8 @@ from forestay.cli.client.kinds import KINDS
 from forestay.cli.command_reference import command_reference
 from forestay.cli.kubectl import options_last
 from forestay.cli.main import app, as_plugin, main
-from forestay.cli.reference import COMMANDS_PAGE, all_kinds
+from forestay.cli.reference import COMMANDS_PAGE
+from forestay.server.kinds import all_kinds
 from tests.support.commands import SCRIPTS
 
 

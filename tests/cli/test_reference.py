@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 from forestay.api.application import APPLICATION
-from forestay.cli.reference import PAGE, all_kinds, reference
+from forestay.cli.reference import PAGE, reference
+from forestay.server.kinds import all_kinds
 from tests.apiserver.fields.sample import Widget
 
 WIDGET = replace(APPLICATION, name="Widget", plural="widgets", model=Widget)

@@ -9,8 +9,8 @@ import yaml
 
 from forestay.api.names import API_VERSION, GROUP
 from forestay.api.reasons import Reason
-from forestay.cli.reference import all_kinds
 from forestay.controllers.conditions import conditions
+from forestay.server.kinds import all_kinds
 from tests.support.applications import API, App, config_map
 from tests.support.argo import CHECKS, EXAMPLES, PREFIX, health
 from tests.support.waiting import eventually

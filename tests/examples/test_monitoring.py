@@ -10,8 +10,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from forestay.cli.dev.node.packages import unpack
-from forestay.cli.dev.tools import installed_once
+from forestay.dev.node.packages import unpack
+from forestay.install.tools import installed_once
 from tests.controllers.platform.watching import Watched, idle_workload
 from tests.support.applications import API, apps, config_map, deployment  # noqa: F401
 from tests.support.waiting import eventually

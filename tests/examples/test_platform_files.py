@@ -3,7 +3,7 @@ import pytest
 from forestay.api.module_rules import unknown_keys
 from forestay.api.schema import structural_schema
 from forestay.api.validation import field_errors
-from forestay.cli.reference import all_kinds
+from forestay.server.kinds import all_kinds
 from tests.support.platforms import example
 
 

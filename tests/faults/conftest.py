@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from forestay.cli.dev.choices import DevError, DriverName
+from forestay.dev.choices import DriverName
+from forestay.install.errors import InstallError
 from tests.faults.installed import Installed
 from tests.faults.load import Load
 from tests.support.prerequisites import skip_as_unobtainable
@@ -16,7 +17,7 @@ def bare(own_clusters, driver, tmp_path_factory):
     with own_clusters(tmp_path_factory.mktemp("in-cluster")) as local:
         try:
             local.up_without_forestay(driver, in_cluster=True)
-        except DevError as error:
+        except InstallError as error:
             if driver is DriverName.AUTO and os.geteuid() != 0:
                 skip_as_unobtainable(f"pods, since the node driver needs root: {error}")
             if driver is DriverName.CONTROL_PLANE:

@@ -6,8 +6,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from forestay.cli.dev.in_cluster import local_values
-from forestay.cli.install.progress import APPS, CORE, rollout_lag
+from forestay.dev.in_cluster import local_values
+from forestay.install.progress import APPS, CORE, rollout_lag
 from tests.support.applications import API
 from tests.support.cluster import ClusterHandle
 from tests.support.waiting import eventually

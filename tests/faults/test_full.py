@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from examples.platform import release
-from forestay.cli.dev.choices import DriverName
-from forestay.cli.pki import expiry
-from forestay.cli.setup.command import duration
+from forestay.cli.commands.setup import duration
+from forestay.dev.choices import DriverName
+from forestay.install.pki import expiry
 from tests.controllers.platform.watching import started
 from tests.faults.installed import SYSTEM, is_ready, restarts
 from tests.support.applications import API

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from forestay.cli.image.build import cached_base, forestay_image
-from forestay.cli.install.progress import APPS
+from forestay.install.image.build import cached_base, forestay_image
+from forestay.install.progress import APPS
 from tests.controllers.platform.watching import Watched
 from tests.faults.installed import WORKLOADS
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from forestay.cli.install.progress import APPS, CORE
+from forestay.install.progress import APPS, CORE
 from tests.faults.installed import SYSTEM, WORKLOADS, restarts
 from tests.support.applications import API
 

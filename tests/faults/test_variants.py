@@ -5,9 +5,9 @@ import secrets
 
 import pytest
 
-from forestay.cli.install.chart import CHART
-from forestay.cli.install.progress import CORE
-from forestay.cli.pki import Authority
+from forestay.install.chart import CHART
+from forestay.install.pki import Authority
+from forestay.install.progress import CORE
 from tests.faults.installed import SYSTEM
 from tests.faults.load import Load
 from tests.support.applications import API

@@ -6,13 +6,13 @@ import signal
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 
-from forestay.cli.dev.credentials import Credentials
-from forestay.cli.dev.daemons import Daemons
-from forestay.cli.dev.directory import Directory
-from forestay.cli.dev.etcd import etcd_command, etcd_url
-from forestay.cli.dev.https import LOOPBACK, Endpoint
-from forestay.cli.dev.settings import free_ports
-from forestay.cli.dev.site import Site, flags
+from forestay.dev.credentials import Credentials
+from forestay.dev.daemons import Daemons
+from forestay.dev.directory import Directory
+from forestay.dev.etcd import etcd_command, etcd_url
+from forestay.dev.https import LOOPBACK, Endpoint
+from forestay.dev.settings import free_ports
+from forestay.dev.site import Site, flags
 from forestay.storage import messages, upkeep
 from forestay.storage.database import Database
 from forestay.storage.etcd import Etcd, EtcdSettings

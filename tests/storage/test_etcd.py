@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 import uvloop
 
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
 from forestay.storage import messages, space
 from forestay.storage.database import Fence
 from forestay.storage.errors import Fenced, Stale, TooLarge, Unavailable, Unconfirmed

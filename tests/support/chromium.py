@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from forestay.cli.dev.running import run
-from forestay.cli.dev.tools import installed_once
+from forestay.install.running import run
+from forestay.install.tools import installed_once
 
 _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _PACKAGES = ("chromium-headless-shell", "fontconfig-config", "fonts-inter", "fonts-dejavu-core")

@@ -6,11 +6,11 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from forestay.cli.dev import server
-from forestay.cli.dev.applying import apply_all
-from forestay.cli.dev.choices import Behaviour
-from forestay.cli.dev.https import Endpoint
-from forestay.cli.dev.settings import free_ports
+from forestay.dev import server
+from forestay.dev.applying import apply_all
+from forestay.dev.choices import Behaviour
+from forestay.dev.https import Endpoint
+from forestay.dev.settings import free_ports
 from tests.support.http import Client
 
 

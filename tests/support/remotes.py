@@ -14,11 +14,11 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from forestay.cli.dev.choices import DriverName
-from forestay.cli.dev.cluster import LocalCluster
-from forestay.cli.dev.control_plane import ON_LOOPBACK, start_api_server
-from forestay.cli.dev.credentials import Credentials
-from forestay.cli.dev.settings import Settings
+from forestay.dev.choices import DriverName
+from forestay.dev.cluster import LocalCluster
+from forestay.dev.control_plane import ON_LOOPBACK, start_api_server
+from forestay.dev.credentials import Credentials
+from forestay.dev.settings import Settings
 from tests.support.applications import API, ready
 from tests.support.cluster import ClusterHandle
 from tests.support.waiting import eventually

@@ -14,8 +14,8 @@ import pytest
 import rattler
 from aiohttp import web
 
-from forestay.cli.dev.tools import installed_once
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
+from forestay.install.tools import installed_once
 from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.waiting import eventually
 

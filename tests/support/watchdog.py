@@ -4,12 +4,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from forestay.cli.dev.cluster import LocalCluster
+from forestay.dev.cluster import LocalCluster
 
 _SCRIPT = """
 import pathlib, sys
 sys.stdin.read()
-from forestay.cli.dev.cluster import LocalCluster
+from forestay.dev.cluster import LocalCluster
 folder = pathlib.Path(sys.argv[1])
 for each in (folder, *folder.glob("remote-*")):
     LocalCluster(each).down()

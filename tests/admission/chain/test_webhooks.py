@@ -7,7 +7,7 @@ import pytest
 
 from forestay.api.names import GROUP
 from forestay.api.policy import POLICY
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
 from tests.admission.chain.twins import DRY_RUN, GROUPS, SPEC, TWIN_GROUP, rule
 from tests.admission.chain.webhook_server import Raw, encoded, patching
 

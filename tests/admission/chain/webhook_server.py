@@ -8,7 +8,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
 
 SERVICE_NAME = "hooks.default.svc"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forestay.cli.dev import server
+from forestay.dev import server
 from tests.admission.policy.builders import workload
 from tests.support.policies import try_create
 from tests.support.waiting import eventually

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from forestay.api.limits import Limits
 from forestay.apiserver.server import ServerSettings, serve_routes
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
 
 LINE = b"X-Remote-Group: " + b"g" * 1006 + b"\r\n"  # 1 KiB
 LONG_LINE = b"X-Remote-Group: " + b"g" * 60_000 + b"\r\n"

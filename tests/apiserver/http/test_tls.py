@@ -11,7 +11,7 @@ import uvloop
 from aiohttp import web
 
 from forestay.apiserver.http.tls import ServingContext
-from forestay.cli.pki import Authority
+from forestay.install.pki import Authority
 
 
 async def echo(request):

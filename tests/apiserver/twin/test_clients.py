@@ -9,7 +9,7 @@ from kubernetes_asyncio import client, config, watch
 
 from forestay.api.names import API_VERSION, GROUP, VERSION
 from forestay.apiserver.fields.last_applied import ANNOTATION
-from forestay.cli.reference import all_kinds
+from forestay.server.kinds import all_kinds
 from tests.apiserver.twin.conftest import NAMESPACE, SMALLEST_SPEC
 from tests.apiserver.twin.crd import TWIN_GROUP
 from tests.support.waiting import eventually

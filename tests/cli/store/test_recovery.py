@@ -7,8 +7,8 @@ import stat
 import pytest
 
 from forestay.api.names import API_VERSION, SYSTEM_NAMESPACE
-from forestay.cli.dev import server
-from forestay.cli.dev.choices import DriverName
+from forestay.dev import server
+from forestay.dev.choices import DriverName
 from forestay.storage.backup_file import Reader, Writer
 from tests.controllers.platform.watching import Watched, idle_workload
 from tests.support.applications import API, App, Apps, config_map, deployment

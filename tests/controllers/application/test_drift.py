@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from forestay.cli.dev.https import Endpoint
-from forestay.cli.dev.server import ETCD
+from forestay.dev.https import Endpoint
+from forestay.dev.server import ETCD
 from tests.support.applications import config_map, deployment, ready, secret
 from tests.support.source_servers import authority, server
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from forestay.cli.dev.network import BRIDGE
+from forestay.dev.network import BRIDGE
 from tests.support.applications import API, ready
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ import pytest
 
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.limits import Limits
-from forestay.cli.dev import server
-from forestay.cli.dev.etcd import etcd_url
+from forestay.dev import server
+from forestay.dev.etcd import etcd_url
 from forestay.storage.database import Database
 from forestay.storage.etcd import EtcdSettings
 from forestay.storage.keyring import Keyring

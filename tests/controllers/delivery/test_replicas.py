@@ -11,8 +11,8 @@ import pytest
 
 from forestay.api.acting import leased_until
 from forestay.api.errors import StatusError
-from forestay.cli.dev.https import Endpoint
 from forestay.controllers.delivery.shards import SHARDS, Placement, shard_lease
+from forestay.dev.https import Endpoint
 from forestay.kube.client import Cluster
 from tests.support.applications import config_map, ready
 from tests.support.repository import Repository

@@ -3,10 +3,10 @@ import yaml
 from aiohttp import web
 
 from forestay.api.limits import Limits
-from forestay.cli.dev.settings import free_ports
 from forestay.controllers.platform.catalog import fetch_catalog
 from forestay.delivery.failures import Failure
 from forestay.delivery.sources.fetcher import Sources
+from forestay.dev.settings import free_ports
 from tests.support.platforms import example
 from tests.support.rendering import refusing
 

@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 
 from forestay.api.errors import StatusError
-from forestay.cli.pki import Authority
 from forestay.delivery.clusters.client import RemoteCluster
+from forestay.install.pki import Authority
 from forestay.kube.kubeconfig import Kubeconfig
 
 

@@ -1,1 +1,0 @@
-"""Put Forestay into a cluster, and take it out again."""

@@ -1,0 +1,94 @@
+"""Install programs from conda-forge, at pinned versions, into the user's cache."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from forestay.install.errors import InstallError
+
+PACKAGES = (
+    "kubernetes-server==1.34.3",
+    "kubernetes-client==1.34.3",
+    "kubernetes-node==1.34.3",
+    "etcd==3.4.16",
+    "kubernetes-helm==4.2.0",
+    "kustomize==5.8.1",
+    "flux==2.8.8",
+    "crane==0.21.6",
+)
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "forestay"
+
+
+def install_tools(report: Callable[[str], None] = lambda message: None) -> Path:
+    """Return the folder that holds the programs, installing them on first use."""
+
+    def install(prefix: Path) -> None:
+        report(f"Installing Kubernetes, etcd, Helm, Kustomize, Flux and crane into {prefix}")
+        install_packages(PACKAGES, prefix)
+
+    return installed_once("tools", PACKAGES, install) / "bin"
+
+
+def pinned(package: str) -> str:
+    return next((each for each in PACKAGES if each.startswith(f"{package}==")), package)
+
+
+def install_program(name: str, package: str) -> Path:
+    """One program by itself, for a command that needs no local cluster."""
+    packages = [pinned(package)]
+    return installed_once(name, packages, lambda prefix: install_packages(packages, prefix)) / "bin" / name
+
+
+def install_packages(packages: Sequence[str], prefix: Path, final_prefix: str | None = None) -> None:
+    """`final_prefix` is where the files will be run from, if they are to be moved."""
+    with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
+        try:
+            thread.submit(asyncio.run, _install(packages, prefix, final_prefix)).result()
+        except Exception as error:  # rattler's errors share no other base
+            raise InstallError(f"Could not install programs from conda-forge: {error}") from error
+
+
+def installed_once(name: str, packages: Sequence[str], install: Callable[[Path], None]) -> Path:
+    """The cache's folder for these packages. An installation that was cut short is done again."""
+    cache = cache_directory()
+    prefix = cache / f"{name}-{hashlib.sha256(' '.join(packages).encode()).hexdigest()[:12]}"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InstallError(
+            f"Cannot create {cache}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
+        ) from None
+    with (cache / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "installed").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            install(prefix)
+            (prefix / "installed").touch()
+    return prefix
+
+
+async def _install(packages: Sequence[str], prefix: Path, final_prefix: str | None) -> None:
+    import rattler
+
+    downloads = cache_directory() / "conda"
+    records = await rattler.solve(
+        ["conda-forge"],
+        packages,
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(
+        records,
+        prefix,
+        cache_dir=downloads / "packages",
+        show_progress=False,
+        alternative_target_prefix=final_prefix,
+    )

@@ -1,0 +1,1 @@
+"""One running replica of Forestay: its settings, the wiring of its parts, its log and its metrics."""

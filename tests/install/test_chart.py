@@ -1,0 +1,192 @@
+import re
+import tomllib
+
+import aiohttp
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from forestay.cli.main import app
+from forestay.delivery.runtime.remote_role import REMOTE_DEPLOYER_ROLE
+from forestay.dev.settings import free_ports
+from forestay.install import chart, plain
+from forestay.install.errors import InstallError
+from forestay.install.uninstalling import is_installed_etcd, is_own_binding
+from forestay.storage.errors import Full
+from tests.storage.servers import EtcdServers, Raw
+
+
+@pytest.fixture
+def rendered(tools):
+    def render(*assignments):
+        text = chart.render(
+            tools / "helm", {"image": "a.example/b:1"}, [f"--set={each}" for each in assignments]
+        )
+        return {(body["kind"], body["metadata"]["name"]): body for body in chart.parse(text)}
+
+    return render
+
+
+def pods(objects):
+    return {
+        name: body["spec"]["template"]["spec"]
+        for (_, name), body in objects.items()
+        if "template" in body.get("spec", {})
+    }
+
+
+def leaves(values, prefix=""):
+    for name, value in values.items():
+        if isinstance(value, dict) and value and name != "resources":
+            yield from leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+DEFAULTS = dict(leaves(yaml.safe_load((chart.CHART / "values.yaml").read_text())))
+
+
+def test_the_plain_yaml_is_current(tools):
+    assert chart.PLAIN.read_text() == plain.plain_yaml(tools / "helm"), "run `make generate`"
+
+
+def test_the_chart_has_the_version_of_the_package(pytestconfig):
+    version = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]["version"]
+    described = yaml.safe_load((chart.CHART / "Chart.yaml").read_text())
+    assert (
+        described["version"]
+        == described["appVersion"]
+        == plain.PLACEHOLDER_IMAGE.partition(":")[2]
+        == version
+    )
+
+
+def test_every_pod_is_confined_probed_and_sized_and_no_secret_is_shipped(rendered):
+    objects = rendered()
+    assert len(pods(objects)) == 4 and not [name for kind, name in objects if kind == "Secret"]
+    for pod in pods(objects).values():
+        [container] = pod["containers"]
+        assert (
+            pod["securityContext"]["runAsNonRoot"] and container["securityContext"]["readOnlyRootFilesystem"]
+        )
+        assert (
+            container["readinessProbe"] and container["livenessProbe"] and container["resources"]["requests"]
+        )
+    for name in ("forestay-api", "forestay-controllers", "forestay-setup"):
+        body = objects["Deployment", name]
+        assert body["metadata"]["labels"]["forestay.dev/module"] == "forestay"
+        assert body["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+        assert body["spec"]["progressDeadlineSeconds"] == 300
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_every_value_changes_something_and_is_in_the_manual(rendered, pytestconfig, name):
+    last, default = name.rpartition(".")[2], DEFAULTS[name]
+    other = {
+        "members": f"{name}=1",
+        "servers": f"{name}={{https://a:1}}",
+        "addresses": f"{name}={{a,b,c}}",
+        "exemptNamespaces": f"{name}={{a}}",
+        "extraArgs": f"{name}={{--a}}",
+        "resources": f"{name}.limits.memory=1Gi",
+        "nodeSelector": f"{name}.a=b",
+    }.get(last)
+    if not other and isinstance(default, list):
+        other = f"{name}[0].name=a"
+    elif not other and isinstance(default, bool | int):
+        other = f"{name}={str(not default).lower() if isinstance(default, bool) else default + 1}"
+    assert rendered(other or f"{name}=1{default or 'x'}") != rendered()
+    assert re.search(rf"[`.]{last}`", (pytestconfig.rootpath / "docs/install.md").read_text())
+
+
+def test_with_an_etcd_of_the_users_none_is_installed_and_no_certificate_is_made_for_it(rendered):
+    objects = rendered("etcd.servers={https://a:1,https://b:2}")
+    assert not [name for _, name in objects if "etcd" in name]
+    arguments = {name: pod["containers"][0]["args"] for name, pod in pods(objects).items()}
+    assert "--etcd-servers=https://a:1,https://b:2" in arguments["forestay-api"]
+    assert "--leave=etcd-certificates" in arguments["forestay-setup"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "expected"),
+    [
+        ("etcd.members=1", True),
+        ("etcd.members=3", True),
+        ("etcd.servers={https://forestay-etcd-0.example.com:2379}", False),
+        ("etcd.servers={https://forestay-etcd-0.forestay-etcd.databases.svc:2379}", False),
+    ],
+)
+def test_uninstall_tells_the_installed_etcd_from_one_whose_key_must_stay(rendered, assignment, expected):
+    servers = rendered(assignment)["ConfigMap", "forestay-store-access"]["data"]["etcdServers"]
+    assert is_installed_etcd(servers) is expected
+
+
+def test_uninstall_takes_only_the_bindings_of_a_role_that_it_removes(rendered):
+    for role in ("forestay-deployer", REMOTE_DEPLOYER_ROLE):
+        assert is_own_binding({"roleRef": {"name": role}}) == (("ClusterRole", role) in rendered())
+
+
+@pytest.mark.parametrize(("servers", "is_awaited"), [([], True), (["etcd.servers={https://a:1}"], False)])
+def test_setup_waits_for_a_supplied_server_certificate_only_if_etcd_is_installed(
+    rendered, servers, is_awaited
+):
+    (container,) = pods(rendered("supplied.etcdCertificates=true", *servers))["forestay-setup"]["containers"]
+    assert "--leave=etcd-certificates" in container["args"]
+    assert ("--runs-etcd" in container["args"]) is is_awaited
+    assert CliRunner().invoke(app, [*container["args"], "--help"]).exit_code == 0
+
+
+def test_setup_has_no_right_to_what_the_user_supplies(rendered):
+    def names(*assignments):
+        rules = rendered(*assignments)["Role", "forestay-setup"]["rules"]
+        return {name for rule in rules for name in rule.get("resourceNames", ())}
+
+    assert names() - names("supplied.recordKey=true") == {"forestay-record-key"}
+    assert names() - names("supplied.etcdCertificates=true") == {"forestay-etcd"}
+    assert names() - names("etcd.servers={https://a:1}") == {"forestay-etcd"}
+
+
+@pytest.mark.parametrize(
+    ("assignment", "expected"),
+    [
+        ("image=", "^image is not set; build one with"),
+        ("etcd.members=2,api.replica=3", "(?s)(?=.*members)(?=.*replica')"),
+        ("etcd.servers={http://a:1}", "servers"),
+        ("etcd.addresses={a}", "^etcd.addresses has 1 entries; give one for each of the 3"),
+        ("certificates.lifetime=90d", "lifetime"),
+    ],
+)
+def test_a_wrong_value_is_named(rendered, assignment, expected):
+    with pytest.raises(InstallError, match=expected):
+        rendered(assignment)
+
+
+def test_only_given_values_are_remembered_and_later_ones_win(tools):
+    earlier = {"etcd": {"members": 1, "quotaBytes": 8589934592}, "image": "a:1"}
+    merged = chart.merge_values(tools / "helm", earlier, ["--set=etcd.storageSize=9Gi,image=a:2"])
+    assert merged == {"etcd": {"members": 1, "quotaBytes": 8589934592, "storageSize": "9Gi"}, "image": "a:2"}
+
+
+def test_print_needs_no_cluster(tools):
+    environment = {"PATH": str(tools), "KUBECONFIG": "/absent"}
+    result = CliRunner().invoke(
+        app, ["install", "--print", "--image", plain.PLACEHOLDER_IMAGE], env=environment
+    )
+    assert chart.parse(result.stdout) == chart.parse(chart.PLAIN.read_text())
+
+
+async def test_a_full_etcd_passes_its_probes(rendered, tools, tmp_path):
+    [container] = pods(rendered())["forestay-etcd"]["containers"]
+    [port] = free_ports(1)
+    flags = {"quota-backend-bytes": 100_000, "listen-metrics-urls": f"http://127.0.0.1:{port}"}
+    with EtcdServers(tmp_path, tools, extra_flags=flags) as servers:
+        raw = Raw(servers.settings)
+        with pytest.raises(Full):
+            await raw.put(b"large", b"x" * 200_000)
+        await raw.etcd.close()
+        paths = [
+            "/health",
+            *(container[probe]["httpGet"]["path"] for probe in ("readinessProbe", "livenessProbe")),
+        ]
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
+            assert [(await session.get(path)).status for path in paths] == [503, 200, 200]
