@@ -18,7 +18,7 @@ from forestay.api.source import repeated_names
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled, listed
 from forestay.delivery.render.documents import Encoded, check_size, read_file, unreadable
-from forestay.delivery.render.stand_ins import refuse_sops_document
+from forestay.delivery.render.sops_and_lfs import refuse_sops_document
 from forestay.delivery.sources.paths import find_file, printable
 from forestay.kube.yaml_reader import YamlError, read_settings
 

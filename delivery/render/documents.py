@@ -8,7 +8,7 @@ import orjson
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
-from forestay.delivery.render.stand_ins import stand_in_problem
+from forestay.delivery.render.sops_and_lfs import stand_in_problem
 from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import printable
 from forestay.kube.yaml_reader import Document, YamlError, YamlLimitError, expand_lists, read_documents

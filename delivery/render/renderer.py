@@ -16,28 +16,28 @@ from forestay.api.sync import APP_SET_FILE
 from forestay.api.text import escape_controls
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.model.layout import Layout
-from forestay.delivery.render import kustomize
 from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.argo_overrides import refuse_overrides
-from forestay.delivery.render.chart_values import default_values
 from forestay.delivery.render.compatibility import Compatibility
-from forestay.delivery.render.config_sync.arranging import Arrangement, as_rendered
+from forestay.delivery.render.config_sync.arrangement import Arrangement, as_rendered
 from forestay.delivery.render.config_sync.lost_folders import folders_in
-from forestay.delivery.render.dependencies import assemble_chart
-from forestay.delivery.render.folder import read_folder
-from forestay.delivery.render.foreign_hooks import refuse_foreign_hooks
-from forestay.delivery.render.helm import private_copy, render_chart
+from forestay.delivery.render.helm.chart_values import default_values
+from forestay.delivery.render.helm.dependencies import assemble_chart
+from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_ref
+from forestay.delivery.render.helm.release import private_copy, render_chart
+from forestay.delivery.render.helm.release_file import read_release_file
+from forestay.delivery.render.helm.values import merge_values
 from forestay.delivery.render.job import Job
+from forestay.delivery.render.kustomize.build import build
 from forestay.delivery.render.order import Capabilities, Order
-from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_ref
-from forestay.delivery.render.release_file import read_release_file
+from forestay.delivery.render.plain import read_folder
+from forestay.delivery.render.steps.foreign_hooks import refuse_foreign_hooks
 from forestay.delivery.render.turns import Turns
-from forestay.delivery.render.values import merge_values
 from forestay.delivery.sources.disk import CacheDamaged, disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Sources
+from forestay.delivery.sources.git.working_copy import as_checked_out, not_in_working_copy
 from forestay.delivery.sources.paths import SubmodulesNeeded, printable, resolve
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.working_copy import as_checked_out, not_in_working_copy
 from forestay.kube.offload import WORKERS, start_ahead
 
 __all__ = ["Capabilities", "Order", "Renderer"]
@@ -207,7 +207,7 @@ async def _render_folder(job: Job, path: str) -> Release:
             job.limits, read_folder, job.root, path, job.order.name, job.limits, sync_format
         )
     if encoded is None:
-        encoded = await kustomize.build(job, path)
+        encoded = await build(job, path)
     return Release(name=job.order.name, objects=await job.decode(encoded), urls=job.fetcher.urls)
 
 

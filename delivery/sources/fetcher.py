@@ -14,21 +14,21 @@ from forestay.api.source import first_chart_url
 from forestay.api.urls import Location
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.cache import Cache, Entry
-from forestay.delivery.sources.chart_index import Index, IndexEntry, index_key, read_index
+from forestay.delivery.sources.chart_repository.index import Index, IndexEntry, index_key, read_index
 from forestay.delivery.sources.credentials import Credentials
 from forestay.delivery.sources.flights import FAILURE_SECONDS, Answer, Flights, Permit
-from forestay.delivery.sources.git import COMMIT, SHORT_COMMIT, Git, find_ref, no_such_revision
-from forestay.delivery.sources.network import admit
-from forestay.delivery.sources.paths import SubmodulesNeeded, printable, too_large
-from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.registry import Registry
-from forestay.delivery.sources.submodules import (
+from forestay.delivery.sources.git.driver import COMMIT, SHORT_COMMIT, Git, find_ref, no_such_revision
+from forestay.delivery.sources.git.submodules import (
     DEEPEST_SUBMODULE,
     MOST_SUBMODULES,
     TREE,
     assemble,
     read_submodules,
 )
+from forestay.delivery.sources.network import admit
+from forestay.delivery.sources.oci.registry import Registry
+from forestay.delivery.sources.paths import SubmodulesNeeded, printable, too_large
+from forestay.delivery.sources.programs import in_worker
 from forestay.delivery.sources.web import Web, join_url, without_query
 
 _FOREVER = float("inf")

@@ -86,7 +86,7 @@ async def test_a_busy_worker_dies_with_a_parent_that_is_killed(tmp_path):
 
 def test_reading_a_source_loads_no_models():
     """They would triple the time that a worker takes to start."""
-    modules = ["folder", "values", "dependencies", "helm_output", "kustomize_output"]
+    modules = ["plain", "helm.values", "helm.dependencies", "helm.output", "kustomize.output"]
     imports = "".join(f"import forestay.delivery.render.{name};" for name in modules)
     script = f"import sys; {imports} print('pydantic' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from forestay.delivery.render.remote_bases import Remote, parse_remote
+from forestay.delivery.render.kustomize.remote_bases import Remote, parse_remote
 from tests.support.rendering import config_map, names, refusing
 from tests.support.repository import Repository
 from tests.support.source_servers import LOGIN

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from forestay.api.limits import Limits
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.app_set import read_app_set
-from forestay.delivery.render.stand_ins import stand_in_problem
+from forestay.delivery.render.sops_and_lfs import stand_in_problem
 from tests.support.rendering import chart_files, config_map, names
 from tests.support.stand_ins import LFS_POINTER, ciphertext, sops_document
 

@@ -7,7 +7,7 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.layout import Layout, Surroundings
-from forestay.delivery.render.config_sync.arranging import Arrangement
+from forestay.delivery.render.config_sync.arrangement import Arrangement
 
 BY_NAMESPACE = "configmanagement.gke.io/namespace-selector"
 BY_CLUSTER = "configmanagement.gke.io/cluster-selector"

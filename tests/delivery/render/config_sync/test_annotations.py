@@ -4,7 +4,7 @@ from forestay.api.content import Manifest
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.changes import leaving_to_others
 from forestay.delivery.render.config_sync.annotations import left_alone
-from forestay.delivery.render.config_sync.arranging import as_rendered
+from forestay.delivery.render.config_sync.arrangement import as_rendered
 from tests.delivery.render.config_sync.building import (
     BY_CLUSTER_NAME,
     UNMANAGED,

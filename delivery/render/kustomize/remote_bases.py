@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
-from forestay.delivery.render.folder import MANIFEST_ENDINGS
+from forestay.delivery.render.plain import MANIFEST_ENDINGS
 
 _REMOTE = re.compile(r"(git::)?([a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+[:/]|github\.com[/:])", re.IGNORECASE)
 _SERVER = re.compile(r"[a-z][a-z0-9+.-]*://[^/]*/?|[^:]*:/?", re.IGNORECASE)

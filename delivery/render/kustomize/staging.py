@@ -19,9 +19,9 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import read_file, unreadable
-from forestay.delivery.render.folder import kustomizations_in
-from forestay.delivery.render.remote_bases import Remote, is_remote, parse_remote
-from forestay.delivery.render.stand_ins import has_ciphertext, refuse_sops_document
+from forestay.delivery.render.kustomize.remote_bases import Remote, is_remote, parse_remote
+from forestay.delivery.render.plain import kustomizations_in
+from forestay.delivery.render.sops_and_lfs import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, resolve
 from forestay.kube.yaml_reader import YamlError, expand_lists, read_documents, read_settings
 from forestay.kube.yaml_writer import write_json

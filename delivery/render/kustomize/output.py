@@ -12,8 +12,8 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import mask, strings_in
 from forestay.delivery.render.documents import Collector, Encoded
-from forestay.delivery.render.kustomize_stage import Staged
-from forestay.delivery.render.stand_ins import encrypted
+from forestay.delivery.render.kustomize.staging import Staged
+from forestay.delivery.render.sops_and_lfs import encrypted
 from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents, read_settings
 

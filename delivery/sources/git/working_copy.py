@@ -11,9 +11,9 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import MissingProgram, Retryable
 from forestay.delivery.sources import lfs
+from forestay.delivery.sources.git.submodules import leave_placeholders
 from forestay.delivery.sources.paths import SubmodulesNeeded, printable, resolve
 from forestay.delivery.sources.programs import in_worker, run_online
-from forestay.delivery.sources.submodules import leave_placeholders
 from forestay.delivery.sources.trees import link_tree
 
 _SETTINGS_PLACES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")

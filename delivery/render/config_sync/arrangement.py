@@ -16,7 +16,7 @@ from forestay.delivery.failures import Failure
 from forestay.delivery.masking import mask
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.render.config_sync import annotations, hierarchy, hierarchy_rules, unstructured
-from forestay.delivery.render.config_sync.clusters import for_cluster
+from forestay.delivery.render.config_sync.cluster_selection import for_cluster
 from forestay.delivery.render.config_sync.declared import (
     NAMESPACE_SELECTOR,
     Declared,
@@ -24,8 +24,8 @@ from forestay.delivery.render.config_sync.declared import (
     Problems,
     folder_of,
 )
+from forestay.delivery.render.config_sync.depends_on import in_waves
 from forestay.delivery.render.config_sync.lost_folders import require_folders
-from forestay.delivery.render.config_sync.ordering import in_waves
 from forestay.delivery.render.config_sync.scopes import (
     Scopes,
     check_selected_scope,

@@ -12,7 +12,7 @@ import orjson
 
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
-from forestay.delivery.render.dependencies import LocalVersion
+from forestay.delivery.render.helm.dependencies import LocalVersion
 from forestay.delivery.render.job import Job
 from forestay.delivery.sources.programs import run_offline
 

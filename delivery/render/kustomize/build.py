@@ -7,9 +7,9 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.job import Job
-from forestay.delivery.render.kustomize_output import explain_failure, read_output
-from forestay.delivery.render.kustomize_stage import Staged, stage
-from forestay.delivery.render.remote_bases import Remote
+from forestay.delivery.render.kustomize.output import explain_failure, read_output
+from forestay.delivery.render.kustomize.remote_bases import Remote
+from forestay.delivery.render.kustomize.staging import Staged, stage
 from forestay.delivery.sources.programs import in_worker, run_offline, summary
 
 _MOST_REMOTES = 100

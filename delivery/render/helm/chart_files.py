@@ -15,8 +15,8 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.documents import unreadable
-from forestay.delivery.render.helmignore import HelmIgnore
-from forestay.delivery.render.stand_ins import has_ciphertext, refuse_sops_document
+from forestay.delivery.render.helm.helmignore import HelmIgnore
+from forestay.delivery.render.sops_and_lfs import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.archives import read_archive
 from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, walk

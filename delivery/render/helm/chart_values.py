@@ -7,7 +7,7 @@ from typing import Any
 
 from forestay.api.limits import Limits
 from forestay.api.plain_json import merged_over
-from forestay.delivery.render.chart_files import Files, load_chart, read_mapping, subcharts
+from forestay.delivery.render.helm.chart_files import Files, load_chart, read_mapping, subcharts
 from forestay.delivery.sources.paths import Budget
 from forestay.kube.yaml_writer import write_json
 

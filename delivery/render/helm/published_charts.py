@@ -3,7 +3,7 @@
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, SecretRef, first_chart_url
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.render.dependencies import Dependency, repository_alias
+from forestay.delivery.render.helm.dependencies import Dependency, repository_alias
 from forestay.delivery.render.job import Job
 from forestay.delivery.sources.fetcher import ChartArchive
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
-from forestay.delivery.render.chart_files import load_chart, subcharts
 from forestay.delivery.render.documents import Collector, Encoded
+from forestay.delivery.render.helm.chart_files import load_chart, subcharts
 from forestay.delivery.sources.paths import Budget
 from forestay.kube.objects import annotation, dig
 

@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 from forestay.api.limits import Limits
-from forestay.delivery.render.chart_files import Files, load_chart, subcharts
+from forestay.delivery.render.helm.chart_files import Files, load_chart, subcharts
 from forestay.delivery.sources.paths import Budget
 
 _OUR_TEMPLATE = re.compile(r"templates/(forestay/)+revision\.yaml")

@@ -15,16 +15,16 @@ from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, ValuesFrom
 from forestay.delivery.failures import Refusals, Retryable
-from forestay.delivery.render.chart_files import mentions_lookup, mentions_revision, survey_chart
-from forestay.delivery.render.chart_values import without_spare_nulls
-from forestay.delivery.render.dependencies import assemble_chart
-from forestay.delivery.render.helm_output import Output
-from forestay.delivery.render.helm_template import Template
+from forestay.delivery.render.helm.chart_files import mentions_lookup, mentions_revision, survey_chart
+from forestay.delivery.render.helm.chart_values import without_spare_nulls
+from forestay.delivery.render.helm.dependencies import assemble_chart
+from forestay.delivery.render.helm.local_versions import check_versions
+from forestay.delivery.render.helm.output import Output
+from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
+from forestay.delivery.render.helm.template import Template
+from forestay.delivery.render.helm.values import ValuesText, merge_values, read_values_files
 from forestay.delivery.render.job import Job
-from forestay.delivery.render.local_versions import check_versions
 from forestay.delivery.render.order import Numbering
-from forestay.delivery.render.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
-from forestay.delivery.render.values import ValuesText, merge_values, read_values_files
 from forestay.delivery.sources.programs import in_worker
 
 

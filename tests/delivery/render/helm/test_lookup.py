@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from forestay.api.errors import unavailable
-from forestay.delivery.render.lookup import LookupProxy
+from forestay.delivery.render.helm.lookup import LookupProxy
 from forestay.kube.client import Cluster
 from tests.support.rendering import chart_files, config_map, names
 

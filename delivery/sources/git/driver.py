@@ -12,11 +12,11 @@ from pathlib import Path
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.cache import Cache
-from forestay.delivery.sources.git_remote import GitRemote
-from forestay.delivery.sources.git_tree import measure_tree, submodule_url
+from forestay.delivery.sources.git.remote import GitRemote
+from forestay.delivery.sources.git.submodules import TREE, Submodule, leave_placeholders, write_submodules
+from forestay.delivery.sources.git.tree import measure_tree, submodule_url
 from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.submodules import TREE, Submodule, leave_placeholders, write_submodules
 from forestay.delivery.sources.web import Web
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

@@ -14,7 +14,7 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import strings_in
 from forestay.delivery.render.documents import read_file, unreadable
-from forestay.delivery.render.stand_ins import encrypted, encrypted_values
+from forestay.delivery.render.sops_and_lfs import encrypted, encrypted_values
 from forestay.delivery.sources.paths import find_file
 from forestay.kube.yaml_reader import YamlError, read_documents
 from forestay.kube.yaml_writer import write_json

@@ -10,7 +10,7 @@ from forestay.api.limits import Limits
 from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Refusals, Stalled
-from forestay.delivery.render.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
+from forestay.delivery.render.helm.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
 from forestay.delivery.sources.paths import Budget, find_folder, printable
 
 # In the order in which Helm hashes them for Chart.lock.

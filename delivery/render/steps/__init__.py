@@ -1,0 +1,1 @@
+"""The steps that every render passes through, whichever tool made it."""

@@ -1,0 +1,1 @@
+"""Helm chart repositories, which list their charts in an `index.yaml`."""

@@ -1,0 +1,1 @@
+"""Git repositories, over HTTPS and SSH, with their submodules."""

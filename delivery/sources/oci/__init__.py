@@ -1,0 +1,1 @@
+"""Artifacts and charts in OCI registries."""
