@@ -18,16 +18,16 @@ from forestay.api.platform_spec import PlatformSpec
 from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
 from forestay.apiserver.registry import Registry
-from forestay.controllers.platform.charts import ChartDriver
-from forestay.controllers.platform.children import Children
+from forestay.controllers.platform.catalog.poller import Vendor
+from forestay.controllers.platform.drivers.charts import ChartDriver
+from forestay.controllers.platform.drivers.child_applications import Children
+from forestay.controllers.platform.drivers.policy_check import Rehearsal
+from forestay.controllers.platform.model.status import report_failure
 from forestay.controllers.platform.reconciler import FINALIZER, Reconciler
-from forestay.controllers.platform.rehearsal import Rehearsal
-from forestay.controllers.platform.reporting import report_failure
-from forestay.controllers.platform.self_update import SelfUpdates
-from forestay.controllers.platform.session import WRITTEN_BY_THE_API, Memory, Session
-from forestay.controllers.platform.sites import Sites
+from forestay.controllers.platform.runtime.session import WRITTEN_BY_THE_API, Memory, Session
+from forestay.controllers.platform.runtime.sites import Sites
 from forestay.controllers.platform.survey import Survey
-from forestay.controllers.platform.vendor import Vendor
+from forestay.controllers.platform.update.self_update import SelfUpdates
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Failure, Retryable, Stalled

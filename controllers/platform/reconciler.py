@@ -6,22 +6,30 @@ from forestay.api.errors import StatusError
 from forestay.api.names import GROUP
 from forestay.api.platform_status import Change, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import attempts, critical, reporting
-from forestay.controllers.platform.charts import ChartDriver
-from forestay.controllers.platform.children import Children
-from forestay.controllers.platform.driver import ModuleDriver
-from forestay.controllers.platform.installed import CHART
-from forestay.controllers.platform.pipelines import Pipelines
-from forestay.controllers.platform.procedure import Procedure
-from forestay.controllers.platform.recovery import Recovery, note_attempt
-from forestay.controllers.platform.reporting import Findings
-from forestay.controllers.platform.self_update import OwnDriver, SelfUpdates
-from forestay.controllers.platform.session import Session
-from forestay.controllers.platform.situation import Situation
-from forestay.controllers.platform.starting import Decision, decide
+from forestay.controllers.platform import restarts
+from forestay.controllers.platform.catalog.poller import Vendor
+from forestay.controllers.platform.drivers.charts import ChartDriver
+from forestay.controllers.platform.drivers.child_applications import Children
+from forestay.controllers.platform.drivers.protocol import ModuleDriver
+from forestay.controllers.platform.drivers.workloads import WorkloadDriver
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.installed import CHART
+from forestay.controllers.platform.model.situation import Situation
+from forestay.controllers.platform.model.status import (
+    Findings,
+    Verdict,
+    conclude,
+    describe_modules,
+    report_progress,
+    verdict_at_rest,
+)
+from forestay.controllers.platform.runtime.session import Session
 from forestay.controllers.platform.survey import Survey
-from forestay.controllers.platform.vendor import Vendor
-from forestay.controllers.platform.workloads import WorkloadDriver
+from forestay.controllers.platform.update.decision import Decision, decide
+from forestay.controllers.platform.update.pipelines import Pipelines
+from forestay.controllers.platform.update.procedure import Procedure
+from forestay.controllers.platform.update.recovery import Recovery, note_attempt
+from forestay.controllers.platform.update.self_update import OwnDriver, SelfUpdates
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.runtime.session import as_failure
 from forestay.kube.objects import dig
@@ -151,7 +159,7 @@ class Reconciler:
             who = f" for {update.requested_by}" if update.requested_by else ""
             what = attempts.summary(update.components)
             session.announce("UpdateStarted", f"Starting {update.type} {update.number}{who}: {what}")
-        reporting.report_progress(session.platform, update, None)
+        report_progress(session.platform, update, None)
         await session.save()
 
     async def _freeze_manual_charts(self, now: Situation) -> None:
@@ -172,7 +180,7 @@ class Reconciler:
         session, entries = self._session, []
         for name in (name for name in now.running if now.is_critical(name) and now.is_managed(name)):
             entries.append(
-                await critical.watch_over(session, name, await self._survey.workloads_of(now, name))
+                await restarts.watch_over(session, name, await self._survey.workloads_of(now, name))
             )
         session.status.restarts = [*filter(None, entries)] or None
 
@@ -188,15 +196,13 @@ class Reconciler:
         session, status, found = self._session, self._session.status, self._found
         before = next((each.reason for each in status.conditions if each.type == "Ready"), None)
         was_available = status.available
-        reporting.describe_modules(now)
+        describe_modules(now)
         if status.available and status.available != was_available and not status.update:
             session.announce(Reason.UPDATE_AVAILABLE, f"{now.core} {status.available} is available")
         if not may_act:
             message = "the store was restored, so nothing is changed until `forestay restore --resume`"
             phase = "Updating" if status.update else status.phase or "Current"
-            reporting.conclude(
-                session.platform, reporting.Verdict(phase, "Stalled", Reason.RESTORED, message)
-            )
+            conclude(session.platform, Verdict(phase, "Stalled", Reason.RESTORED, message))
         elif not status.update:
             if status.catalog and status.catalog.error:
                 found.notes.append(f"the catalog could not be read: {status.catalog.error}")
@@ -204,7 +210,7 @@ class Reconciler:
                 found.notes.append(
                     f"the core could not be asked for its channel: {session.memory.core_problem}"
                 )
-            verdict = reporting.verdict_at_rest(session.platform, now.core, found)
+            verdict = verdict_at_rest(session.platform, now.core, found)
             if found.problems and verdict.reason != before:
                 session.announce(verdict.reason, verdict.message, warning=True)
-            reporting.conclude(session.platform, verdict)
+            conclude(session.platform, verdict)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from forestay.api.application import APPLICATION
 from forestay.api.module import Module, ModulePatch
 from forestay.api.platform_status import CoreEndpoint
-from forestay.controllers.platform.children import Children
-from forestay.controllers.platform.installed import CHART, Installed, Workload, as_installed, recognise
-from forestay.controllers.platform.pipelines import client_for, endpoint_of
-from forestay.controllers.platform.session import Session
-from forestay.controllers.platform.situation import Situation, child_name
-from forestay.controllers.platform.vendor import Vendor
+from forestay.controllers.platform.catalog.poller import Vendor
+from forestay.controllers.platform.drivers.child_applications import Children
+from forestay.controllers.platform.model.installed import CHART, Installed, Workload, as_installed, recognise
+from forestay.controllers.platform.model.situation import Situation, child_name
+from forestay.controllers.platform.runtime.session import Session
+from forestay.controllers.platform.update.pipelines import client_for, endpoint_of
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.unit import owner_mark
 from forestay.kube.objects import dig

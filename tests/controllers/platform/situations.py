@@ -4,10 +4,10 @@ from forestay.api.module import Module, ModulePatch, ModuleVersion, Releases
 from forestay.api.names import API_VERSION
 from forestay.api.platform import Platform
 from forestay.api.platform_status import ModuleState
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.installed import CHART, Installed
-from forestay.controllers.platform.planner import plan_update
-from forestay.controllers.platform.situation import Situation
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.installed import CHART, Installed
+from forestay.controllers.platform.model.planner import plan_update
+from forestay.controllers.platform.model.situation import Situation
 
 SOURCE = {"repoURL": "https://git.example.com/charts.git", "chart": {"path": "chart"}}
 

@@ -3,7 +3,7 @@ import yaml
 from aiohttp import web
 
 from forestay.api.limits import Limits
-from forestay.controllers.platform.catalog import fetch_catalog
+from forestay.controllers.platform.catalog.reader import fetch_catalog
 from forestay.delivery.failures import Failure
 from forestay.delivery.sources.fetcher import Sources
 from forestay.dev.settings import free_ports

@@ -8,9 +8,9 @@ from aiohttp import web
 
 from forestay.api.acting import leased_until
 from forestay.api.core_url import check_core_url
-from forestay.controllers.platform import core_client
-from forestay.controllers.platform.core_client import CoreAccess, Cores, SecretKey
-from forestay.controllers.platform.core_route import Route
+from forestay.controllers.platform.core import client as core_client
+from forestay.controllers.platform.core.client import CoreAccess, Cores, SecretKey
+from forestay.controllers.platform.core.route import Route
 from forestay.delivery.failures import Retryable
 
 LICENSE = "the-license-text"

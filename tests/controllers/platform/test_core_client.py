@@ -3,7 +3,7 @@
 import pytest
 
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core_client import Cores, SecretKey
+from forestay.controllers.platform.core.client import Cores, SecretKey
 from forestay.delivery.failures import Failure
 from forestay.kube.client import Cluster
 from tests.support.platforms import FIRST_STATES

@@ -7,10 +7,10 @@ import pytest
 from forestay.api.platform_spec import CoreHub
 from forestay.api.platform_status import CoreEndpoint
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import session as sessions
-from forestay.controllers.platform.pipelines import Pipelines
 from forestay.controllers.platform.reconciler import Reconciler
-from forestay.controllers.platform.session import Memory, Session
+from forestay.controllers.platform.runtime import session as sessions
+from forestay.controllers.platform.runtime.session import Memory, Session
+from forestay.controllers.platform.update.pipelines import Pipelines
 from forestay.delivery.failures import Retryable
 from tests.controllers.platform.situations import situation
 

@@ -9,13 +9,13 @@ from forestay.api.platform_spec import Window
 from forestay.api.platform_status import Hold, PlatformRequest, StoredCatalog
 from forestay.api.reasons import Reason
 from forestay.api.versions import is_lower
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.critical import patience
-from forestay.controllers.platform.installed import Workload, image_at, recognise
-from forestay.controllers.platform.planner import plan_rollback, plan_update
-from forestay.controllers.platform.reporting import describe_modules
-from forestay.controllers.platform.starting import decide
-from forestay.controllers.platform.windows import next_opening
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.installed import Workload, image_at, recognise
+from forestay.controllers.platform.model.planner import plan_rollback, plan_update
+from forestay.controllers.platform.model.status import describe_modules
+from forestay.controllers.platform.model.windows import next_opening
+from forestay.controllers.platform.restarts import patience
+from forestay.controllers.platform.update.decision import decide
 from tests.controllers.platform.situations import (
     chart,
     module,

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from forestay.api.platform_status import RecoveryChange, RecoverySettings, RecoveryStatus
-from forestay.controllers.platform import recovery
+from forestay.controllers.platform.update import recovery
 from tests.controllers.platform.situations import platform
 from tests.controllers.platform.watching import Watched, idle_workload
 from tests.support.waiting import eventually

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 from forestay.api.platform_status import Hold
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.planner import plan_update
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.planner import plan_update
 from forestay.controllers.platform.reconciler import Reconciler
-from forestay.controllers.platform.session import Memory, Session
+from forestay.controllers.platform.runtime.session import Memory, Session
 from forestay.delivery.failures import Stalled
 from tests.controllers.platform.situations import chart, patch, platform, situation
 

@@ -22,9 +22,9 @@ from forestay.apiserver.objects.deletion import Deletion
 from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.registry import Registry
 from forestay.apiserver.writer import Writer
-from forestay.controllers.platform.installed import CHART, Installed
-from forestay.controllers.platform.session import Session
-from forestay.controllers.platform.situation import child_name
+from forestay.controllers.platform.model.installed import CHART, Installed
+from forestay.controllers.platform.model.situation import child_name
+from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.failures import Stalled
 from forestay.delivery.health.rules import Health
 from forestay.kube.objects import annotation, dig

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from forestay.api.model import timestamp
 from forestay.api.platform_status import CATALOG_RECORD, CatalogStatus, StoredCatalog
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.catalog import Catalog, fetch_catalog
-from forestay.controllers.platform.session import Session
+from forestay.controllers.platform.catalog.reader import Catalog, fetch_catalog
+from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.engine.source_check import permit_source
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.sources.fetcher import Sources

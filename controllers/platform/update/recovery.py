@@ -19,9 +19,9 @@ from forestay.api.platform_status import (
 )
 from forestay.api.reasons import Reason
 from forestay.api.urls import parse_url
-from forestay.controllers.platform.installed import Installed
-from forestay.controllers.platform.planner import Plan, change_of
-from forestay.controllers.platform.session import Session
+from forestay.controllers.platform.model.installed import Installed
+from forestay.controllers.platform.model.planner import Plan, change_of
+from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.differences import declared_part
 from forestay.kube.objects import annotation, dig

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from forestay.api.module_rules import cycle_from, with_dependencies
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.situation import Situation
+from forestay.controllers.platform.model.situation import Situation
 from forestay.delivery.failures import Failure, Stalled
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from forestay.api.core_url import CoreURL
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core_client import Answer, CoreAccess, CoreClient
-from forestay.controllers.platform.core_route import Route
+from forestay.controllers.platform.core.client import Answer, CoreAccess, CoreClient
+from forestay.controllers.platform.core.route import Route
 from forestay.delivery.failures import Failure, Retryable
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from forestay.api.model import timestamp
 from forestay.api.platform_status import Restarts
-from forestay.controllers.platform.installed import Workload
-from forestay.controllers.platform.session import Session
+from forestay.controllers.platform.model.installed import Workload
+from forestay.controllers.platform.runtime.session import Session
 
 _LONGEST_WAIT_SECONDS = 3600
 

@@ -11,9 +11,9 @@ from forestay.api.module import Releases
 from forestay.api.platform import Platform
 from forestay.api.platform_status import PlatformStatus
 from forestay.apiserver.registry import Registry
-from forestay.controllers.platform.core_client import CoreAccess, CoreClient
-from forestay.controllers.platform.metrics import count_attempt
-from forestay.controllers.platform.sites import Site
+from forestay.controllers.platform.core.client import CoreAccess, CoreClient
+from forestay.controllers.platform.runtime.metrics import count_attempt
+from forestay.controllers.platform.runtime.sites import Site
 from forestay.delivery.health.stability import Stability
 from forestay.kube.client import Cluster
 from forestay.kube.events import record_event

@@ -8,8 +8,8 @@ from forestay.api.platform import Platform
 from forestay.api.platform_status import AttemptResult, Component, Phase, Update
 from forestay.api.reasons import Reason, State
 from forestay.controllers.conditions import conditions, shorten
-from forestay.controllers.platform import attempts, selection
-from forestay.controllers.platform.situation import Situation
+from forestay.controllers.platform.model import attempts, selection
+from forestay.controllers.platform.model.situation import Situation
 from forestay.delivery.failures import Failure, Retryable, listed
 
 _DOING = {

@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable
 from forestay.api.errors import StatusError
 from forestay.api.platform_status import Attempt, Change, Step, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.driver import ModuleDriver
-from forestay.controllers.platform.pipelines import Pipelines
-from forestay.controllers.platform.reporting import report_progress
-from forestay.controllers.platform.session import Clocks, Session
+from forestay.controllers.platform.drivers.protocol import ModuleDriver
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.status import report_progress
+from forestay.controllers.platform.runtime.session import Clocks, Session
+from forestay.controllers.platform.update.pipelines import Pipelines
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.health.stability import Stability
 

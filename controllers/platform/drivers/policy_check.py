@@ -15,7 +15,7 @@ from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import ChartVersion, Manifest, Release
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.session import Session
+from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.engine.source_check import permit_source, read_data
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import mask

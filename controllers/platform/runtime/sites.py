@@ -13,9 +13,9 @@ from forestay.api.model import Json
 from forestay.api.names import DEPLOYER_USER_PREFIX, SYSTEM_NAMESPACE
 from forestay.api.platform import Platform
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core_client import CoreAccess, CoreClient, Cores
-from forestay.controllers.platform.installed import Workload
-from forestay.controllers.platform.remote_core import RemoteCoreClient
+from forestay.controllers.platform.core.client import CoreAccess, CoreClient, Cores
+from forestay.controllers.platform.core.remote_client import RemoteCoreClient
+from forestay.controllers.platform.model.installed import Workload
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.health.pods import Dependent, Dependents

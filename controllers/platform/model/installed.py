@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from forestay.api.model import Json
 from forestay.api.platform import CONTAINER_ANNOTATION, MODULE_LABEL, Platform
 from forestay.api.platform_status import ModuleState, RecoverySettings
-from forestay.controllers.platform.recovery_template import settings_in
+from forestay.controllers.platform.model.recovery_template import settings_in
 from forestay.delivery.health.rules import HEALTHY, Health
 from forestay.delivery.health.seen import Seen
 from forestay.kube.objects import annotation

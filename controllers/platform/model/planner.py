@@ -14,9 +14,9 @@ from forestay.api.module_rules import with_dependencies
 from forestay.api.platform_status import Attempt, Change, ModuleState, Rejection
 from forestay.api.reasons import Reason
 from forestay.api.versions import is_lower, version_key
-from forestay.controllers.platform import selection
-from forestay.controllers.platform.installed import CHART, Installed, image_at
-from forestay.controllers.platform.situation import Situation, child_name, works_with
+from forestay.controllers.platform.model import selection
+from forestay.controllers.platform.model.installed import CHART, Installed, image_at
+from forestay.controllers.platform.model.situation import Situation, child_name, works_with
 from forestay.delivery.failures import Failure, Stalled
 
 _VERSIONS_NAMED = 8

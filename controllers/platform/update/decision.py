@@ -9,12 +9,12 @@ from forestay.api.allow import Allow
 from forestay.api.model import timestamp
 from forestay.api.platform_status import Change, Hold, PlatformRequest, Rejection, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.installed import Installed
-from forestay.controllers.platform.planner import plan_rollback, plan_update
-from forestay.controllers.platform.recovery import plan_recovery
-from forestay.controllers.platform.situation import Situation
-from forestay.controllers.platform.windows import next_opening
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model.installed import Installed
+from forestay.controllers.platform.model.planner import plan_rollback, plan_update
+from forestay.controllers.platform.model.situation import Situation
+from forestay.controllers.platform.model.windows import next_opening
+from forestay.controllers.platform.update.recovery import plan_recovery
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.kube.objects import dig
 

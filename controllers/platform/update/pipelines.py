@@ -6,9 +6,9 @@ paused. So no crash, and no answer that gets lost, can leave a pipeline paused a
 
 from forestay.api.platform_status import CoreEndpoint, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core_client import CoreAccess, CoreClient, SecretKey
-from forestay.controllers.platform.installed import Installed
-from forestay.controllers.platform.session import Session
+from forestay.controllers.platform.core.client import CoreAccess, CoreClient, SecretKey
+from forestay.controllers.platform.model.installed import Installed
+from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.runtime.traffic import for_each
 

@@ -17,7 +17,7 @@ from forestay.api.acting import has_outlived_lease
 from forestay.api.errors import StatusError
 from forestay.api.module import Channel
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core_route import CoreAccess, Route, SecretKey, find_route, read_secret
+from forestay.controllers.platform.core.route import CoreAccess, Route, SecretKey, find_route, read_secret
 from forestay.delivery.failures import Failure, Retryable
 from forestay.kube.client import Cluster
 

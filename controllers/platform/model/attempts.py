@@ -16,7 +16,7 @@ from forestay.api.platform_status import (
     UpdateType,
 )
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.situation import Situation
+from forestay.controllers.platform.model.situation import Situation
 
 _LONGEST_MESSAGE = 2000
 

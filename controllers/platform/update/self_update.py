@@ -11,10 +11,10 @@ from forestay.api.model import Json
 from forestay.api.names import SYSTEM_NAMESPACE
 from forestay.api.platform_status import Change, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import attempts
-from forestay.controllers.platform.session import Session
-from forestay.controllers.platform.starting import Decision
-from forestay.controllers.platform.workloads import WorkloadDriver, container_of
+from forestay.controllers.platform.drivers.workloads import WorkloadDriver, container_of
+from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.runtime.session import Session
+from forestay.controllers.platform.update.decision import Decision
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.health.seen import Seen
 from forestay.kube.client import Cluster

@@ -13,7 +13,7 @@ from forestay.api.module_rules import is_offered, patched, source_at
 from forestay.api.platform import Platform
 from forestay.api.platform_status import ModuleState
 from forestay.api.versions import is_lower
-from forestay.controllers.platform.installed import CHART, Installed
+from forestay.controllers.platform.model.installed import CHART, Installed
 
 
 @dataclass(frozen=True)

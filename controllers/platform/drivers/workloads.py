@@ -8,10 +8,10 @@ from forestay.api.model import Json
 from forestay.api.platform import PLATFORM_FIELD_MANAGER
 from forestay.api.platform_status import Change, ModuleState
 from forestay.api.reasons import Reason
-from forestay.controllers.platform import recovery_template
-from forestay.controllers.platform.installed import tag_of
-from forestay.controllers.platform.session import Session
-from forestay.controllers.platform.sites import workloads_path
+from forestay.controllers.platform.model import recovery_template
+from forestay.controllers.platform.model.installed import tag_of
+from forestay.controllers.platform.runtime.session import Session
+from forestay.controllers.platform.runtime.sites import workloads_path
 from forestay.delivery.failures import Stalled
 from forestay.delivery.health.seen import Seen
 from forestay.kube.client import Cluster

@@ -5,8 +5,14 @@ from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.platform_status import Change, ModuleState
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.children import Children, health_of, state_of, status_of, verdict_of
-from forestay.controllers.platform.rehearsal import Rehearsal
+from forestay.controllers.platform.drivers.child_applications import (
+    Children,
+    health_of,
+    state_of,
+    status_of,
+    verdict_of,
+)
+from forestay.controllers.platform.drivers.policy_check import Rehearsal
 from forestay.delivery.failures import Stalled
 
 _REASONS = {reason.value: reason for reason in Reason}

@@ -1,0 +1,1 @@
+"""The vendor's catalog of module versions, from `spec.catalogURL`."""

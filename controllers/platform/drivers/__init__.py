@@ -1,0 +1,1 @@
+"""Change one module, which is a workload or a Helm chart."""

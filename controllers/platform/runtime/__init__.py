@@ -1,0 +1,1 @@
+"""What one reconcile of a Platform works with: its state in memory, and its cluster."""

@@ -1,0 +1,1 @@
+"""Start an update of a Platform, and take it through its steps."""
