@@ -93,6 +93,8 @@ class Intake:
             self._request_id, self._needed_at = request.id, now
         if self._running and session.ledger.held not in (None, self._held):
             self.cancel()  # it began before the hold, and may be rendering the rejected chart anew
+        if self._running and self._running[1].is_overtaken:
+            self.cancel()  # it starts again below, and gives the chart a number that is free
         if self._running and self._running[0].done():
             await self._collect(*self._running)
         if (reselection := await self._select_again()) != self._reselection:
