@@ -7,7 +7,7 @@ gave itself. Methods raise StatusError for a refusal and StorageError when stora
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -23,26 +23,13 @@ from forestay.apiserver.objects.documents import clone, compute
 from forestay.apiserver.objects.failures import already_exists, not_found, too_large
 from forestay.apiserver.objects.rules import Rules, check_identity
 from forestay.apiserver.strategy import Strategy
-from forestay.apiserver.writer import Writer
+from forestay.apiserver.writer import Writer, Written
 from forestay.storage.database import Fence
 from forestay.storage.errors import Exists, Stale
 from forestay.storage.objects import Key, Stored
 from forestay.storage.open import Storage
 
 _GENERATED_NAME_TRIES = 8
-
-
-class Written(NamedTuple):
-    data: bytes
-    """The object as JSON."""
-    created: bool = False
-    removed: bool = False
-    stored: bool = False
-    """False for a dry run, and for a write that changed nothing."""
-
-    def decode(self) -> Json:
-        obj: Json = orjson.loads(self.data)
-        return obj
 
 
 class Registry:

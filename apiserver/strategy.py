@@ -2,22 +2,39 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
 from forestay.admission.request import Request, User
 from forestay.api.model import Json, Kind, Model
-
-if TYPE_CHECKING:
-    from forestay.apiserver.registry import Registry
+from forestay.apiserver.writer import Writer, Written
+from forestay.storage.objects import Key
+from forestay.storage.open import Storage
 
 Method = Literal["GET", "POST"]
+
+
+class Objects(Protocol):
+    """The part of a kind's Registry that the handler of a subresource may use."""
+
+    kind: Kind
+    storage: Storage
+
+    def key(self, namespace: str, name: str) -> Key: ...
+
+    async def patch(
+        self, namespace: str, name: str, patch: Callable[[Json], Any], writer: Writer
+    ) -> Written: ...
+
+    async def change_status(
+        self, namespace: str, name: str, uid: str, change: Callable[[Json], Json]
+    ) -> Json | None: ...
 
 
 @dataclass(frozen=True)
 class Call:
     """One call of a subresource, already authorized and, for a POST, admitted."""
 
-    registry: "Registry"
+    registry: Objects
     object: Json
     """The object as it is stored now."""
     user: User

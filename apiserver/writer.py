@@ -1,7 +1,10 @@
-"""Who makes a write, and how."""
+"""Who makes a write and how, and what came of it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
 
 from forestay.admission.request import User
 from forestay.api.model import Json
@@ -9,6 +12,19 @@ from forestay.api.names import FIELD_MANAGER
 from forestay.storage.database import Fence
 
 _MOST_FINDINGS = 100
+
+
+class Written(NamedTuple):
+    data: bytes
+    """The object as JSON."""
+    created: bool = False
+    removed: bool = False
+    stored: bool = False
+    """False for a dry run, and for a write that changed nothing."""
+
+    def decode(self) -> Json:
+        obj: Json = orjson.loads(self.data)
+        return obj
 
 
 @dataclass
