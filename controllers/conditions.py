@@ -36,6 +36,6 @@ def conditions(
 
 
 def shorten(message: str) -> str:
-    """Keep status small however large the application is. The end stays: it says what would pass."""
+    """Cut the middle out of a long message. The end is kept because it usually has the remedy."""
     extra, half = len(message) - _LONGEST_MESSAGE, _LONGEST_MESSAGE // 2
     return message if extra <= 0 else f"{message[:half]}\n({extra} characters left out)\n{message[-half:]}"

@@ -19,7 +19,7 @@ RECONCILE_SECONDS = Histogram(
 )
 
 Waiting = Mapping[Any, float]
-"""Since when each key has waited, oldest first."""
+"""The time at which each waiting key was enqueued, oldest first."""
 
 
 class _Queues(Collector):

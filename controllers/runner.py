@@ -44,7 +44,7 @@ class Next:
 
     @classmethod
     def retry(cls, at_latest: float | None = None) -> Self:
-        """After a delay that doubles with each failure in a row."""
+        """Run again after a delay that doubles with each failure in a row, capped by `at_latest`."""
         return cls(at_latest, back_off=True)
 
 

@@ -33,10 +33,10 @@ Params = Mapping[str, str]
 
 
 class Cluster:
-    """Every failure is a StatusError; a cluster that cannot be reached gives 503."""
+    """A client of one API server. Every failure is a StatusError, and an unreachable server gives 503."""
 
     def __init__(self, credentials: Credentials, tls: ssl.SSLContext, proxy: str | None) -> None:
-        self._configuration: Any = credentials
+        self._credentials = credentials
         self._identity: dict[str, str] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=tls, limit=0), headers={"User-Agent": "forestay"}, proxy=proxy
@@ -51,7 +51,7 @@ class Cluster:
     async def log_in(cls, config: Kubeconfig) -> Self:
         """Raises KubeconfigError if a file that it names cannot be used, or its login plugin fails."""
         credentials = Credentials(config)
-        await credentials.auth_settings()
+        await credentials.headers()
         return cls(credentials, await credentials.tls_context(), config.proxy)
 
     async def close(self) -> None:
@@ -96,7 +96,7 @@ class Cluster:
         return await self.request("PATCH", path, body, params=params, content_type=APPLY_PATCH)
 
     async def delete(self, path: str, uid: str, version: str | None = None) -> None:
-        """Delete that very object, and its dependents after it. One that is gone already is no failure."""
+        """Delete the object with this UID, and its dependents in the background. A 404 is no failure."""
         preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
         try:
             await self.request(
@@ -143,10 +143,10 @@ class Cluster:
     async def websocket(self, path: str, protocol: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         try:
             async with self._session.ws_connect(
-                self._configuration.host + path,
+                self._credentials.host + path,
                 protocols=[protocol],
-                headers=await self._credentials(),
-                server_hostname=self._configuration.tls_server_name,
+                headers=await self._headers(),
+                server_hostname=self._credentials.tls_server_name,
             ) as socket:
                 yield socket
         except aiohttp.WSServerHandshakeError as error:
@@ -156,12 +156,11 @@ class Cluster:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _no_answer(error) from error
 
-    async def _credentials(self) -> dict[str, str]:
+    async def _headers(self) -> dict[str, str]:
         try:
-            settings = (await self._configuration.auth_settings()).values()  # refreshes an expired token
+            return self._identity | await self._credentials.headers()
         except KubeconfigError as error:
             raise StatusError(503, LOGIN_FAILED, str(error)) from None
-        return self._identity | {setting["key"]: setting["value"] for setting in settings if setting["value"]}
 
     @asynccontextmanager
     async def _open(
@@ -173,19 +172,19 @@ class Cluster:
         headers: dict[str, str],
         timeout: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        headers |= await self._credentials()
+        headers |= await self._headers()
         if method != "GET" and has_outlived_lease():
             raise unavailable("this replica's lease has run out, so it writes nothing more")
         try:
             async with self._session.request(
                 method,
-                self._configuration.host + path,
+                self._credentials.host + path,
                 data=data,
                 params=params,
                 headers=headers,
                 timeout=timeout,
                 allow_redirects=False,
-                server_hostname=self._configuration.tls_server_name,
+                server_hostname=self._credentials.tls_server_name,
             ) as response:
                 if response.status >= 300:
                     raise _refusal(response.status, await response.read())

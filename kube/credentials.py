@@ -22,7 +22,7 @@ _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class Credentials:
-    """Every failure is a KubeconfigError."""
+    """Logs in as one kubeconfig context does. Every failure is a KubeconfigError."""
 
     def __init__(self, config: Kubeconfig) -> None:
         self.host = config.server
@@ -52,17 +52,17 @@ class Credentials:
                 f'the certificates of the context "{config.context}" cannot be read: {error}'
             ) from None
 
-    async def auth_settings(self) -> dict[str, Json]:
-        """The headers of the next request, each as a `key` and a `value` that may be empty."""
+    async def headers(self) -> dict[str, str]:
+        """The headers that authenticate the next request. A token that has expired is renewed first."""
         user = self._config.user
         headers = {
             "Impersonate-User": user.get("as"),
             "Impersonate-Uid": user.get("as-uid"),
             "Impersonate-Group": next(iter(user.get("as-groups") or ()), None),
         }
-        if self.host.startswith("https://"):  # as kubectl, send no credentials in the clear
+        if self.host.lower().startswith("https://"):  # as kubectl, send no credentials in the clear
             headers["Authorization"] = await self._authorization()
-        return {key: {"key": key, "value": str(value)} for key, value in headers.items() if value}
+        return {key: str(value) for key, value in headers.items() if value}
 
     async def _authorization(self) -> str | None:
         user = self._config.user
@@ -104,16 +104,20 @@ class Credentials:
 def tls_context(
     authority: bytes, certificate: bytes, key: bytes, *, skips_verification: bool
 ) -> ssl.SSLContext:
-    """All are PEM. Without an authority, this machine's own are trusted."""
+    """A client's TLS context from PEM data. Without `authority`, the system's CAs are trusted."""
     context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
     # Python 3.13 demands extensions that the certificates of many clusters lack.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if skips_verification:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate:
-        with _as_file(certificate + b"\n" + key) as path:
-            context.load_cert_chain(path, password=b"")  # without one, OpenSSL asks the terminal
+        load_client_certificate(context, certificate, key)
     return context
+
+
+def load_client_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    with _as_file(certificate + b"\n" + key) as path:
+        context.load_cert_chain(path, password=b"")  # without a password, OpenSSL asks on the terminal
 
 
 def _file(entry: Json, name: str) -> bytes:
@@ -122,7 +126,7 @@ def _file(entry: Json, name: str) -> bytes:
 
 @contextmanager
 def _as_file(data: bytes) -> Iterator[str]:
-    """Python loads a key only by its path. On Linux it still never touches a disk."""
+    """A path that holds `data`, since `ssl` loads keys only from files. On Linux it stays in memory."""
     if sys.platform == "linux":
         with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
             memory.write(data)
@@ -134,7 +138,7 @@ def _as_file(data: bytes) -> Iterator[str]:
 
 
 async def _run_plugin(plugin: Json, cluster: Json) -> tuple[Json, datetime | None]:
-    """It shares this terminal, so that the user sees its prompts and can answer them."""
+    """Run a kubeconfig's exec plugin on this terminal, so that the user can answer its prompts."""
     command = str(plugin.get("command"))
     interactive = plugin.get("interactiveMode") != "Never" and sys.stdin.isatty()
     spec: Json = {"interactive": interactive}

@@ -32,7 +32,7 @@ class Resource(NamedTuple):
 
 
 class Discovery:
-    """A kind is reported missing only on the cluster's word of just now. Failures are StatusErrors."""
+    """Caches discovery, but always asks again before it reports a kind missing. Raises StatusError."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -59,7 +59,7 @@ class Discovery:
         return kinds.get(resource.kind, resource) != resource
 
     async def find_in_any_version(self, api_version: str, kind: str) -> Resource | None:
-        """For an object that was written long ago, perhaps in a version that is no longer served."""
+        """Find a kind in this version, or else in any other of its group: old versions stop being served."""
         if resource := await self.find(api_version, kind):
             return resource
         group = api_version.rpartition("/")[0]
@@ -70,7 +70,7 @@ class Discovery:
         return None
 
     async def deleted_with_a_namespace(self) -> list[Resource]:
-        """Each such kind once, in the version that its group prefers."""
+        """Every namespaced kind that can be listed and deleted, in the version that its group prefers."""
         found: dict[tuple[str, str], Resource] = {}
         for group in await self._groups():
             name = group["metadata"].get("name", "")

@@ -24,7 +24,7 @@ _CATCH_UP_SECONDS = 1
 
 
 class Informer(Generic[T]):
-    """Holds what `keep` makes of each object, and calls `on_change(old, new)` when that changes."""
+    """Caches `keep(object)` for each object, and calls `on_change(old, new)` when that value changes."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Informer(Generic[T]):
     ) -> None:
         self.items: dict[Key, T] = {}
         self.synced = asyncio.Event()
-        """Set once a whole list has arrived. Until then `items` proves nothing."""
+        """Set once the first list is complete. Until then, absence from `items` means nothing."""
         self.error: StatusError | None = None
         """Why `items` may be out of date now."""
         self._cluster = cluster
@@ -49,14 +49,14 @@ class Informer(Generic[T]):
         self._advanced = asyncio.Event()
 
     async def reach(self, version: str, seconds: float) -> None:
-        """Wait, but no longer than that, for `items` to show the write that got this resourceVersion."""
+        """Wait up to `seconds` for `items` to include the write with this resourceVersion."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not self.error and is_before(self._version, version):
                     await self._advanced.wait()
 
     async def run(self) -> NoReturn:
-        """After a failure, go on from the last version seen. A list is costly, and only 410 calls for one."""
+        """List, then watch. A failed watch resumes from the last version seen, and only a 410 lists again."""
         delay, must_list = _FIRST_RETRY_SECONDS, True
         while True:
             try:

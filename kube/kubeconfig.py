@@ -45,7 +45,7 @@ class Kubeconfig:
 
     @classmethod
     def of(cls, cluster: Json, user: Json) -> Self:
-        """This reads no file and runs nothing."""
+        """Build one from a kubeconfig's cluster and user entries. This reads no file and runs nothing."""
         server = str(cluster.get("server") or "").rstrip("/")
         return cls(
             server if "://" in server else f"https://{server}",

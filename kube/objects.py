@@ -34,14 +34,14 @@ def group_of(api_version: str) -> str:
 
 
 def is_before(version: str, other: str) -> bool:
-    """resourceVersions that are not numbers cannot be compared, and then only the same one will do."""
+    """Whether one resourceVersion is older. If either is not a number, any difference counts as older."""
     if version.isdecimal() and other.isdecimal():
         return int(version) < int(other)
     return version != other
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """Follow keys through a document that nothing has validated yet. None where the way ends."""
+    """Read a nested field of an unvalidated document. None if any part of the path is missing."""
     for key in keys:
         if not isinstance(value, dict):
             return None

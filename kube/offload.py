@@ -62,7 +62,7 @@ def _take_worker() -> _Worker:
 
 
 def start_ahead(*functions: Callable[..., object]) -> None:
-    """Unless a worker is idle, start one that imports these, while the caller waits for something else."""
+    """Start a worker that imports these functions, unless one is idle, so that a later call is quick."""
     if not _idle:
         _threads.submit(lambda: _idle.append(_Worker(*(each.__module__ for each in functions))))
 

@@ -17,7 +17,7 @@ _MOST_GROWTH = 128 * 1024 * (1024 if sys.platform == "darwin" else 1)
 
 
 def _die_with(parent: int) -> None:
-    """Without the kernel's help, a busy worker notices the closed connection only when its call ends."""
+    """Have the kernel kill this worker when its parent dies. A busy one would not notice by itself."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:

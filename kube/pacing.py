@@ -11,7 +11,7 @@ _BATCH = 200
 
 
 async def in_batches(items: Iterable[T]) -> AsyncIterator[list[T]]:
-    """The loop gets a turn after each full batch. One after each item would cost more than the work."""
+    """Yield batches, and let other tasks run between them. A pause for each item would cost too much."""
     rest = iter(items)
     while batch := list(islice(rest, _BATCH)):
         yield batch

@@ -14,7 +14,7 @@ class PodKind(NamedTuple):
     kind: str
     plural: str
     template: str
-    """What leads to the pod's `metadata` and `spec`: a field path with a final dot, or nothing."""
+    """The field path of the pod template, with a final dot. Empty for a Pod."""
 
     def path(self, namespace: str = "") -> str:
         root = f"/apis/{self.group}/v1" if self.group else "/api/v1"

@@ -1,4 +1,4 @@
-"""A port on this machine that leads to a pod's, as `kubectl port-forward` makes."""
+"""Forward a loopback port to a pod's port, as `kubectl port-forward` does."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -52,7 +52,7 @@ class Tunnel:
             writer.close()
 
     async def _receive(self, socket: aiohttp.ClientWebSocketResponse, writer: asyncio.StreamWriter) -> None:
-        """A message's first byte is its channel, data or errors. Each opens with the port's number."""
+        """Relay the pod's data. A message's first byte is its channel, which opens with the port number."""
         opened: set[bytes] = set()
         async for message in socket:
             if message.type is not aiohttp.WSMsgType.BINARY:

@@ -156,7 +156,7 @@ class _Node:
     value: Any
     anchor: str | None
     size: int
-    """While a collection is open, how much had been built before it."""
+    """The node's size. While it is still open, the size of all that was built before it."""
     height: int = 0
     key: Any = _NO_KEY
     is_open: bool = False

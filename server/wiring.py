@@ -31,14 +31,15 @@ from forestay.apiserver.strategy import Strategy
 from forestay.controllers.application.reconciler import Applications
 from forestay.controllers.cluster.controller import ClusterController
 from forestay.controllers.delivery.controller import DeliveryController
-from forestay.controllers.drift.controller import drift_webhook
+from forestay.controllers.delivery.reconciler import DeliveredKind
 from forestay.controllers.module.controller import ModuleController
 from forestay.controllers.platform.controller import PlatformController, PlatformSettings
-from forestay.controllers.platform.image_webhook import image_webhook
 from forestay.controllers.policy.controller import PolicyController
 from forestay.controllers.policy.publisher import Publisher
 from forestay.controllers.store.witness import Witness
 from forestay.controllers.sync.reconciler import Syncs
+from forestay.controllers.webhooks.drift import drift_webhook
+from forestay.controllers.webhooks.images import image_webhook
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.engine.fleet import FleetSettings
 from forestay.delivery.render.renderer import Renderer
@@ -187,7 +188,7 @@ class _Replica:
         renderer = Renderer(settings.cache_dir, settings.limits, settings.allow_local_sources)
         fleet = FleetSettings(settings.instance_id, settings.fight_threshold)
         connections = Connections(cluster, self._storage.cache, settings.limits)
-        kinds = [
+        kinds: list[DeliveredKind] = [
             Applications(self._applications, cluster, settings.instance_id),
             Syncs(self._syncs, connections, settings.instance_id, settings.cluster_name),
         ]

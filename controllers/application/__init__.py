@@ -1,1 +1,1 @@
-"""The Application controller: each Application is one unit of the delivery state machine."""
+"""The Application controller. An Application is one unit: one source delivered to one cluster."""

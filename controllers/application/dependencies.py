@@ -22,7 +22,7 @@ class Dependencies:
         self._dependents: defaultdict[Key, set[Key]] = defaultdict(set)
 
     def update(self, key: Key, body: Json | None) -> set[Key]:
-        """Returns the Applications for which this makes a difference."""
+        """Record the Application's new state. Returns its dependents, at any depth, if it affects them."""
         old, new = self._nodes.pop(key, None), _node(key, body) if body else None
         for needed in old.needs if old else ():
             self._dependents[needed].discard(key)

@@ -1,4 +1,4 @@
-"""An Application is one unit, in the cluster that it names. It may wait for others."""
+"""Deliver an Application to the cluster that it names, once those in `dependsOn` are Ready."""
 
 from dataclasses import replace
 
@@ -6,7 +6,8 @@ from forestay.api.application import Application
 from forestay.api.model import Json
 from forestay.apiserver.registry import Registry
 from forestay.controllers.application.dependencies import Dependencies
-from forestay.controllers.delivery.reconciler import Job, Reconciler, Term, orders
+from forestay.controllers.delivery.index import Index, Job, Term, orders
+from forestay.controllers.delivery.units import deliver, unit_of
 from forestay.controllers.runner import Next
 from forestay.delivery.model.unit import Unit
 from forestay.kube.client import Cluster
@@ -14,34 +15,33 @@ from forestay.kube.informer import Key
 from forestay.kube.objects import dig
 
 
-class Applications(Reconciler):
+class Applications:
     def __init__(self, registry: Registry, local: Cluster, instance: str) -> None:
         self._dependencies = Dependencies()
-        super().__init__(registry, local, instance)
+        self._local = local
+        self.index = Index(registry, instance)
+        self.index.follow(self._changed)
 
-    def cluster_of(self, job: Job) -> str:
-        return next(iter(self._units.get(job.key, ())), "")
-
-    def _sketch(self, body: Json, cluster: str) -> Unit:
+    def outline(self, body: Json, cluster: str) -> Unit:
         application = Application.model_validate(body)
-        return self._unit(application, application.spec, application.status)
+        return unit_of(self.index, self._local, application, application.spec, application.status)
 
     def _changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         cluster = str(dig(new, "spec", "destination", "cluster") or "")
-        self._place(key, {cluster: Job(self.kind.name, key)} if new else None)
+        self.index.place(key, {cluster: self.index.job(key)} if new else None)
         affected = self._dependencies.update(key, new) | ({key} if orders(old) != orders(new) else set())
-        self._enqueue(Job(self.kind.name, each) for each in affected)
+        self.index.enqueue(self.index.job(each) for each in affected)
 
-    def _settle_units(self, term: Term, job: Job) -> str | None:
-        clusters = self._units.get(job.key, {})
-        term.fleet.retain(self._mark(job.key), clusters)
-        return self._mark(job.key, self.cluster_of(job)) if clusters else None
+    def settle_units(self, term: Term, job: Job) -> str | None:
+        clusters = self.index.units.get(job.key, {})
+        term.fleet.retain(self.index.mark(job.key), clusters)
+        return self.index.mark(job.key, self.index.cluster_of(job)) if clusters else None
 
-    async def _converge(self, term: Term, job: Job, body: Json) -> Next:
+    async def converge(self, term: Term, job: Job, body: Json) -> Next:
         application = Application.model_validate(body)
         unit = replace(
-            self._unit(application, application.spec, application.status),
+            unit_of(self.index, self._local, application, application.spec, application.status),
             blocked=self._dependencies.blocker(job.key),
-            needs=tuple(map(self._mark, self._dependencies.needs(job.key))),
+            needs=tuple(map(self.index.mark, self._dependencies.needs(job.key))),
         )
-        return await self._deliver(term, body, unit, application.status)
+        return await deliver(self.index, term, body, unit, application.status)

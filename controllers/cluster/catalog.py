@@ -43,7 +43,7 @@ def plan_copies(
     copied: Collection[str],
     instance: str,
 ) -> Copying:
-    """`labels` are the Cluster's, and `copied` is what its status lists."""
+    """Decide which Modules to write and delete. `there` has the remote ones, `copied` those in status."""
     here = {body["metadata"]["name"]: body for body in modules}
     plan = Copying()
     for name in sorted({*here, *copied}):
@@ -66,7 +66,7 @@ def plan_copies(
 
 
 async def modules_of(cluster: Cluster) -> dict[str, Json] | None:
-    """None where Forestay does not run."""
+    """The Modules of another cluster by name, or None if Forestay is not installed there."""
     try:
         pages = cluster.pages(_MODULES)
         return {body["metadata"]["name"]: body async for page in pages for body in page["items"] or ()}
@@ -77,7 +77,7 @@ async def modules_of(cluster: Cluster) -> dict[str, Json] | None:
 
 
 async def carry_out(cluster: Cluster, plan: Copying) -> list[str]:
-    """Returns the refusals. One does not stop the rest."""
+    """Make the writes and deletes, carrying on past those that are refused. Returns the refusals."""
     refusals = []
     for body in (*plan.writes, *plan.deletes):
         metadata = body["metadata"]

@@ -1,4 +1,4 @@
-"""Report how each Cluster stands, and keep its copy of the catalog."""
+"""Write each Cluster's reachability into its status, and keep its copies of the Modules current."""
 
 import logging
 from functools import partial
@@ -9,6 +9,7 @@ from forestay.api.model import Json, Resource
 from forestay.api.module import MODULE
 from forestay.api.reasons import Reason, State
 from forestay.apiserver.registry import Registry
+from forestay.controllers.changes import inputs
 from forestay.controllers.cluster.catalog import carry_out, is_switched_off, modules_of, plan_copies
 from forestay.controllers.conditions import conditions
 from forestay.controllers.runner import Next, Runner
@@ -24,6 +25,7 @@ from forestay.storage.objects import Stored
 log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 20  # for edits to the copies, and for a Forestay that is installed there later
+_orders = inputs(metadata=["labels"])
 
 
 class ClusterController:
@@ -34,7 +36,7 @@ class ClusterController:
         self._instance = instance
         self._runner: Runner[str] | None = None
         self._switched_off: set[str] = set()
-        """Modules that have that label, or had it when they were deleted."""
+        """Modules whose label turns copying off, or did when they were deleted."""
         connections.on_change(self._wake)
         self._cache.subscribe(registry.kind.plural, self._cluster_changed)
         self._cache.subscribe(MODULE.plural, self._module_changed)
@@ -54,24 +56,24 @@ class ClusterController:
                 self._runner.enqueue(name)
 
     def _cluster_changed(self, old: Stored | None, new: Stored | None) -> None:
-        if new and (old is None or _orders(old) != _orders(new)):
+        if new and (old is None or _orders(old.decode()) != _orders(new.decode())):
             self._wake(new.key.name)
 
     def _module_changed(self, old: Stored | None, new: Stored | None) -> None:
         if new:
             note = self._switched_off.add if is_switched_off(new.decode()) else self._switched_off.discard
             note(new.key.name)
-        if not (old and new) or _orders(old) != _orders(new):
+        if not (old and new) or _orders(old.decode()) != _orders(new.decode()):
             self._wake(*self._connections.labels)
 
     def _still_kept(self, catalog: CatalogStatus | None) -> list[str]:
-        """Letting go of a copy must not wait for its cluster: by then the Module may be gone."""
+        """The copies in status, less those switched off. This needs no answer from their cluster."""
         names = catalog.modules if catalog else None
         return [name for name in names or () if name not in self._switched_off]
 
     async def _reconcile(self, fence: Fence, name: str) -> Next:
         try:
-            await self._cache.catch_up()  # a copy is deleted for a Module that is not in it
+            await self._cache.catch_up()  # a stale cache would make us delete good copies
             stored = self._cache.get(self._registry.key("", name))
             if stored is None or (standing := self._connections.standing(name)) is None:
                 return Next.never()
@@ -137,7 +139,7 @@ class ClusterController:
         catalog: CatalogStatus | None,
         error: str = "",
     ) -> None:
-        """With `error`, the list of copies stays as it is stored."""
+        """Write the Cluster's status. With `error`, the stored list of copied Modules is left unchanged."""
         state, reason, message = _verdict(standing, error or (catalog.error if catalog else None))
         metadata, before = about.metadata, ""
 
@@ -167,8 +169,3 @@ def _verdict(standing: Standing, catalog_error: str | None) -> tuple[State, Reas
         return "Reconciling", Reason.COPY_FAILED, f"its copy of the catalog is not current: {catalog_error}"
     unverified = "; its certificate is not checked" if standing.skips_verification else ""
     return "Ready", Reason.REACHABLE, f"it answers, and accepts the credentials{unverified}"
-
-
-def _orders(stored: Stored) -> list[object]:
-    metadata = stored.decode()["metadata"]
-    return [metadata["uid"], metadata["generation"], metadata.get("labels")]

@@ -1,1 +1,1 @@
-"""What Applications and Syncs share: one work queue, one Fleet, and the steps around a unit."""
+"""What Applications and Syncs share: one work queue, the sharding, and the steps around a delivery."""

@@ -1,4 +1,4 @@
-"""Run the units of every delivered kind in one Fleet, so that they know of each other's objects."""
+"""Run Applications and Syncs in one queue and one Fleet, so that ownership holds across both kinds."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from forestay.admission.webhooks.index import PolicyIndex
-from forestay.controllers.delivery.reconciler import Job, Reconciler, Term
+from forestay.controllers.delivery.index import Job, Term
+from forestay.controllers.delivery.reconciler import DeliveredKind, Reconciler
 from forestay.controllers.delivery.shards import SHARDS, Shards, shard_lease
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.clusters.pool import Connections
@@ -26,16 +27,16 @@ class DeliveryController:
         connections: Connections,
         policies: PolicyIndex,
         renderer: Renderer,
-        reconcilers: Sequence[Reconciler],
+        kinds: Sequence[DeliveredKind],
         workers: int,
     ) -> None:
-        """There are `workers` for each cluster."""
-        self._settings = settings
+        """`workers` limits the concurrent reconciles for each destination cluster."""
+        self._new_fleet = partial(Fleet, settings, connections, policies, renderer, storage)
         self._storage = storage
-        self._connections = connections
-        self._policies = policies
-        self._renderer = renderer
-        self._reconcilers = {each.kind.name: each for each in reconcilers}
+        self._reconcilers = {
+            each.index.registry.kind.name: Reconciler(each, connections.local) for each in kinds
+        }
+        self._indexes = [each.index for each in kinds]
         self._workers = workers
         self._fleet: Fleet | None = None
         self._shards = Shards[Job]()
@@ -43,22 +44,13 @@ class DeliveryController:
 
     @asynccontextmanager
     async def term(self, fence: Fence) -> AsyncIterator[None]:
-        """For as long as this replica's own lease holds. Its shards come and go inside."""
-        fleet = self._fleet = Fleet(
-            self._settings,
-            self._connections,
-            self._policies,
-            self._renderer,
-            self._storage,
-            fence,
-            self._wake,
-            self,
-        )
+        """Run the queue and the Fleet while this replica holds its lease. Each shard has another."""
+        fleet = self._fleet = self._new_fleet(fence, self._wake, self)
         runner = Runner[Job]("delivery", self._reconcile, self._workers, self._lane)
         self._shards = Shards()
         try:
-            for reconciler in self._reconcilers.values():
-                reconciler.begin(Term(fleet, fence, self._shards, runner.enqueue))
+            for index in self._indexes:
+                index.begin(Term(fleet, fence, self._shards, runner.enqueue))
             with self._storage.pushes.heard_by(fleet.pushed):
                 async with asyncio.TaskGroup() as tasks:
                     running = tasks.create_task(fleet.run()), tasks.create_task(runner.run())
@@ -67,21 +59,23 @@ class DeliveryController:
                         task.cancel()
         finally:
             self._fleet = None
-            for reconciler in self._reconcilers.values():
-                reconciler.end()
+            for index in self._indexes:
+                index.end()
 
     def shards(self) -> dict[str, Piece]:
-        """By the name of the lease that each needs."""
+        """The task that serves each shard, by the name of the lease that it must hold."""
         return {shard_lease(shard): partial(self._run_shard, shard) for shard in range(SHARDS)}
 
     def describe(self, mark: str) -> Unit | None:
         return self._reconcilers[mark.split("/")[1]].describe(mark)
 
     def reports_conflict(self, mark: str) -> bool:
-        return self._reconcilers[mark.split("/")[1]].reports_conflict(mark)
+        index = self._reconcilers[mark.split("/")[1]].index
+        entry = index.entries.get(index.parse(mark)[0])
+        return entry is not None and entry.in_conflict
 
     async def _run_shard(self, shard: int, fence: Fence) -> None:
-        await self._storage.cache.catch_up()  # with what its last holder wrote
+        await self._storage.cache.catch_up()  # to see what the shard's previous holder wrote
         self._shards.fences[shard] = fence
         try:
             self._shard_changed(shard)
@@ -92,15 +86,15 @@ class DeliveryController:
             self._shard_changed(shard)
 
     def _shard_changed(self, shard: int) -> None:
-        for reconciler in self._reconcilers.values():
-            reconciler.shard_changed(shard)
+        for index in self._indexes:
+            index.shard_changed(shard)
 
     async def _reconcile(self, job: Job) -> Next:
         return await self._reconcilers[job.kind].reconcile(job)
 
     def _lane(self, job: Job) -> str:
-        return self._reconcilers[job.kind].cluster_of(job)
+        return self._reconcilers[job.kind].index.cluster_of(job)
 
     def _wake(self, mark: str) -> None:
-        for reconciler in self._reconcilers.values():
-            reconciler.wake(mark)
+        for index in self._indexes:
+            index.wake(mark)

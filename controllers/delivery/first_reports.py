@@ -1,4 +1,4 @@
-"""That the source of a new object is being checked is worth a write only if that takes a while."""
+"""Delay a new object's first "Progressing" status: most finish soon, and then one write is enough."""
 
 import time
 
@@ -7,7 +7,7 @@ from forestay.delivery.engine.fleet import Outcome
 from forestay.kube.informer import Key
 
 _SECONDS = 3
-# In a crowd it takes a while only because of the others, and a write for each would make that worse.
+# When many are created at once they queue, and an extra write for each would slow them further.
 _SECONDS_FOR_EACH_AHEAD = 0.05
 
 
@@ -16,7 +16,7 @@ class FirstReports:
         self._due: dict[Key, float] = {}
 
     def delay(self, key: Key, before: DeliveryStatus, outcome: Outcome) -> float:
-        """For how long the report of this pass may still be left out."""
+        """The seconds for which this status write may still be skipped. Zero or less means write it now."""
         report, now = outcome.report, time.monotonic()
         if before.conditions or report.is_conclusive or report.answered or outcome.previews_answered:
             self.forget(key)

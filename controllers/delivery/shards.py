@@ -42,12 +42,12 @@ class Placement(NamedTuple):
 
     @property
     def shard(self) -> int:
-        """The one that answers for the object now."""
+        """The shard that is responsible for the object now."""
         return self.wanted if self.stored is None else self.stored
 
 
 class Shards(Generic[J]):
-    """Those that this replica holds, and the jobs that are running under them."""
+    """The shards whose leases this replica holds, and the jobs that are running in them."""
 
     def __init__(self) -> None:
         self.fences: dict[int, Fence] = {}
@@ -65,7 +65,7 @@ class Shards(Generic[J]):
             ended.set()
 
     async def stop(self, is_meant: Callable[[J, int], bool]) -> None:
-        """Every step of delivery can be repeated, so there is nothing to wait for but the unwinding."""
+        """Cancel the jobs that match, and wait for them to end. Each step of delivery is safe to repeat."""
         meant = [each for job, each in self._running.items() if is_meant(job, each[0])]
         for _, passes, _ in meant:
             passes.interrupt()

@@ -11,7 +11,7 @@ S = TypeVar("S", bound=DeliveryStatus)
 
 
 def merged(status: S, generation: int, report: Report, previews_answered: Sequence[str] = ()) -> S:
-    """It changes `status`."""
+    """Update `status` in place from the report, and return it."""
     before = status.held, status.health and status.health.state
     for name in report.status.model_fields_set:
         setattr(status, name, getattr(report.status, name))
@@ -22,7 +22,7 @@ def merged(status: S, generation: int, report: Report, previews_answered: Sequen
             report.state, report.reason, report.message, generation, status.conditions
         )
     if status.sync and not report.is_conclusive and status.observed_generation != generation:
-        status.sync.state = "Unknown"  # what it says is about the spec before
+        status.sync.state = "Unknown"  # the old value was about the previous spec
     status.observed_generation = generation
     if status.request and status.request.id == report.answered:
         status.request = None

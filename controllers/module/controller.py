@@ -13,8 +13,9 @@ from forestay.api.module_use import Use
 from forestay.api.platform import PLATFORM, PLATFORM_LABEL
 from forestay.api.reasons import Reason
 from forestay.api.source import Source
-from forestay.api.validation import field_errors
+from forestay.api.validation import field_errors, readable
 from forestay.apiserver.registry import Registry
+from forestay.controllers.changes import inputs
 from forestay.controllers.conditions import conditions
 from forestay.controllers.module.verdicts import Verdict, judge_keys, judge_module, judge_patch
 from forestay.controllers.runner import Next, Runner
@@ -28,7 +29,8 @@ from forestay.storage.database import Fence
 from forestay.storage.objects import Key, Stored
 
 _MOST_LISTED = 100
-_PATCH_WORKERS = 4  # one may wait for a chart
+_PATCH_WORKERS = 4  # a worker may be busy fetching a chart
+_orders = inputs()
 
 
 class ModuleController:
@@ -77,17 +79,17 @@ class ModuleController:
 
     def _module_changed(self, old: Stored | None, new: Stored | None) -> None:
         key = _note(self._module_keys, old, new)
-        if old and new and _identity(old) == _identity(new):
+        if old and new and _orders(old.decode()) == _orders(new.decode()):
             return
         self._modules.pop(key.name, None)
-        if new and not field_errors(Module, body := new.decode()):
-            self._modules[key.name] = Module.model_validate(body)
+        if new and (module := readable(Module, new.decode())):
+            self._modules[key.name] = module
         self._wake_modules()
         self._wake_patches()
 
     def _patch_changed(self, old: Stored | None, new: Stored | None) -> None:
         key = _note(self._patch_keys, old, new)
-        if new and (not old or _identity(old) != _identity(new)):
+        if new and (not old or _orders(old.decode()) != _orders(new.decode())):
             self._patch_runner.enqueue(key)
 
     def _platform_changed(self, old: Stored | None, new: Stored | None) -> None:
@@ -100,7 +102,11 @@ class ModuleController:
             self._wake_patches(namespace)
 
     def _application_changed(self, old: Stored | None, new: Stored | None) -> None:
-        if new and PLATFORM_LABEL.encode() in new.data and (not old or _identity(old) != _identity(new)):
+        if (
+            new
+            and PLATFORM_LABEL.encode() in new.data
+            and (not old or _orders(old.decode()) != _orders(new.decode()))
+        ):
             self._wake_patches(new.key.namespace)
 
     async def _report_module(self, key: Key) -> Next:
@@ -176,11 +182,6 @@ def _note(keys: set[Key], old: Stored | None, new: Stored | None) -> Key:
     assert old
     keys.discard(old.key)
     return old.key
-
-
-def _identity(stored: Stored) -> tuple[str, int]:
-    metadata = stored.decode()["metadata"]
-    return metadata["uid"], metadata["generation"]
 
 
 def _invalid(model: type[Resource], body: Json) -> Verdict:

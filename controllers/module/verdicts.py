@@ -37,7 +37,7 @@ def judge_module(module: Module, modules: Mapping[str, Module], uses: Mapping[st
 
 
 def judge_patch(patch: ModulePatch, modules: Mapping[str, Module], use: Use | None) -> Verdict:
-    """Before its keys are compared with the chart's."""
+    """Check a ModulePatch in all but its `customValues` keys, which need the chart (`judge_keys`)."""
     name = patch.spec.module
     module = module_for(name, modules, use)
     if not module and not (use and use.uses(name)):

@@ -18,11 +18,12 @@ from forestay.api.platform_spec import PlatformSpec
 from forestay.api.reasons import Reason
 from forestay.api.validation import field_errors
 from forestay.apiserver.registry import Registry
+from forestay.controllers.changes import inputs
 from forestay.controllers.platform.catalog.poller import Vendor
 from forestay.controllers.platform.drivers.charts import ChartDriver
 from forestay.controllers.platform.drivers.child_applications import Children
 from forestay.controllers.platform.drivers.policy_check import Rehearsal
-from forestay.controllers.platform.model.status import report_failure
+from forestay.controllers.platform.model.report import report_failure
 from forestay.controllers.platform.reconciler import FINALIZER, Reconciler
 from forestay.controllers.platform.runtime.session import WRITTEN_BY_THE_API, Memory, Session
 from forestay.controllers.platform.runtime.sites import Sites
@@ -46,6 +47,7 @@ R = TypeVar("R", bound=Resource)
 _WORKERS = 16
 _TERMINATING_TRY_SECONDS = 30
 _BUSY_RETRY_SECONDS = 5
+_orders = inputs(metadata=["labels", "finalizers"], status=WRITTEN_BY_THE_API)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class _Term:
 
 
 class PlatformController:
-    """Its keys are namespaces, since each has one Platform."""
+    """Its work queue is keyed by namespace, since a namespace has at most one Platform."""
 
     def __init__(
         self,
@@ -96,7 +98,7 @@ class PlatformController:
         policies.on_change(self._wake)
 
     async def run(self, fence: Fence) -> None:
-        """For as long as `fence` holds."""
+        """Work until cancelled. Writes fail once the lease behind `fence` is lost."""
         await self._cache.catch_up()
         settings = self._settings
         sites = Sites(
@@ -153,7 +155,7 @@ class PlatformController:
 
     async def _reconcile(self, term: _Term, namespace: str) -> Next:
         try:
-            await self._cache.catch_up()  # its own last write is what a pass carries on from
+            await self._cache.catch_up()  # a reconcile must see its own last status write
             bodies = [each.decode() for each in self._cache.list(PLATFORM.plural, namespace).items]
             if not bodies:
                 self._namespaces.discard(namespace)
@@ -191,7 +193,7 @@ class PlatformController:
             await self._pass(term, session, obstacle)
         except (Failure, StatusError) as error:
             failure = as_failure(error)
-            session.memory.stability = Stability()  # nobody saw what happened meanwhile
+            session.memory.stability = Stability()  # health went unwatched, so start over
             report_failure(platform, failure)
         await session.save()
         is_busy = bool(status.update or status.paused_pipelines)
@@ -229,7 +231,7 @@ class PlatformController:
             session.site.end_pass()
 
     async def _has_tried_enough(self, session: Session) -> bool:
-        """A Platform must not keep its namespace from being deleted."""
+        """Whether to drop the finalizer with work unfinished, so that a terminating namespace can go."""
         if session.memory.clocks.elapsed("deleting") < _TERMINATING_TRY_SECONDS:
             return False
         namespace = await self._cluster.find(f"/api/v1/namespaces/{session.namespace}")
@@ -247,12 +249,6 @@ def _readable(model: type[R], stored: Stored) -> R | None:
         return model.model_validate(stored.decode() | {"status": {}})
     except ValidationError:
         return None
-
-
-def _orders(body: Json) -> list[object]:
-    """What people tell the controller. A controller's own status writes are no reason to run again."""
-    told = [dig(body, "metadata", name) for name in ("uid", "generation", "labels", "finalizers")]
-    return [*told, *(dig(body, "status", name) for name in WRITTEN_BY_THE_API)]
 
 
 def _seniority(body: Json) -> tuple[bool, str, str]:

@@ -1,6 +1,7 @@
 """One pass over a Platform: carry the running update on, or else start the next, and report."""
 
 from collections.abc import Awaitable
+from dataclasses import dataclass, field
 
 from forestay.api.errors import StatusError
 from forestay.api.names import GROUP
@@ -12,17 +13,9 @@ from forestay.controllers.platform.drivers.charts import ChartDriver
 from forestay.controllers.platform.drivers.child_applications import Children
 from forestay.controllers.platform.drivers.protocol import ModuleDriver
 from forestay.controllers.platform.drivers.workloads import WorkloadDriver
-from forestay.controllers.platform.model import attempts
+from forestay.controllers.platform.model import attempts, report
 from forestay.controllers.platform.model.installed import CHART
 from forestay.controllers.platform.model.situation import Situation
-from forestay.controllers.platform.model.status import (
-    Findings,
-    Verdict,
-    conclude,
-    describe_modules,
-    report_progress,
-    verdict_at_rest,
-)
 from forestay.controllers.platform.runtime.session import Session
 from forestay.controllers.platform.survey import Survey
 from forestay.controllers.platform.update.decision import Decision, decide
@@ -41,33 +34,25 @@ _LONGEST_TIMER_SECONDS = 600
 """A wait for a time of day is measured anew now and then, since the clock may be set."""
 
 
+@dataclass
 class Reconciler:
-    def __init__(
-        self,
-        session: Session,
-        survey: Survey,
-        children: Children,
-        charts: ChartDriver,
-        vendor: Vendor,
-        own: SelfUpdates | None,
-    ) -> None:
-        """`own` is given for the Platform of Forestay itself."""
-        self._own = own
-        self._session = session
-        self._survey = survey
-        self._children = children
-        self._charts = charts
-        self._vendor = vendor
-        self._found = Findings()
+    session: Session
+    survey: Survey
+    children: Children
+    charts: ChartDriver
+    vendor: Vendor
+    own: SelfUpdates | None
+    """Given only for the Platform that updates Forestay itself."""
+    _found: report.Findings = field(default_factory=report.Findings)
 
     async def reconcile(self, *, may_act: bool, obstacle: Failure | None) -> None:
-        """`obstacle` keeps a new update from starting, and may mean that the spec is not what it seems.
+        """`obstacle`, such as an unreadable spec, blocks new updates and calls off one yet to apply.
 
         The caller stores status afterwards.
         """
-        session, status = self._session, self._session.status
-        await self._vendor.poll()
-        now = await self._survey.look()
+        session, status = self.session, self.session.status
+        await self.vendor.poll()
+        now = await self.survey.look()
         if status.update and may_act:
             now = await self._advance(now, status.update, is_obstructed=obstacle is not None)
         elif status.update and not status.update.refused:
@@ -80,7 +65,7 @@ class Reconciler:
         if may_act and not (status.update and status.update.drains):
             await self._resume_what_is_owed(now)
         if not status.update and not session.is_deleting:
-            now = await self._survey.ask_for_channel(now)
+            now = await self.survey.ask_for_channel(now)
             if obstacle:
                 self._found.problems.append(obstacle)
             elif may_act:
@@ -90,12 +75,12 @@ class Reconciler:
         self._report(now, may_act)
 
     async def _advance(self, now: Situation, update: Update, *, is_obstructed: bool = False) -> Situation:
-        session = self._session
-        core = self._survey.core_workload(now, update.core)
-        workloads = (OwnDriver if self._own else WorkloadDriver)(session)
+        session = self.session
+        core = self.survey.core_workload(now, update.core)
+        workloads = (OwnDriver if self.own else WorkloadDriver)(session)
 
         def driver_for(change: Change) -> ModuleDriver:
-            return self._charts if change.kind == CHART else workloads
+            return self.charts if change.kind == CHART else workloads
 
         pipelines = Pipelines(session, core)
         procedure = Procedure(session, driver_for, pipelines, Recovery(session, core).check)
@@ -104,11 +89,11 @@ class Reconciler:
         if attempt is None:
             return now
         note_attempt(session.platform, attempt)
-        return await self._survey.look(fresh=True)
+        return await self.survey.look(fresh=True)
 
     async def _resume_what_is_owed(self, now: Situation) -> None:
-        session = self._session
-        core = self._survey.core_workload(now, now.core)
+        session = self.session
+        core = self.survey.core_workload(now, now.core)
         self._found.unresumed = await Pipelines(session, core).resume()
         # Only after a try, since `spec.core` may no longer name the core that was drained.
         if self._found.unresumed and session.is_deleting and now.core not in now.running:
@@ -122,16 +107,16 @@ class Reconciler:
                 )
 
     async def _start_if_due(self, now: Situation) -> Situation:
-        session, status = self._session, self._session.status
+        session, status = self.session, self.session.status
         await self._attempt(self._freeze_manual_charts(now))
         decision = self._decide(now)
-        if decision.update:  # on no account twice, because a watch was behind
-            now = await self._survey.look(fresh=True)
+        if decision.update:  # decide again from a fresh list, so a lagging watch cannot repeat it
+            now = await self.survey.look(fresh=True)
             decision = self._decide(now)
-        if self._own:
-            decision = self._own.review(session, decision)
+        if self.own:
+            decision = self.own.review(session, decision)
         unknown = [each.message for each in decision.problems if each.reason is Reason.UNKNOWN_VERSION]
-        if unknown and self._vendor.doubt((session.platform.metadata.generation, *unknown)):
+        if unknown and self.vendor.doubt((session.platform.metadata.generation, *unknown)):
             decision = Decision(waiting=Retryable(Reason.PROGRESSING, "reading the catalog"))
         if decision.rejected is not None:
             status.rejected = decision.rejected or None
@@ -146,11 +131,11 @@ class Reconciler:
         return now
 
     def _decide(self, now: Situation) -> Decision:
-        core = self._survey.core_workload(now, now.core)
-        return decide(now, core, self._session.rules, self._vendor.unread)
+        core = self.survey.core_workload(now, now.core)
+        return decide(now, core, self.session.rules, self.vendor.unread)
 
     async def _start(self, update: Update, decision: Decision) -> None:
-        session, status = self._session, self._session.status
+        session, status = self.session, self.session.status
         await session.set_finalizer(FINALIZER, is_needed=True)
         if decision.takes_request:
             session.take_request()
@@ -159,50 +144,50 @@ class Reconciler:
             who = f" for {update.requested_by}" if update.requested_by else ""
             what = attempts.summary(update.components)
             session.announce("UpdateStarted", f"Starting {update.type} {update.number}{who}: {what}")
-        report_progress(session.platform, update, None)
+        report.report_progress(session.platform, update, None)
         await session.save()
 
     async def _freeze_manual_charts(self, now: Situation) -> None:
-        """An Application that is not suspended would go on repairing drift."""
+        """Suspend the child Applications of modules in manual mode, or they would go on repairing drift."""
         for each in now.installed:
             is_manual = now.mode(each.name) == "manual"
             is_suspended = bool(dig(each.state.application, "syncPolicy", "suspend"))
             if each.kind == CHART and not each.is_leaving and is_manual != is_suspended:
-                await self._children.set_policy(each.workload, suspend=is_manual)
+                await self.children.set_policy(each.workload, suspend=is_manual)
 
     async def _maintain(self, now: Situation, *, may_act: bool) -> None:
-        core = self._survey.core_workload(now, now.core)
-        await self._attempt(Recovery(self._session, core).settle(may_write=may_act))
+        core = self.survey.core_workload(now, now.core)
+        await self._attempt(Recovery(self.session, core).settle(may_write=may_act))
         if may_act:
             await self._attempt(self._watch_over_critical_modules(now))
 
     async def _watch_over_critical_modules(self, now: Situation) -> None:
-        session, entries = self._session, []
+        session, entries = self.session, []
         for name in (name for name in now.running if now.is_critical(name) and now.is_managed(name)):
             entries.append(
-                await restarts.watch_over(session, name, await self._survey.workloads_of(now, name))
+                await restarts.watch_over(session, name, await self.survey.workloads_of(now, name))
             )
         session.status.restarts = [*filter(None, entries)] or None
 
     async def _attempt(self, work: Awaitable[None]) -> None:
-        """A failure of upkeep is reported, and stops nothing else."""
+        """Run a side task. Its failure goes into status, and does not stop the reconcile."""
         try:
             await work
         except (Failure, StatusError) as error:
             self._found.upkeep.append(as_failure(error))
-            self._session.again_in(_RETRY_SECONDS)
+            self.session.again_in(_RETRY_SECONDS)
 
     def _report(self, now: Situation, may_act: bool) -> None:
-        session, status, found = self._session, self._session.status, self._found
+        session, status, found = self.session, self.session.status, self._found
         before = next((each.reason for each in status.conditions if each.type == "Ready"), None)
         was_available = status.available
-        describe_modules(now)
+        report.describe_modules(now)
         if status.available and status.available != was_available and not status.update:
             session.announce(Reason.UPDATE_AVAILABLE, f"{now.core} {status.available} is available")
         if not may_act:
             message = "the store was restored, so nothing is changed until `forestay restore --resume`"
             phase = "Updating" if status.update else status.phase or "Current"
-            conclude(session.platform, Verdict(phase, "Stalled", Reason.RESTORED, message))
+            report.conclude(session.platform, report.Verdict(phase, "Stalled", Reason.RESTORED, message))
         elif not status.update:
             if status.catalog and status.catalog.error:
                 found.notes.append(f"the catalog could not be read: {status.catalog.error}")
@@ -210,7 +195,7 @@ class Reconciler:
                 found.notes.append(
                     f"the core could not be asked for its channel: {session.memory.core_problem}"
                 )
-            verdict = verdict_at_rest(session.platform, now.core, found)
+            verdict = report.verdict_at_rest(session.platform, now.core, found)
             if found.problems and verdict.reason != before:
                 session.announce(verdict.reason, verdict.message, warning=True)
-            conclude(session.platform, verdict)
+            report.conclude(session.platform, verdict)

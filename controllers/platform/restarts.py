@@ -19,7 +19,7 @@ def patience(first: float, restarts: int) -> float:
 
 
 async def watch_over(session: Session, name: str, workloads: Sequence[Workload]) -> Restarts | None:
-    """Returns the module's entry for status."""
+    """Delete the module's unready pods if it has been unhealthy too long. Returns its `status.restarts`."""
     clocks, first = session.memory.clocks, session.platform.spec.stability.max_wait_seconds
     entry = next((each for each in session.status.restarts or () if each.name == name), None)
     ailing = [each.seen for each in workloads if each.seen.health.state != "Healthy"]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from forestay.api.application import APPLICATION
 from forestay.api.module import Module, ModulePatch
@@ -21,35 +21,27 @@ _CHANNEL_SECONDS = 300
 _CHANNEL_RETRY_SECONDS = 60
 
 
+@dataclass
 class Survey:
-    def __init__(
-        self,
-        session: Session,
-        instance: str,
-        modules: Mapping[str, Module],
-        patches: Sequence[ModulePatch],
-        children: Children,
-        vendor: Vendor,
-    ) -> None:
-        self._session = session
-        self._instance = instance
-        self._modules = modules
-        self._patches = patches
-        self._children = children
-        self._vendor = vendor
-        self._workloads: list[Workload] = []
+    session: Session
+    instance: str
+    modules: Mapping[str, Module]
+    patches: Sequence[ModulePatch]
+    children: Children
+    vendor: Vendor
+    _workloads: list[Workload] = field(default_factory=list)
 
     async def look(self, *, fresh: bool = False) -> Situation:
-        session = self._session
+        session = self.session
         platform = session.platform
         await session.registry.storage.cache.catch_up()
         self._workloads = await session.site.workloads(session.namespace, fresh=fresh)
-        charts = self._children.installed()
+        charts = self.children.installed()
         names = {each.name for each in charts}
         # What a child Application delivers, or did, changes with its chart.
         delivered = {self._mark(name) for name in (*names, *self._chart_modules())}
         found = (
-            recognise(platform, each, self._modules)
+            recognise(platform, each, self.modules)
             for each in self._workloads
             if each.seen.mark not in delivered
         )
@@ -57,15 +49,15 @@ class Survey:
         return Situation(
             platform,
             [*charts, *workloads],
-            self._modules,
-            self._patches,
-            self._vendor.catalog,
+            self.modules,
+            self.patches,
+            self.vendor.catalog,
             platform.spec.release_channel or platform.status.core_channel or "ga",
             session.rules.grants_root,
         )
 
     def core_workload(self, now: Situation, core: str) -> Installed | None:
-        """Of a chart, the workload that is recognised as the core, or else its first."""
+        """The core's workload. In a chart, that is the one recognised as the core, or else the first."""
         running = now.running.get(core)
         if not running or running[0].kind != CHART:
             return running[0] if running else None
@@ -73,16 +65,16 @@ class Survey:
             (each for each in self._workloads if each.seen.mark == self._mark(core)),
             key=lambda each: each.seen.ref,
         )
-        recognised = (recognise(now.platform, each, self._modules) for each in own)
+        recognised = (recognise(now.platform, each, self.modules) for each in own)
         first = as_installed(core, own[0], own[0].containers[0]) if own else None
         return next((each for each in recognised if each and each.name == core), first)
 
     async def workloads_of(self, now: Situation, name: str) -> list[Workload]:
-        """A mark can be copied, so a chart's workload must be in its Application's inventory too."""
+        """A module's workloads. Annotations can be forged, so the inventory is checked before a restart."""
         group = now.running[name]
         if group[0].kind != CHART:
             return [each.live for each in group if each.live]
-        session = self._session
+        session = self.session
         namespace = dig(group[0].state.application, "destination", "namespace") or session.namespace
         if not await session.site.may_write_in(namespace):
             return []
@@ -91,14 +83,14 @@ class Survey:
         ]
         if all(each.seen.health.state == "Healthy" for each in marked):
             return marked
-        child = await self._children.find(group[0].workload)
-        ledger = await self._children.ledger(child) if child else None
+        child = await self.children.find(group[0].workload)
+        ledger = await self.children.ledger(child) if child else None
         owned = {entry.uid for entry in ledger.inventory} if ledger else set()
         return [each for each in marked if each.seen.uid in owned]
 
     async def ask_for_channel(self, now: Situation) -> Situation:
-        """While the core does not answer, what it last said stands."""
-        session = self._session
+        """Ask the core for its release channel when due. If it does not answer, the last one stays."""
+        session = self.session
         platform, memory, status = session.platform, session.memory, session.status
         core = self.core_workload(now, now.core)
         if platform.spec.release_channel or not platform.spec.core_hub:
@@ -114,7 +106,7 @@ class Survey:
 
     async def _ask(self, endpoint: CoreEndpoint) -> float:
         """Returns the seconds until the next time. A Service lags its pods, so retries start quickly."""
-        session, memory = self._session, self._session.memory
+        session, memory = self.session, self.session.memory
         try:
             session.status.core_channel = await client_for(session, endpoint).release_channel()
         except Failure as failure:
@@ -125,17 +117,17 @@ class Survey:
         return _CHANNEL_SECONDS
 
     async def _with_pods(self, each: Installed) -> Installed:
-        """Only its pods can say why a workload is not healthy."""
+        """Add to an unhealthy workload the reason that its pods give."""
         if each.live is None or each.health.state == "Healthy":
             return each
         return replace(
-            each, health=(await self._session.site.pods(self._session.namespace)).health(each.live.seen)
+            each, health=(await self.session.site.pods(self.session.namespace)).health(each.live.seen)
         )
 
     def _chart_modules(self) -> list[str]:
-        return [name for name, module in self._modules.items() if module.spec.source]
+        return [name for name, module in self.modules.items() if module.spec.source]
 
     def _mark(self, module: str) -> str:
-        session = self._session
+        session = self.session
         name = child_name(session.platform, module)
-        return owner_mark(self._instance, APPLICATION.name, session.namespace, name, session.site.name)
+        return owner_mark(self.instance, APPLICATION.name, session.namespace, name, session.site.name)

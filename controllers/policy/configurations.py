@@ -1,38 +1,18 @@
-"""The webhook configurations that some Policies need.
+"""Build the mutating and validating webhooks that a set of Policies needs.
 
 Every default is written out, so that a configuration is right exactly when it equals what is built here.
 """
 
-import base64
-from dataclasses import dataclass
-
 from forestay.admission.policy.rules import Policies
 from forestay.admission.webhooks.endpoints import MUTATE_PATH, TIMEOUT_SECONDS, VALIDATE_PATH
 from forestay.api.model import Json
-from forestay.api.names import GROUP, SERVICE, SYSTEM_NAMESPACE
+from forestay.api.names import GROUP
 from forestay.controllers.policy.coverage import Scope, scopes
+from forestay.controllers.webhooks.configuration import Endpoint
 from forestay.kube.pod_specs import POD_KINDS
 
 NAME = "forestay-policy"
 _POD_ROUTES = ["pods", "pods/ephemeralcontainers"]
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """How kube-apiserver reaches Forestay's Service."""
-
-    port: int
-    ca_bundle: bytes
-
-    def webhook_fields(self, path: str) -> Json:
-        """What all of Forestay's webhooks have in common."""
-        service = {"namespace": SYSTEM_NAMESPACE, "name": SERVICE, "path": path, "port": self.port}
-        return {
-            "clientConfig": {"service": service, "caBundle": base64.b64encode(self.ca_bundle).decode()},
-            "matchPolicy": "Equivalent",
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }
 
 
 def mutating_webhooks(policies: Policies, endpoint: Endpoint) -> list[Json]:

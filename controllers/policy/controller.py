@@ -54,10 +54,8 @@ class PolicyController:
         await self._registry.storage.cache.catch_up()
         await self._index.namespaces.synced.wait()
         self._fence, self._failure, self._publisher.published = fence, "", {}
-        self._publishing, self._reporting = (
-            Runner("policies", self._publish),
-            Runner("policies", self._report),
-        )
+        self._publishing = Runner("policies", self._publish)
+        self._reporting = Runner("policies", self._report)
         self._publishing.enqueue(_CLUSTER)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publisher.watch(lambda: self._publishing.enqueue(_CLUSTER)))
@@ -89,7 +87,7 @@ class PolicyController:
             self._failure = ""
         except (StatusError, OSError) as error:
             if isinstance(error, StatusError) and error.code == 409:
-                return Next.retry()  # a lost race is no news
+                return Next.retry()  # a write conflict is not worth reporting
             self._failure = f"cannot write the webhook configurations or the copy of the Policies: {error}"
             log.warning("%s", self._failure)
         self._report_on(self._index.specs)
@@ -162,7 +160,7 @@ class PolicyController:
         return Assessment(failure, field_errors(PolicySpec, spec), contradicted, violations, remarks)
 
     def _namespaces_of(self, policy: CompiledPolicy) -> dict[str, Rules]:
-        """Those that exist, and those that the Policy names before they do."""
+        """The namespaces that the Policy selects, with their rules, including named ones yet to be made."""
         named = (name for name in policy.spec.namespaces or () if "*" not in name)
         names = {*named, *(name for _, name in self._index.namespaces.items)}
         found = {

@@ -1,6 +1,6 @@
-"""Tell kube-apiserver which namespaces some Policies select.
+"""Turn the namespaces that Policies select into webhook namespaceSelectors and matchConditions.
 
-It must judge that itself: a list of names kept by us would miss a namespace in its first moments. One
+kube-apiserver must do the matching: a list of names kept by us would miss a new namespace at first. One
 webhook has one selector and every webhook that matches is called, so selectors are merged where they can be.
 """
 

@@ -1,25 +1,19 @@
-"""Keep what the cluster must know of the Policies: the two webhook configurations and the copy."""
+"""Write the two Policy webhook configurations, and the ConfigMap that serves them while etcd is down."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 from forestay.admission.webhooks import policy_copy
 from forestay.admission.webhooks.index import PolicyIndex
-from forestay.api.acting import housekeeping
 from forestay.api.model import Json
-from forestay.api.names import FIELD_MANAGER
 from forestay.controllers.policy import configurations
-from forestay.controllers.policy.configurations import Endpoint, mutating_webhooks, validating_webhooks
+from forestay.controllers.policy.configurations import mutating_webhooks, validating_webhooks
+from forestay.controllers.webhooks.configuration import REGISTRATION, Endpoint, keep, watch_file, watch_one
 from forestay.kube.client import Cluster
-from forestay.kube.informer import Informer
 
-REGISTRATION = "admissionregistration.k8s.io/v1"
 VALIDATING = f"/apis/{REGISTRATION}/validatingwebhookconfigurations"
 _MUTATING = f"/apis/{REGISTRATION}/mutatingwebhookconfigurations"
-_FILE_SECONDS = 2
 _NAMES = {
     VALIDATING: configurations.NAME,
     _MUTATING: configurations.NAME,
@@ -58,35 +52,3 @@ class Publisher:
     async def _keep(self, collection: str, api_version: str, kind: str, field: str, value: object) -> None:
         blank = {"apiVersion": api_version, "kind": kind}
         await keep(self._cluster, collection, _NAMES[collection], blank, field, value)
-
-
-async def watch_one(cluster: Cluster, collection: str, name: str, on_change: Callable[[], None]) -> None:
-    await Informer(
-        cluster,
-        collection,
-        lambda body: body["metadata"]["resourceVersion"],
-        params={"fieldSelector": f"metadata.name={name}"},
-        on_change=lambda old, new: on_change(),
-    ).run()
-
-
-async def watch_file(file: Path, on_change: Callable[[], None]) -> NoReturn:
-    seen = None
-    while True:
-        with suppress(OSError):
-            if (contents := await asyncio.to_thread(file.read_bytes)) != seen:
-                seen = contents
-                on_change()
-        await asyncio.sleep(_FILE_SECONDS)
-
-
-async def keep(cluster: Cluster, collection: str, name: str, blank: Json, field: str, value: object) -> None:
-    """Replace the field whole. Server-side apply would keep what others add, such as a selector."""
-    params = {"fieldManager": FIELD_MANAGER}
-    live = await cluster.find(f"{collection}/{name}")
-    with housekeeping():
-        if live is None:
-            body = blank | {"metadata": {"name": name}, field: value}
-            await cluster.request("POST", collection, body, params=params)
-        elif live.get(field) != (value or None):
-            await cluster.request("PUT", f"{collection}/{name}", live | {field: value}, params=params)

@@ -17,7 +17,7 @@ _MOST_VIOLATIONS = 50
 @dataclass(frozen=True)
 class Assessment:
     failure: str
-    """Why the cluster may not know of the Policy, if so."""
+    """Why the webhook configurations could not be written, or empty."""
     invalid: list[FieldError]
     """What is wrong with a spec that another version stored."""
     contradictions: list[str]

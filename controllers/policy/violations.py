@@ -42,7 +42,7 @@ class Seen(NamedTuple):
 
 @dataclass
 class _Findings:
-    """The offenders in one namespace, by UID. They are good for as long as it has the same rules."""
+    """The violating workloads of one namespace, by UID. Valid until the namespace's rules change."""
 
     rules: Rules
     offenders: dict[str, tuple[Seen, list[Breach]]]
@@ -124,7 +124,7 @@ class Violations:
 
 
 def _listed(policy: str, findings: _Findings) -> Iterable[Violation]:
-    """What an object has from its owner is listed once, on the owner."""
+    """One Policy's violations. One that a Pod inherits from its owner is listed only on the owner."""
     for seen, breaches in findings.offenders.values():
         _, inherited = findings.offenders.get(seen.owner_uid, (None, []))
         own, _ = split_by_age((each for each in breaches if each.policy.name == policy), inherited)

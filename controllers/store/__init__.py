@@ -1,1 +1,1 @@
-"""What the cluster keeps about Forestay's store."""
+"""Detect that Forestay's etcd was lost, replaced or restored, from a record kept in the cluster."""

@@ -1,4 +1,4 @@
-"""Keep the store's id, and how far it has got, in a ConfigMap, where it outlives the loss of etcd.
+"""Record the id and revision of Forestay's etcd in a ConfigMap, where they outlive the loss of that etcd.
 
 Every replica runs this, without a lease: a lease lives in the very etcd that is in doubt. The numbers only
 grow, and each write names the version that it read, so replicas need not agree.
@@ -27,7 +27,7 @@ _LAST_WRITE_SECONDS = 1.0
 
 
 def progress_in(config_map: Json | None) -> Progress | None:
-    """Numbers that someone has spoilt count as 0. The id still tells an empty or foreign etcd."""
+    """Read the ConfigMap. A malformed number counts as 0, since the id alone still detects a wrong etcd."""
     data = (config_map or {}).get("data") or {}
     numbers = (data.get(name, "") for name in ("changed", "revision"))
     changed, revision = (int(text) if text.isdecimal() and len(text) < 19 else 0 for text in numbers)
@@ -35,7 +35,7 @@ def progress_in(config_map: Json | None) -> Progress | None:
 
 
 def due(recorded: Progress | None, known: Progress | None, problem: Problem | None) -> bool:
-    """A revision that grows by itself is no news, as etcd may be shared, unless it is why we refuse."""
+    """Whether to update the ConfigMap: our data has changed, or etcd is behind a revision that we saw."""
     if known is None or recorded is None:
         return known is not None
     has_lost = problem is not None and problem.fault is Fault.OLDER and known.revision > recorded.revision

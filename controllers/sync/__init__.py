@@ -1,1 +1,1 @@
-"""Syncs: each is one unit of the delivery state machine, or for a fleet one in each cluster."""
+"""The Sync controller. A Sync with a `clusterSelector` is a fleet, and has one unit for each cluster."""

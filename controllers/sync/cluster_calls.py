@@ -1,4 +1,4 @@
-"""What was asked of one cluster of a fleet. The API leaves it in status, and the answers go back there."""
+"""Sync, rollback, suspend and preview calls for one cluster of a fleet, kept in `status.clusterCalls`."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from forestay.controllers.sync.fleet_status import Member
 
 
 def calls_for(cluster: str, fleet: FollowStatus, own: DeliveryStatus) -> DeliveryStatus:
-    """Its own request goes first, and takes the place of an earlier one to the whole fleet."""
+    """The calls that apply to one cluster. Its own request replaces an earlier one to the whole fleet."""
     calls = _entry(cluster, fleet) or ClusterCalls(cluster=cluster)
     to_all = fleet.request if fleet.request and _number(own.last_request) <= int(fleet.request.id) else None
     pauses = filter(None, (calls.suspended, fleet.suspended))

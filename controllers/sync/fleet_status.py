@@ -28,7 +28,7 @@ class Member:
 
     status: FollowStatus
     answered: str | None = None
-    """The last request that it took or refused."""
+    """The id of the last sync or rollback request that this cluster accepted or refused."""
     is_absent: bool = False
     """It is suspended or out of reach, so a request to the whole fleet does not wait for it."""
     removed: bool = False
@@ -37,7 +37,7 @@ class Member:
 def summed_up(
     before: FollowStatus, generation: int, members: Mapping[str, Member], selected: Collection[str]
 ) -> FollowStatus:
-    """`selected` may be newer than `members`."""
+    """The Sync's status from its clusters'. `selected` names those that match now, and may be newer."""
     clusters = sorted((_state(name, each.status, generation) for name, each in members.items()), key=_urgency)
     ready = sum(each.state == "Ready" for each in clusters)
     state, reason, message = _verdict(clusters)
@@ -116,7 +116,7 @@ def _verdict(clusters: list[ClusterState]) -> tuple[State, Reason, str]:
 
 
 def _common_warnings(members: Iterable[Member]) -> list[str] | None:
-    """Those that every cluster with any has, such as a warning about the spec."""
+    """The warnings shared by all clusters that have warnings, such as one about the spec."""
     lists = [each.status.warnings for each in members if each.status.warnings]
     return [text for text in lists[0] if all(text in other for other in lists)] or None if lists else None
 

@@ -7,6 +7,7 @@ sums them up, so it waits for no cluster.
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from forestay.api.cluster import record_name
 from forestay.api.delivery_status import DeliveryStatus
@@ -16,16 +17,16 @@ from forestay.api.reasons import Reason
 from forestay.api.sync import Sync
 from forestay.api.sync_status import FollowStatus
 from forestay.apiserver.registry import Registry
-from forestay.controllers.delivery.reconciler import (
-    Job,
-    Reconciler,
-    Term,
+from forestay.controllers.delivery.index import Index, Job, Term, orders
+from forestay.controllers.delivery.status import merged
+from forestay.controllers.delivery.units import (
     advance,
     announce_trouble,
+    deliver,
     next_look,
-    orders,
+    remove_finalizer,
+    unit_of,
 )
-from forestay.controllers.delivery.status import merged
 from forestay.controllers.runner import Next
 from forestay.controllers.sync.cluster_calls import answered, calls_for
 from forestay.controllers.sync.fleet_status import NO_CLUSTERS, Member, summed_up
@@ -40,34 +41,26 @@ from forestay.storage.errors import OverBudget, Unreadable
 from forestay.storage.records import Owner
 
 
-class Syncs(Reconciler):
-    status_model = FollowStatus
-
+class Syncs:
     def __init__(
         self, registry: Registry, connections: Connections, instance: str, local_name: str = ""
     ) -> None:
         """`local_name` is what ClusterSelectors know the local cluster by."""
         self._connections = connections
+        self._registry = registry
         self._local_name = local_name
         self._selectors: dict[Key, Selector] = {}
         self._members: dict[Job, tuple[str, Member]] = {}
-        """With the UID of the Sync that each was read for."""
-        super().__init__(registry, connections.local, instance)
+        """The last status of each cluster of a fleet, with the UID of the Sync that it belongs to."""
+        self.index = Index(registry, instance, FollowStatus, self._forget_members)
+        self.index.follow(self._changed)
         connections.on_change(self._cluster_changed)
 
-    def cluster_of(self, job: Job) -> str:
-        return job.member
-
-    def end(self) -> None:
-        super().end()
-        self._members = {}
-
-    def _let_go(self, term: Term, key: Key) -> None:
-        super()._let_go(term, key)
-        for job in self._jobs(key):
+    def _forget_members(self, key: Key | None) -> None:
+        for job in self.index.jobs(key) if key else list(self._members):
             self._members.pop(job, None)
 
-    def _sketch(self, body: Json, cluster: str) -> Unit:
+    def outline(self, body: Json, cluster: str) -> Unit:
         sync = Sync.model_validate(body)
         return self._unit_in(cluster, sync, sync.status)
 
@@ -75,46 +68,46 @@ class Syncs(Reconciler):
         if orders(old) == orders(new):
             before, now = _calls_by_cluster(old), _calls_by_cluster(new)
             called = (name for name in before | now if before.get(name) != now.get(name))
-            self._enqueue(Job(self.kind.name, key, name) for name in called)
+            self.index.enqueue(self.index.job(key, name) for name in called)
             return
-        leaving = self._jobs(key)
+        leaving = self.index.jobs(key)
         self._selectors.pop(key, None)
         if (wanted := dig(new, "spec", "clusterSelector")) is None:
-            self._place(key, {"": Job(self.kind.name, key)} if new else None)
+            self.index.place(key, {"": self.index.job(key)} if new else None)
         else:
             with suppress(ValueError):  # it selects nothing, and its job reports why
                 self._selectors[key] = from_label_selector(wanted)
             selected = (name for name in self._connections.labels if self._selects(key, name))
-            self._place(key, {name: Job(self.kind.name, key, name) for name in selected})
-        self._enqueue([*leaving, *self._jobs(key)])
+            self.index.place(key, {name: self.index.job(key, name) for name in selected})
+        self.index.enqueue([*leaving, *self.index.jobs(key)])
 
     def _cluster_changed(self, name: str) -> None:
-        for key, units in self._units.items():
-            job, was_selected = Job(self.kind.name, key, name), name in units
+        for key, units in self.index.units.items():
+            job, was_selected = self.index.job(key, name), name in units
             if self._selects(key, name):
                 units[name] = job
-                self._expect(key, [name])
+                self.index.expect(key, [name])
             else:
                 units.pop(name, None)
             if was_selected or name in units:
-                self._enqueue([job, job._replace(member="")])
+                self.index.enqueue([job, job._replace(member="")])
             elif name == self._local_name and "" in units:
-                self._enqueue([units[""]])
+                self.index.enqueue([units[""]])
 
     def _selects(self, key: Key, name: str) -> bool:
         labels = self._connections.labels.get(name)
         return labels is not None and key in self._selectors and self._selectors[key].matches(labels)
 
-    def _settle_units(self, term: Term, job: Job) -> str | None:
-        """The records stay, so a cluster that is selected again carries on with its history."""
-        mark = self._mark(job.key, job.member)
-        if job.member in self._units.get(job.key, ()):
+    def settle_units(self, term: Term, job: Job) -> str | None:
+        """Forget a deselected cluster's unit. Its records stay, so it keeps its history if it returns."""
+        mark = self.index.mark(job.key, job.member)
+        if job.member in self.index.units.get(job.key, ()):
             return mark
         term.fleet.forget(mark)
         self._members.pop(job, None)
         return None
 
-    async def _converge(self, term: Term, job: Job, body: Json) -> Next:
+    async def converge(self, term: Term, job: Job, body: Json) -> Next:
         sync = Sync.model_validate(body)
         if job.member:
             return await self._deliver_to_member(term, job, sync)
@@ -122,11 +115,13 @@ class Syncs(Reconciler):
             return await self._sum_up(term, job.key, sync)
         if sync.status.fleet:  # nothing that was said of the fleet holds for the local cluster
             await self._registry.change_status(*job.key, sync.metadata.uid, _without_fleet, fence=term.fence)
-        return await self._deliver(term, body, self._unit_in("", sync, sync.status), sync.status)
+        return await deliver(self.index, term, body, self._unit_in("", sync, sync.status), sync.status)
 
     def _unit_in(self, cluster: str, sync: Sync, calls: DeliveryStatus) -> Unit:
         spec, name = sync.spec, cluster or self._local_name
-        unit = replace(self._unit(sync, spec.as_application(cluster), calls), sync=spec)
+        unit = replace(
+            unit_of(self.index, self._connections.local, sync, spec.as_application(cluster), calls), sync=spec
+        )
         if spec.source_format != "appSet":
             labels = self._connections.labels.get(name)
             layout = Layout(
@@ -144,14 +139,14 @@ class Syncs(Reconciler):
         status = merged(before.model_copy(deep=True), unit.generation, report)
         if status.to_json() != before.to_json():
             name, data = record_name(cluster, STATUS_RECORD), status.model_dump_json(exclude_none=True)
-            with suppress(OverBudget):  # which the unit reports, and the summary must still show
+            with suppress(OverBudget):  # storage is full; the summary must still say so
                 await self._registry.storage.records.write(unit.owner, name, data.encode(), fence=term.fence)
         standing = self._connections.standing(cluster)
         is_absent = unit.suspended or not (standing and standing.client)
         now = Member(status, report.answered, is_absent, report.removed)
         self._members[job] = sync.metadata.uid, now
         if now != member:
-            self._enqueue([job._replace(member="")])
+            self.index.enqueue([job._replace(member="")])
         if any(each.cluster == cluster for each in sync.status.cluster_calls or ()):
             change = partial(answered, cluster, now, outcome.previews_answered)
             await self._registry.change_status(*job.key, unit.owner.uid, change, fence=term.fence)
@@ -161,20 +156,20 @@ class Syncs(Reconciler):
 
     async def _sum_up(self, term: Term, key: Key, sync: Sync) -> Next:
         uid, deleting = sync.metadata.uid, sync.metadata.deletion_timestamp is not None
-        units = list(self._units.get(key, {}).items())
+        units = list(self.index.units.get(key, {}).items())
         members = {cluster: await self._member(job, sync) for cluster, job in units if cluster}
         if deleting and all(member.removed for member in members.values()):
-            await self._release(term, key, uid)
+            await remove_finalizer(self.index, term, key, uid)
             return Next.never()
 
         def change(body: Json) -> Json:
             status = FollowStatus.model_validate(body.get("status", {}))
-            selected = self._units.get(key, {})
+            selected = self.index.units.get(key, {})
             return summed_up(status, sync.metadata.generation, members, selected).to_json()
 
         await self._registry.change_status(*key, uid, change, fence=term.fence)
         if not members and not any(each.reason == Reason.NO_CLUSTERS for each in sync.status.conditions):
-            await record_event(self._local, sync, Reason.NO_CLUSTERS, NO_CLUSTERS, warning=True)
+            await record_event(self._connections.local, sync, Reason.NO_CLUSTERS, NO_CLUSTERS, warning=True)
         return next_look(pause=sync.status.suspended, deleting=deleting)
 
     async def _member(self, job: Job, sync: Sync) -> Member:
@@ -189,16 +184,14 @@ class Syncs(Reconciler):
                 member = Member(FollowStatus.model_validate_json(record.data))
         if (known := self._members.get(job)) and known[0] == uid:  # its own job has ended a pass meanwhile
             return known[1]
-        if job.member in self._units.get(job.key, ()):
+        if job.member in self.index.units.get(job.key, ()):
             self._members[job] = uid, member
         return member
 
 
-async def _announce_in(
-    cluster: str, announce: Announce, reason: str, message: str, *, warning: bool = False
-) -> None:
+def _announce_in(cluster: str, announce: Announce, reason: str, message: str, **options: Any) -> Any:
     prefix = f"cluster {cluster}: "
-    await announce(reason, prefix + message.removeprefix(prefix), warning=warning)
+    return announce(reason, prefix + message.removeprefix(prefix), **options)
 
 
 def _calls_by_cluster(body: Json | None) -> dict[str, Json]:

@@ -1,43 +1,30 @@
 """The client for another cluster, whose address and credentials came from a Secret."""
 
-import os
 import socket
 import ssl
-import sys
-import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
 
 from forestay.api.errors import StatusError, unavailable
-from forestay.api.model import Json
 from forestay.delivery.clusters.kubeconfig import is_forbidden, refused
 from forestay.delivery.masking import Masker
 from forestay.kube.client import Cluster
+from forestay.kube.credentials import Credentials, load_client_certificate, tls_context
 from forestay.kube.kubeconfig import Kubeconfig
 
 REJECTED = "CredentialsRejected"
 
 
-class _Credentials:
-    """What the client reads of kubernetes-asyncio's Configuration, whose loader would run and read things."""
-
-    def __init__(self, config: Kubeconfig) -> None:
-        self.host = config.server
-        self.tls_server_name = config.tls_server_name
-        self._token = config.token
-
-    async def auth_settings(self) -> dict[str, Json]:
-        return {"token": {"key": "Authorization", "value": self._token and f"Bearer {self._token}"}}
-
-
 class RemoteCluster(Cluster):
-    """Rejected credentials give 503, as an outage does: neither says anything about what was asked."""
+    """A 401 is raised as 503, like an outage, since it says nothing about the object that was asked for."""
 
     def __init__(self, config: Kubeconfig, on_trouble: Callable[[], None]) -> None:
-        self._configuration = _Credentials(config)
+        # Without the raw entries, nothing in the kubeconfig can name a program to run or a file to read.
+        self._credentials = Credentials(replace(config, cluster={}, user={}))
         self._identity = {}
         self._on_trouble = on_trouble
         self._masker = Masker([config.token] if config.token else [])
@@ -65,7 +52,7 @@ class RemoteCluster(Cluster):
 
 
 def checked_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """The last step before connecting, so no answer from DNS and no spelling of an address gets past it."""
+    """Refuse forbidden addresses as the socket is made, where no DNS answer or spelling can evade it."""
     family, kind, protocol, _, (host, *_) = address
     try:
         if is_forbidden(host):
@@ -77,31 +64,14 @@ def checked_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 def _tls_context(config: Kubeconfig) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cadata=config.authority.decode("ascii") or None)
+        config.authority.decode("ascii")  # `tls_context` would skip other bytes, and might be left with none
+        context = tls_context(config.authority, b"", b"", skips_verification=config.skips_verification)
     except (ssl.SSLError, ValueError):
         raise refused(["certificate-authority-data: must hold certificates in PEM form"]) from None
-    # Python 3.13 demands extensions that the certificates of many clusters lack.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if config.skips_verification:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if config.key:
         try:
-            with _as_file(config.certificate + b"\n" + config.key) as path:
-                context.load_cert_chain(path, password=b"")  # without one, OpenSSL asks the terminal
+            load_client_certificate(context, config.certificate, config.key)
         except ssl.SSLError:
             advice = "must be a certificate and its unencrypted key, in PEM form"
             raise refused([f"client-certificate-data and client-key-data: {advice}"]) from None
     return context
-
-
-@contextmanager
-def _as_file(data: bytes) -> Iterator[str]:
-    """Python loads a key only by its path. On Linux it still never touches a disk."""
-    if sys.platform == "linux":
-        with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
-            memory.write(data)
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(data)
-            yield file.name

@@ -47,7 +47,7 @@ _WHY_NOT = {
 
 
 def read_kubeconfig(data: bytes, limits: Limits) -> Kubeconfig:
-    """Raises Stalled, with every problem."""
+    """Parse and check a Cluster's kubeconfig. Raises Stalled, listing every problem."""
     try:
         document = read_settings(data, limits)
     except YamlError as error:
@@ -75,7 +75,7 @@ def refused(problems: list[str]) -> Stalled:
 
 
 def is_forbidden(address: str) -> bool:
-    """Link-local and metadata addresses. Raises ValueError for what is no address."""
+    """Whether it is a link-local, multicast or metadata address. Raises ValueError if it is no address."""
     try:
         check_address(address, address, allow_local=True)
     except Failure:
@@ -84,7 +84,7 @@ def is_forbidden(address: str) -> bool:
 
 
 def _section_problems(document: Json, section: str) -> Iterator[str]:
-    """Of every entry, whether the current context uses it or not."""
+    """The refused fields of every entry in a section, whether or not the current context uses it."""
     entries, permitted = document.get(f"{section}s") or [], _PERMITTED[section]
     for index, entry in enumerate(entries if isinstance(entries, list) else [None]):
         where = f"{section}s[{index}].{section}"

@@ -1,8 +1,8 @@
 """Keep one cluster's connection, and know whether it works.
 
 Work is never started on a cluster that failed its last probe, so an outage costs one probe at a time and
-not a timeout for every object. A client serves one unbroken spell with one kubeconfig, and is then closed:
-whatever was learnt through it may be about another cluster, or another time.
+not a timeout for every object. A client is closed when a probe fails or the kubeconfig changes, so that
+its users drop their caches, which may be stale or describe a different cluster.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class KubeconfigData(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
-    """Either a client, or why there is none."""
+    """The result of the last probe of a cluster: a working client, or why there is none."""
 
     client: Cluster | None = None
     failure: Failure | None = None
@@ -76,7 +76,7 @@ class Link:
                 if before and before is not self._client:
                     await before[1].close()
                 if wanted is self._wanted:
-                    self._look_now.clear()  # the probe's own trouble is no reason for another
+                    self._look_now.clear()  # an error in the probe itself must not trigger another
                 delay = _PROBE_EVERY_SECONDS if standing.client else delay
                 with suppress(TimeoutError):
                     async with asyncio.timeout(delay):
@@ -128,7 +128,7 @@ class Link:
 
 
 async def _probe(client: Cluster) -> str:
-    """Anyone may read the version, and it comes from memory. The list needs our rights, and its etcd."""
+    """Return the cluster's version. A list follows, since /version proves neither our rights nor etcd."""
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             version = (await client.request("GET", "/version"))["gitVersion"]

@@ -27,7 +27,7 @@ class Connections:
     def __init__(self, local: Cluster, cache: WatchCache, limits: Limits) -> None:
         self.local = local
         self.labels: dict[str, dict[str, str]] = {}
-        """Of every Cluster, by name. It is complete once the cache is ready."""
+        """The labels of every Cluster, by name. It is complete once the cache is ready."""
         self._limits = limits
         self._specs: dict[str, Json] = {}
         self._links: dict[str, Link] = {}
@@ -41,13 +41,13 @@ class Connections:
     def on_change(self, listener: Callable[[str], None]) -> Callable[[], None]:
         """Tell `listener` of each Cluster that comes, goes, or changes its labels or standing.
 
-        Returns what ends that.
+        Returns a function that unsubscribes.
         """
         self._listeners.append(listener)
         return partial(self._listeners.remove, listener)
 
     def standing(self, name: str) -> Standing | None:
-        """None until the first probe has ended. The empty name is the local cluster."""
+        """A cluster's last probe result, or None before the first. The empty name is the local cluster."""
         if not name:
             return Standing(self.local)
         if link := self._links.get(name):

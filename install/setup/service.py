@@ -11,8 +11,8 @@ from aiohttp import web
 
 from forestay.api.errors import StatusError
 from forestay.api.names import API_SERVICE
-from forestay.controllers.policy.publisher import watch_one
 from forestay.controllers.runner import Next, Runner
+from forestay.controllers.webhooks.configuration import watch_one
 from forestay.install.routes import API_SERVICES
 from forestay.install.setup import once
 from forestay.install.setup.certificates import ETCD, ETCD_SERVER, SERVING, Certificates, Incomplete, Times

@@ -16,7 +16,7 @@ CLUSTER = {"server": "https://127.0.0.1:1"}
 
 
 async def authorization(of):
-    return (await of.auth_settings())["Authorization"]["value"]
+    return (await of.headers())["Authorization"]
 
 
 async def test_a_pods_token_is_read_again_and_outlasts_a_failed_read(tmp_path, monkeypatch):
@@ -78,4 +78,4 @@ def test_a_plugins_prompt_reaches_the_user(tmp_path):
 
 async def test_a_token_is_never_sent_in_the_clear():
     plain = Kubeconfig.of({"server": "http://127.0.0.1:1"}, {"token": "secret"})
-    assert await Credentials(plain).auth_settings() == {}
+    assert await Credentials(plain).headers() == {}

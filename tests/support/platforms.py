@@ -12,7 +12,7 @@ import yaml
 from examples.platform import release
 from examples.platform.acme.core import SILENT, STUCK
 from forestay.api.names import API_VERSION
-from forestay.controllers.platform.core.client import CoreAccess, SecretKey
+from forestay.controllers.platform.core.route import CoreAccess, SecretKey
 from tests.support.waiting import eventually
 
 GOOD = ("1.0.0", "1.1.0", "1.2.0")

@@ -1,4 +1,4 @@
-"""When to read `catalogURL`, and the last good catalog. A read runs beside the passes, so it delays none."""
+"""Poll `spec.catalogURL` in the background, so that no reconcile waits, and keep the last good catalog."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -47,7 +47,7 @@ class Vendor:
         return None
 
     async def poll(self) -> None:
-        """Take in a read that has ended, and start one that is due."""
+        """Store the result of a finished fetch, and start another if one is due."""
         session = self._session
         memory, status = session.memory, session.status
         if memory.reading and memory.reading[0] != self._url:
@@ -69,7 +69,7 @@ class Vendor:
             session.again_in(wait)
 
     def doubt(self, why: Hashable) -> bool:
-        """Read early, once for each doubt. Whether a read is under way."""
+        """Fetch ahead of schedule, once for each distinct `why`. Returns whether a fetch is in progress."""
         memory = self._session.memory
         if self._url and memory.read_for != why:
             memory.read_for = why
@@ -114,7 +114,7 @@ class Vendor:
         known.url, known.checked_at, known.error, known.answered = url, timestamp(), error, request
 
     async def _load(self) -> None:
-        """A record that cannot be read counts as none, so the vendor is asked again."""
+        """Load the stored catalog. An unreadable one counts as missing, so it is fetched again."""
         session = self._session
         with suppress(Unreadable, ValidationError):
             if record := await session.registry.storage.records.read(session.owner, CATALOG_RECORD):

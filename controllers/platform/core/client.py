@@ -21,14 +21,12 @@ from forestay.controllers.platform.core.route import CoreAccess, Route, SecretKe
 from forestay.delivery.failures import Failure, Retryable
 from forestay.kube.client import Cluster
 
-__all__ = ["CoreAccess", "CoreClient", "Cores", "PipelineState", "SecretKey"]
-
 PipelineState = Literal["running", "draining", "maintenance", "stopped"]
 
 CALL_SECONDS = 10
 MOST_ANSWER_BYTES = 2**20
 MOST_PIPELINES = 2000
-"""Their ids are stored in a Platform's status."""
+"""A limit, because the ids of paused pipelines are stored in the Platform's status."""
 _LONGEST_ID = 253
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
@@ -39,19 +37,11 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Cores(NamedTuple):
-    cluster: Cluster
-    service_proxy: str | None = None
-    """An HTTP proxy that reaches Service addresses, for a Forestay outside the cluster."""
-
-    def client(self, access: CoreAccess) -> "CoreClient":
-        return CoreClient(self.cluster, access, self.service_proxy)
-
-
 class CoreClient:
-    """It keeps the route and the token until a call fails. Every call may be repeated."""
+    """Calls the core, caching its address and token until a call fails. Every call is idempotent."""
 
     def __init__(self, cluster: Cluster, access: CoreAccess, proxy: str | None) -> None:
+        """`proxy` is an HTTP proxy that reaches Service addresses, for a Forestay outside the cluster."""
         self._cluster = cluster
         self._access = access
         self._proxy = proxy

@@ -8,8 +8,8 @@ from typing import Any
 
 from forestay.api.core_url import CoreURL
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core.client import Answer, CoreAccess, CoreClient
-from forestay.controllers.platform.core.route import Route
+from forestay.controllers.platform.core.client import Answer, CoreClient
+from forestay.controllers.platform.core.route import CoreAccess, Route, endpoint_slices
 from forestay.delivery.failures import Failure, Retryable
 from forestay.kube.client import Cluster
 from forestay.kube.objects import dig
@@ -17,7 +17,7 @@ from forestay.kube.tunnel import Tunnel
 
 
 class RemoteCoreClient(CoreClient):
-    """The port is forwarded with the rights of `deployer`."""
+    """A CoreClient that goes through a pod port-forward, opened with the client that `deployer` returns."""
 
     def __init__(
         self, cluster: Cluster, access: CoreAccess, deployer: Callable[[], Awaitable[Cluster]]
@@ -44,12 +44,7 @@ class RemoteCoreClient(CoreClient):
         names = [
             each.get("name", "") for each in service["spec"].get("ports") or () if each["port"] == url.port
         ]
-        slices = await self._cluster.request(
-            "GET",
-            f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices",
-            params={"labelSelector": f"kubernetes.io/service-name={url.service}"},
-        )
-        for part in slices["items"]:
+        for part in await endpoint_slices(self._cluster, namespace, url.service):
             ports = [each["port"] for each in part.get("ports") or () if each.get("name", "") in names]
             for endpoint in part.get("endpoints") or ():
                 if (

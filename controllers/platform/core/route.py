@@ -1,4 +1,4 @@
-"""Find where a Platform's core listens, and what proves who is who, from the objects of its namespace."""
+"""Find the address and TLS settings of a Platform's core from the Service and Secrets of its namespace."""
 
 import asyncio
 import base64
@@ -23,7 +23,7 @@ class SecretKey(NamedTuple):
 
 @dataclass(frozen=True)
 class CoreAccess:
-    """Secrets are those of `namespace`."""
+    """How to reach and log in to a core. The Secrets that it names are in `namespace`."""
 
     namespace: str
     url: str
@@ -44,7 +44,7 @@ class Route(NamedTuple):
 
 
 async def find_route(cluster: Cluster, access: CoreAccess) -> Route:
-    """DNS is never asked: a search domain could lead a short name out of the cluster."""
+    """Resolve the URL through the Service object. A DNS search domain could lead out of the cluster."""
     try:
         url = check_core_url(access.url)
     except ValueError as error:
@@ -78,12 +78,14 @@ async def read_secret(cluster: Cluster, namespace: str, secret: SecretKey, field
     raise Retryable(Reason.REFERENCE_NOT_FOUND, f"Secret {secret.name} {problem}; check coreHub.{field}")
 
 
-async def _ready_endpoint(cluster: Cluster, namespace: str, service: str) -> str:
+async def endpoint_slices(cluster: Cluster, namespace: str, service: str) -> list[Json]:
     path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
-    slices = await cluster.request(
-        "GET", path, params={"labelSelector": f"kubernetes.io/service-name={service}"}
-    )
-    for part in slices["items"]:
+    params = {"labelSelector": f"kubernetes.io/service-name={service}"}
+    return list((await cluster.request("GET", path, params=params))["items"])
+
+
+async def _ready_endpoint(cluster: Cluster, namespace: str, service: str) -> str:
+    for part in await endpoint_slices(cluster, namespace, service):
         for endpoint in (part["addressType"] != "FQDN" and part.get("endpoints")) or ():
             if endpoint.get("conditions", {}).get("ready", True):
                 return str(endpoint["addresses"][0])

@@ -93,7 +93,7 @@ class ChartDriver:
         return f"{_named(change)}: {verdict.message if verdict else 'it has not started on its old spec'}"
 
     async def _has_left(self, child: Json, state: ModuleState) -> bool:
-        """Whether it has begun a revision with other content than the recorded one."""
+        """Whether the Application has started to apply other manifests than those recorded in `state`."""
         ledger = await self._children.ledger(child)
         recorded = ledger and ledger.revision(state.revision or 0)
         return bool(ledger and ledger.current and recorded and ledger.current.content != recorded.content)

@@ -1,4 +1,4 @@
-"""The child Applications of a Platform, as objects."""
+"""Read and write the child Applications through which a Platform delivers its chart modules."""
 
 import time
 from contextlib import suppress
@@ -124,7 +124,7 @@ class Children:
         await self._registry.patch(self._session.namespace, name, patch, self._writer())
 
     async def ask(self, child: Json, **fields: Any) -> None:
-        """As a call of `sync` or `rollback` does."""
+        """Put a request in the child's status, as its `sync` and `rollback` subresources do."""
 
         def with_request(body: Json) -> Json:
             status = status_of(body)
@@ -140,7 +140,7 @@ class Children:
         )
 
     async def remove(self, child: Json) -> None:
-        """With its objects. Each call takes one step, and the change of the child brings the next pass."""
+        """Delete the child and what it delivered. Each call takes one step, so repeat it until done."""
         metadata = child["metadata"]
         if dig(child, "spec", "syncPolicy", "deletionPolicy") != "delete":
             await self.set_policy(metadata["name"], deletionPolicy="delete", suspend=False)

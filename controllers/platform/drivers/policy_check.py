@@ -38,7 +38,7 @@ class Rehearsal:
         self._home = home
 
     async def require_permitted(self, name: str, spec: ApplicationSpec, running: Sequence[Release]) -> None:
-        """Raises Stalled if a Policy would refuse this Application. `running` is spared, as it is there."""
+        """Raise Stalled if a Policy would refuse the chart. Violations already in `running` are tolerated."""
         home = self._session.namespace
         claim = Claim(home, spec.destination.namespace or home, spec.allow, spec.destination.cluster or "")
         rules = {each: await self._rules(each) for each in (home, claim.destination)}
@@ -59,7 +59,7 @@ class Rehearsal:
     async def _render(
         self, name: str, spec: ApplicationSpec, destination: str, running: Sequence[Release]
     ) -> list[Release]:
-        """Nothing if it fails: the chart may need `lookup`, or the CRDs of a module that goes before it."""
+        """Render the chart. A failure gives no releases, since it may need `lookup` or CRDs yet to come."""
         session = self._session
         order = Order(
             spec.source,

@@ -12,16 +12,16 @@ class ModuleDriver(Protocol):
     """
 
     async def check(self, change: Change) -> None:
-        """Raise what would stop `apply`, and complete the record of what runs. It changes nothing else."""
+        """Raise if `apply` would fail, and fill in `change.before`. Nothing in the cluster changes."""
 
     async def apply(self, change: Change) -> None:
         """Make the module run `change.after`."""
 
     async def instability(self, change: Change) -> str | None:
-        """Why it has not passed its stability window yet."""
+        """Why the module has not yet stayed healthy for the stability window, or None once it has."""
 
     async def restore(self, change: Change) -> None:
         """Make the module run `change.before` again."""
 
     async def unreadiness(self, change: Change) -> str | None:
-        """Why what was restored is not Ready yet. It ran before, so it has no window to pass."""
+        """Why the restored module is not Ready yet, or None. A restore has no stability window."""

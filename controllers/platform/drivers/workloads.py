@@ -75,7 +75,7 @@ class WorkloadDriver:
         site = self._session.site
         pods = await site.pods(seen.ref.namespace)
         if seen.ref.kind == "StatefulSet" and seen.template:
-            # It would wait for ever for a broken pod of the revision before.
+            # A StatefulSet never replaces an unready pod of the previous revision by itself.
             for pod in pods.of(seen.uid):
                 if pod.template != seen.template and not pod.ready:
                     await site.delete_pod(seen.ref.namespace, pod)
@@ -124,7 +124,7 @@ class WorkloadDriver:
         return {}
 
     async def _read(self, change: Change) -> Json:
-        """Not from the watch, which may not have seen our own write yet."""
+        """Read the workload from the API server, since the watch may not show our own write yet."""
         body = await self._session.site.cluster.find(self._path(change))
         if body is None or "deletionTimestamp" in body["metadata"]:
             raise Stalled(Reason.REFERENCE_NOT_FOUND, f"{_named(change)} has been deleted")
@@ -158,7 +158,7 @@ def container_of(body: Json, change: Change) -> Json:
 
 
 def _never_rolls(body: Json) -> str | None:
-    """Its old pods would pass the stability window in place of the new ones."""
+    """Why a new image would not replace the pods, so that old pods would pass the stability check."""
     strategy = body["spec"].get("updateStrategy")
     if body["spec"].get("paused"):
         return "it is paused; resume its rollout"

@@ -1,4 +1,4 @@
-"""How status moves from the start of an update to its end. Nothing here reads or writes."""
+"""Pure functions that record an update's start, failures and end in a Platform's status."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -62,7 +62,7 @@ def refuse(update: Update, reason: Reason, message: str) -> None:
 
 
 def fail(update: Update, name: str, reason: Reason, why: str) -> None:
-    """Mark what is to be restored. If the core cannot be updated, that is everything."""
+    """Mark the failed module for restoring, and skip its dependents. If it is the core, undo them all."""
     why = why[:_LONGEST_MESSAGE]
     update.reason = update.reason or reason.value
     core = [change for change in update.components if change.name == update.core]
@@ -77,7 +77,7 @@ def fail(update: Update, name: str, reason: Reason, why: str) -> None:
 
 
 def next_group(update: Update) -> list[Change]:
-    """The workloads of the module whose turn it is. Restoring goes first, and backwards."""
+    """The changes of the next module to work on. Restores come first, in reverse order."""
     restoring = [change for change in reversed(update.components) if change.result == "Restoring"]
     due = restoring or [change for change in update.components if change.result in ("Pending", "Updating")]
     return [change for change in due if change.name == due[0].name]
@@ -140,10 +140,10 @@ def _story(update: Update) -> str:
 
 
 def _rejection(update: Update, attempt: Attempt, change: Change) -> Rejection:
-    # What only fell with the core gets its turn when another core, or none, is asked for.
+    # A module undone because the core failed is tried again once the core's wanted version changes.
     fell_with_core = any(each.name == update.core for each in _unfinished(update))
     names = {change.name, update.core} if fell_with_core else {change.name}
-    if update.refused:  # and so does what only stood beside a change that failed the check
+    if update.refused:  # likewise when a change that failed the check is altered
         names |= {each.name for each in update.components if each.message}
     return Rejection(
         name=change.name,

@@ -66,7 +66,7 @@ class Installed:
 
 
 def repository_of(image: str) -> str:
-    """As it is written, since a normal form would look like a change to whoever installed the workload."""
+    """The image without tag or digest. It is not normalised, since its installer would see that as drift."""
     name = image.partition("@")[0]
     return name.rpartition(":")[0] if ":" in name.rpartition("/")[2] else name
 
@@ -85,7 +85,7 @@ def image_at(running: str, version: str, digest: str | None, registry: str | Non
 
 
 def recognise(platform: Platform, workload: Workload, known: Collection[str] = ()) -> Installed | None:
-    """`known` are the names of Modules, which keep a prefix that is part of them."""
+    """The module that a workload is, by label or image name. `known` has the names of all Modules."""
     prefix = f"{platform.metadata.name}-"
     by_module = {
         platform.module_named(last_name(each.image).removeprefix(prefix), known): each

@@ -28,7 +28,7 @@ class Plan:
     """In the order in which they are made."""
     problems: list[Failure] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
-    """Those of status that still stand."""
+    """The entries of `status.rejected` that still apply."""
 
 
 def plan_update(now: Situation) -> Plan:
@@ -36,7 +36,7 @@ def plan_update(now: Situation) -> Plan:
 
 
 def plan_rollback(now: Situation, undone: Attempt) -> Plan:
-    """Workloads get the very images that were recorded. Charts get that version with today's values."""
+    """Plan to undo an update. Workloads get their recorded images, charts the old version with new values."""
     changes = []
     for change in undone.reversible():
         assert change.before
@@ -71,7 +71,7 @@ def change_of(each: Installed, after: ModuleState | None) -> Change:
 
 
 def in_order(now: Situation, changes: Collection[Change]) -> list[Change]:
-    """What the core needs, the core, the others after what they need, and then removals, dependents first."""
+    """Order changes: the core's dependencies, the core, the rest by dependency, and removals last."""
     names = {change.name for change in changes}
     leaving = {change.name for change in changes if change.after is None}
     reach = {name: with_dependencies([name], now.needs) - {name} for name in names}
@@ -172,7 +172,7 @@ class _Planner:
         return [Change(name=name, kind=CHART, workload=child_name(now.platform, name), after=state)]
 
     def _target(self, name: str, core_version: str, follows: bool) -> ModuleVersion | None:
-        """None keeps what runs."""
+        """The version that a module should move to, or None to leave it as it is."""
         now = self._now
         versions = {each.state.version for each in now.running.get(name, ())}
         if name in self._held and versions:
@@ -241,9 +241,9 @@ class _Planner:
         return any(_is_same(rejection, change) for change in changes for rejection in self._blocking)
 
     def _unblocked(self, changes: list[Change]) -> list[Change]:
-        """Nothing is installed without what it needs, or removed from under what could not be.
+        """Drop the changes that failed before, and those that would break a dependency without them.
 
-        Nor does a module go up ahead of one that it needs. The core is left to `minCoreVersion`.
+        A module is not upgraded ahead of one that it needs, except the core, which `minCoreVersion` guards.
         """
         needs, blocked = self._now.needs, [each for each in changes if self._is_blocked([each])]
         absent = {each.name for each in blocked if each.before is None}
@@ -263,7 +263,7 @@ class _Planner:
         ]
 
     def _standing(self, changes: list[Change]) -> list[Rejection]:
-        """A rejection lapses once nothing asks for that change any more."""
+        """The rejections to keep in status. One is dropped once nothing asks for that change any more."""
         now = self._now
 
         def stands(each: Rejection) -> bool:

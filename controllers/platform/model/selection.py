@@ -9,7 +9,7 @@ from forestay.delivery.failures import Failure, Stalled
 
 
 def wanted(now: Situation) -> set[str]:
-    """Those to keep or install. What another needs is among them, whatever a patch says."""
+    """The modules to keep or install. Dependencies are included even if a ModulePatch disables them."""
     chosen = {now.core, *_enabled(now)}
     chosen |= {name for name in now.modules if now.mode(name) == "enabled" and now.is_chart(name)}
     if now.has_root_grant:
@@ -28,7 +28,7 @@ def _enabled(now: Situation) -> list[str]:
 
 
 def _stays_unasked(now: Situation, name: str) -> bool:
-    """Losing a Module, a label or a grant deletes nothing."""
+    """Whether a running module stays though nothing enables it. Losing its Module never removes it."""
     if not now.is_chart(name) or not now.offers(name) or now.mode(name) == "manual":
         return True
     spec = now.modules[name].spec
@@ -36,7 +36,7 @@ def _stays_unasked(now: Situation, name: str) -> bool:
 
 
 def problems(now: Situation, names: set[str]) -> Iterator[Failure]:
-    """Why `names`, which are wanted, cannot be had."""
+    """Why the modules in `names` cannot be installed: unknown modules, and dependency cycles."""
 
     def missing(name: str) -> str | None:
         if name in now.running or now.is_chart(name):

@@ -51,7 +51,7 @@ class Situation:
 
     @cached_property
     def _patches(self) -> list[ModulePatch]:
-        """Each with its module's own name, which it may give with or without the Platform's prefix."""
+        """The ModulePatches, with the Platform's optional prefix removed from `spec.module`."""
         patches = [each.model_copy(update={"spec": each.spec.model_copy()}) for each in self.patches]
         for each in patches:
             each.spec.module = self.platform.module_named(each.spec.module, self.modules)
@@ -64,7 +64,7 @@ class Situation:
         return name in self.modules and is_offered(self.modules[name], self.platform.metadata.labels)
 
     def is_chart(self, name: str) -> bool:
-        """A workload that something else installed stays one, although its Module has a source."""
+        """Whether it is delivered as a chart. One already running as a plain workload stays a workload."""
         if name in self.running:
             return self.running[name][0].kind == CHART
         return self.offers(name) and self.modules[name].spec.source is not None
@@ -80,12 +80,12 @@ class Situation:
         return None if mode == "disabled" and name == self.core else mode
 
     def is_managed(self, name: str) -> bool:
-        """A Platform removes a chart module that is disabled. A workload is not its to remove."""
+        """Whether the Platform may change it. A disabled chart is managed, since it has to be removed."""
         mode = self.mode(name)
         return mode != "manual" and (mode != "disabled" or self.is_chart(name))
 
     def releases(self, name: str) -> Releases | None:
-        """None means that any version may be set."""
+        """A module's versions, from its Module and the catalog. None means that any may be set."""
         if name in self.modules and not self.offers(name):
             return Releases()
         own = self.modules[name].spec if name in self.modules else Releases()
@@ -94,7 +94,7 @@ class Situation:
         )
         if not (own.versions or theirs.versions or self.is_chart(name)):
             return None
-        # The administrator's word on a version stands, and the vendor's channels bring the news.
+        # For a version in both, the Module's entry wins. For a channel in both, the vendor's wins.
         versions = {entry.version: entry for entry in (*theirs.versions, *own.versions)}
         channels = Channels(**own.channels.to_json() | theirs.channels.to_json())
         return Releases.model_construct(versions=[*versions.values()], channels=channels)

@@ -9,7 +9,7 @@ from forestay.api.platform_spec import Day, Window
 
 
 def next_opening(windows: Sequence[Window], now: datetime) -> datetime:
-    """`now` if a core update may start, and else when one next may."""
+    """The next time at which a core update may start, which is `now` inside a window."""
     openings = (max(start, now) for window in windows for start, end in _spans(window, now) if now < end)
     return min(openings, default=now)
 

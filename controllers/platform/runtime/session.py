@@ -1,4 +1,4 @@
-"""One pass over one Platform. All that matters after a crash is in its status."""
+"""The state of one reconcile of a Platform. Whatever must survive a crash is in its status."""
 
 import asyncio
 import time
@@ -11,7 +11,8 @@ from forestay.api.module import Releases
 from forestay.api.platform import Platform
 from forestay.api.platform_status import PlatformStatus
 from forestay.apiserver.registry import Registry
-from forestay.controllers.platform.core.client import CoreAccess, CoreClient
+from forestay.controllers.platform.core.client import CoreClient
+from forestay.controllers.platform.core.route import CoreAccess
 from forestay.controllers.platform.runtime.metrics import count_attempt
 from forestay.controllers.platform.runtime.sites import Site
 from forestay.delivery.health.stability import Stability
@@ -25,13 +26,13 @@ WRITTEN_BY_THE_API = ("request", "requester", "checkRequest")
 
 
 class Clocks:
-    """They start again after a failover, which can only lengthen a wait."""
+    """Named stopwatches in memory. They restart after a failover, which can only lengthen a wait."""
 
     def __init__(self) -> None:
         self._started: dict[Hashable, float] = {}
 
     def elapsed(self, name: Hashable) -> float:
-        """The first call starts it."""
+        """The seconds since the first call with this name."""
         return time.monotonic() - self._started.setdefault(name, time.monotonic())
 
     def stop(self, name: Hashable) -> None:
@@ -48,13 +49,13 @@ class Memory:
     stability: Stability = field(default_factory=Stability)
     core: tuple[CoreAccess, Cluster, CoreClient] | None = None
     channel_asked: tuple[Hashable, float] | None = None
-    """Why the core was last asked for its channel, and when it is asked again."""
+    """The inputs at the time of the last request for the core's channel, and when to ask again."""
     core_problem: str | None = None
     vendor: dict[str, Releases] | None = None
     reading: tuple[str, str | None, asyncio.Task[dict[str, Releases]]] | None = None
-    """The URL, the call of `check` that it answers, and the read."""
+    """The catalog fetch in progress: its URL, the id of the `check` call that it answers, and its task."""
     read_for: Hashable = None
-    """The doubt that last made the catalog be read early."""
+    """The unknown versions that last caused an early fetch of the catalog."""
 
 
 class Session:
@@ -94,11 +95,11 @@ class Session:
         self.next_pass = min(due, self.next_pass or due)
 
     def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
-        """The Event is made once what it tells of is stored."""
+        """Queue an Event. `save` posts it after the status that it describes has been stored."""
         self._events.append((reason, message, warning))
 
     def take_request(self) -> None:
-        """It leaves status in the same write that stores what it started."""
+        """Mark `status.request` as handled. The next `save` removes it, along with storing its update."""
         self._taken = self.status.request.id if self.status.request else None
         self.status.request = None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ from forestay.api.model import Json
 from forestay.api.names import DEPLOYER_USER_PREFIX, SYSTEM_NAMESPACE
 from forestay.api.platform import Platform
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core.client import CoreAccess, CoreClient, Cores
+from forestay.controllers.platform.core.client import CoreClient
 from forestay.controllers.platform.core.remote_client import RemoteCoreClient
+from forestay.controllers.platform.core.route import CoreAccess
 from forestay.controllers.platform.model.installed import Workload
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.failures import Retryable, Stalled
@@ -36,7 +38,7 @@ def workloads_path(kind: str, namespace: str) -> str:
 
 
 class _Shared:
-    """One for all the Platforms of a cluster."""
+    """The watches and identities that all Platforms in one cluster share."""
 
     def __init__(self, cluster: Cluster, identities: Identities) -> None:
         self.cluster = cluster
@@ -71,10 +73,10 @@ class Site:
     def core_client(self, access: CoreAccess) -> CoreClient:
         if self.name:
             return RemoteCoreClient(self.cluster, access, partial(self.deployer, self._home))
-        return Cores(self.cluster, self._proxy).client(access)
+        return CoreClient(self.cluster, access, self._proxy)
 
     async def workloads(self, namespace: str, *, fresh: bool = False) -> list[Workload]:
-        """`fresh` asks the cluster itself, since a watch may be behind."""
+        """The namespace's workloads, from watches. `fresh` lists them instead, since a watch may lag."""
         paths = [workloads_path(kind, namespace) for kind in _KINDS]
         informers = await asyncio.gather(*(self._follow(path, Workload.of) for path in paths))
         if not fresh:
@@ -130,39 +132,37 @@ class Site:
         return informer
 
 
+@dataclass
 class Sites:
-    """Made anew for each term of the lease."""
+    """The watches of each cluster that has a Platform. Made anew each time this replica becomes leader."""
 
-    def __init__(
-        self, connections: Connections, policies: PolicyIndex, instance: str, proxy: str | None, wake: Wake
-    ) -> None:
-        self._connections = connections
-        self._policies = policies
-        self._instance = instance
-        self._proxy = proxy
-        self._wake = wake
-        self._shared: dict[str, _Shared] = {}
+    connections: Connections
+    policies: PolicyIndex
+    instance: str
+    proxy: str | None
+    wake: Wake
+    _shared: dict[str, _Shared] = field(default_factory=dict)
 
     async def of(self, platform: Platform, rules: Rules) -> Site:
-        """Without the grant, a namespace learns nothing of a cluster, not even that it exists."""
+        """The Platform's cluster. The grant is checked first, so that errors do not reveal which exist."""
         name, home = platform.spec.cluster, platform.metadata.namespace
         verdict = check_claim(Claim(home, home, Allow(), name), rules)
         if not (verdict.allowed or platform.updates_forestay):
             raise Stalled(Reason.NOT_ALLOWED, verdict.message)
-        cluster = await self._connections.get(name)
+        cluster = await self.connections.get(name)
         if (shared := self._shared.get(name)) is None or shared.cluster is not cluster:
             self.leave(name)
             shared = self._shared[name] = _Shared(
-                cluster, Identities(cluster, self._policies, self._instance, name)
+                cluster, Identities(cluster, self.policies, self.instance, name)
             )
-        return Site(name, home, shared, self._proxy, self._wake)
+        return Site(name, home, shared, self.proxy, self.wake)
 
     def forget(self, namespace: str) -> None:
         for shared in self._shared.values():
             shared.watches.forget(namespace)
 
     def cluster_changed(self, name: str) -> None:
-        standing, shared = self._connections.standing(name), self._shared.get(name)
+        standing, shared = self.connections.standing(name), self._shared.get(name)
         if shared and shared.cluster is not (standing and standing.client):
             self.leave(name)
 

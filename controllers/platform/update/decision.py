@@ -23,7 +23,7 @@ _GO_INTO_HISTORY = (Reason.DOWNGRADE_REFUSED, Reason.INCOMPATIBLE)
 
 @dataclass
 class Decision:
-    """Making one changes nothing."""
+    """Whether to start an update, or why not. It takes effect only when the reconciler acts on it."""
 
     update: Update | None = None
     takes_request: bool = False
@@ -76,7 +76,7 @@ def _for_spec(now: Situation, rules: Rules, unread: Failure | None) -> Decision:
 
 
 def _for_rollback(now: Situation, request: PlatformRequest, rules: Rules) -> Decision:
-    """It does not wait for a maintenance window: someone is watching, and something is wrong."""
+    """Plan a rollback. It ignores maintenance windows, because someone is asking for it right now."""
     platform = now.platform
     undone = next((each for each in platform.status.history or () if each.reversible()), None)
     # An update can start in the moment of the call, and then it is not the one that the caller saw.
@@ -112,7 +112,7 @@ def _for_recovery(now: Situation, request: PlatformRequest, core: Installed | No
 
 
 def _refusal_to_record(now: Situation, problems: list[Failure]) -> Update | None:
-    """Once for each request. Other problems may only be ahead of the Module or the grant that ends them."""
+    """A refused update for history, once per `requestID`. Only downgrades and incompatibilities count."""
     refusals = [each for each in problems if each.reason in _GO_INTO_HISTORY]
     if not refusals:
         return None

@@ -4,16 +4,17 @@ An id is stored before its pipeline is paused, and leaves status only once the c
 paused. So no crash, and no answer that gets lost, can leave a pipeline paused and forgotten.
 """
 
+from forestay.admission.policy.verdict import listed
 from forestay.api.platform_status import CoreEndpoint, Update
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core.client import CoreAccess, CoreClient, SecretKey
+from forestay.controllers.platform.core.client import CoreClient
+from forestay.controllers.platform.core.route import CoreAccess, SecretKey
 from forestay.controllers.platform.model.installed import Installed
 from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.runtime.traffic import for_each
 
 _DEFAULT_PORT = 1717
-_MOST_NAMED = 5
 _LOADING_SECONDS = 30
 """A core that has just started may not list every pipeline yet. After this, one that it omits is gone."""
 _UNLISTED = "unlisted pipelines"
@@ -28,7 +29,7 @@ def endpoint_of(session: Session, core: Installed | None) -> CoreEndpoint | None
 
 
 def client_for(session: Session, endpoint: CoreEndpoint) -> CoreClient:
-    """The same one for as long as possible, since it holds the token."""
+    """The client for the core. It is reused across reconciles, because it holds the login token."""
     hub, memory, site = endpoint.hub, session.memory, session.site
     auth, authority = hub.module_auth, hub.ca_secret_ref
     access = CoreAccess(
@@ -46,11 +47,6 @@ def client_for(session: Session, endpoint: CoreEndpoint) -> CoreClient:
     return memory.core[2]
 
 
-def named(pipelines: list[str]) -> str:
-    more = f" and {len(pipelines) - _MOST_NAMED} more" if len(pipelines) > _MOST_NAMED else ""
-    return ", ".join(pipelines[:_MOST_NAMED]) + more
-
-
 class Pipelines:
     def __init__(self, session: Session, core: Installed | None) -> None:
         self._session = session
@@ -59,11 +55,11 @@ class Pipelines:
         self._is_down = replicas is not None and replicas[1] == 0
 
     async def drain(self, update: Update) -> str | None:
-        """What it still waits for. A pipeline that starts meanwhile is paused too."""
+        """Pause every running pipeline, also one started meanwhile. Returns what is still draining."""
         status, spec = self._session.status, self._session.platform.spec
         if spec.maintenance.disabled or spec.core_hub is None:
             return None
-        if update.type == "rollback" and self._is_down:  # which may be why it is rolled back
+        if update.type == "rollback" and self._is_down:  # perhaps the reason for the rollback
             self._session.announce("NotDrained", "No pod of the core is Ready, so nothing is drained")
             return None
         if not (endpoint := self._endpoint or status.paused_through):
@@ -78,10 +74,10 @@ class Pipelines:
             await self._session.save()
             await for_each(running, core.pause)
         busy = sorted(name for name, state in states.items() if state in ("running", "draining"))
-        return f"the pipelines {named(busy)} have not finished draining" if busy else None
+        return f"the pipelines {listed(busy)} have not finished draining" if busy else None
 
     async def resume(self) -> str | None:
-        """Why some are still paused."""
+        """Resume the pipelines that we paused. Returns why some are still paused, or None."""
         status, clocks, problem = self._session.status, self._session.memory.clocks, None
         endpoints = [
             status.paused_through,
@@ -96,13 +92,13 @@ class Pipelines:
         else:
             clocks.stop(_UNLISTED)  # it may be starting again
         if owed := status.paused_pipelines:
-            return f"the pipelines {named(owed)} have yet to be resumed: {problem}"
+            return f"the pipelines {listed(owed)} have yet to be resumed: {problem}"
         clocks.stop(_UNLISTED)
         status.paused_pipelines = status.paused_through = None
         return None
 
     async def _resume_through(self, core: CoreClient) -> str:
-        """Returns why any is still owed."""
+        """Resume through this client, and update `status.pausedPipelines`. Returns why any remain."""
         status, clocks = self._session.status, self._session.memory.clocks
 
         async def refusal_of(name: str) -> str | None:
@@ -121,6 +117,6 @@ class Pipelines:
         unfinished = ("draining", "maintenance", *([None] if is_loading else []))
         status.paused_pipelines = [name for name in owed if states.get(name) in unfinished]
         if resumed := [name for name in resuming if states.get(name) == "running"]:
-            self._session.announce("Resumed", f"Resumed the pipelines {named(resumed)}")
+            self._session.announce("Resumed", f"Resumed the pipelines {listed(resumed)}")
         reasons = filter(None, map(refusals.get, status.paused_pipelines))
         return next(reasons, "the core does not list them as running")

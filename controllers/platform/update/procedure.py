@@ -5,13 +5,14 @@ status. A pass never waits for a pod: it goes as far as it can, and says what it
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from forestay.api.errors import StatusError
 from forestay.api.platform_status import Attempt, Change, Step, Update
 from forestay.api.reasons import Reason
 from forestay.controllers.platform.drivers.protocol import ModuleDriver
 from forestay.controllers.platform.model import attempts
-from forestay.controllers.platform.model.status import report_progress
+from forestay.controllers.platform.model.report import report_progress
 from forestay.controllers.platform.runtime.session import Clocks, Session
 from forestay.controllers.platform.update.pipelines import Pipelines
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
@@ -20,28 +21,22 @@ from forestay.delivery.health.stability import Stability
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 2
 _RESUME_SECONDS = 30
-"""Then the update ends, and the controller goes on trying."""
+"""How long an update waits for pipelines to resume. After that it ends, and later reconciles retry."""
 _RESTORE_SECONDS = 600
 """For how long a restore is tried again while the cluster does not take it."""
 _LONGEST_NOTE = 500
 
 
+@dataclass
 class Procedure:
-    def __init__(
-        self,
-        session: Session,
-        driver_for: Callable[[Change], ModuleDriver],
-        pipelines: Pipelines,
-        further_check: Callable[[], Awaitable[None]],
-    ) -> None:
-        self._session = session
-        self._driver_for = driver_for
-        self._pipelines = pipelines
-        self._further_check = further_check
+    session: Session
+    driver_for: Callable[[Change], ModuleDriver]
+    pipelines: Pipelines
+    further_check: Callable[[], Awaitable[None]]
 
     async def advance(self, update: Update, *, is_called_off: bool) -> Attempt | None:
-        """`update` is stored already. Returns it once it has ended, and the caller stores that."""
-        session = self._session
+        """Take the stored update as far as it can go now. Once it ends, returns the Attempt to be saved."""
+        session = self.session
         if is_called_off and update.step in ("Check", "Drain"):
             why = "the Platform is being deleted" if session.is_deleting else "the spec has changed"
             attempts.refuse(update, Reason.SUPERSEDED, f"called off before anything was changed: {why}")
@@ -65,30 +60,30 @@ class Procedure:
         return attempt
 
     async def _check(self, update: Update) -> str | None:
-        problems = [*filter(None, [await _failure_of(self._further_check())])]
+        problems = [*filter(None, [await _failure_of(self.further_check())])]
         for change in update.components:
-            failure = await _failure_of(self._driver_for(change).check(change))
+            failure = await _failure_of(self.driver_for(change).check(change))
             change.message = failure.message[:_LONGEST_NOTE] if failure else None
             problems += [failure] if failure else []
         is_certain = [failure for failure in problems if not isinstance(failure, Retryable)]
         if problems and not is_certain and self._has_time("check", update.max_wait_seconds):
-            self._session.again_in(_RETRY_SECONDS)
+            self.session.again_in(_RETRY_SECONDS)
             return problems[0].message
         if problems:
             message = listed([*dict.fromkeys(each.message for each in is_certain or problems)])
             attempts.refuse(update, (is_certain or problems)[0].reason, message)
         elif update.drains:
             update.step = "Drain"
-            self._session.announce("Draining", "Pausing the core's pipelines")
+            self.session.announce("Draining", "Pausing the core's pipelines")
         else:
             update.step = _step_for(update)
         return None
 
     async def _drain(self, update: Update) -> str | None:
-        session = self._session
+        session = self.session
         has_time = self._has_time("drain", update.drain_timeout_seconds)
         try:
-            wait = await self._pipelines.drain(update)
+            wait = await self.pipelines.drain(update)
             reason, pause = Reason.DRAIN_TIMED_OUT, _POLL_SECONDS
         except Stalled as failure:
             attempts.refuse(update, failure.reason, failure.message)
@@ -117,7 +112,7 @@ class Procedure:
             update.step = _step_for(update)
             for change in group:
                 change.result = "Updating"
-            self._session.announce("Updating", f"Changing: {attempts.summary(group)}")
+            self.session.announce("Updating", f"Changing: {attempts.summary(group)}")
             return None
         return await self._update(update, group)
 
@@ -126,23 +121,23 @@ class Procedure:
         has_time = self._has_time(("update", name), update.max_wait_seconds)
         try:
             for change in group:
-                await self._driver_for(change).apply(change)
+                await self.driver_for(change).apply(change)
             if name == update.core:
                 update.step = "CoreStability"
-            waits = [await self._driver_for(change).instability(change) for change in group]
+            waits = [await self.driver_for(change).instability(change) for change in group]
             wait = next(filter(None, waits), None)
         except (Failure, StatusError) as error:
             failure = _as_failure(error)
             if not isinstance(failure, Retryable):
                 self._fail(update, name, failure.reason, failure.message)
                 return None
-            self._session.memory.stability = Stability()  # nobody saw what happened meanwhile
-            self._session.again_in(_RETRY_SECONDS)
+            self.session.memory.stability = Stability()  # health went unwatched, so start over
+            self.session.again_in(_RETRY_SECONDS)
             wait, reason = failure.message, failure.reason
         if wait is None:
             for change in group:
                 change.result = "Updated"
-            self._session.announce("Updated", f"Stable: {attempts.summary(group)}")
+            self.session.announce("Updated", f"Stable: {attempts.summary(group)}")
         elif has_time:
             return wait
         else:
@@ -151,19 +146,19 @@ class Procedure:
 
     def _fail(self, update: Update, name: str, reason: Reason, why: str) -> None:
         attempts.fail(update, name, reason, why)
-        self._session.announce("Restoring", f"Restoring {name}, since {why}", warning=True)
+        self.session.announce("Restoring", f"Restoring {name}, since {why}", warning=True)
 
     async def _restore(self, update: Update, group: list[Change]) -> str | None:
         waits = []
         for change in group:
-            driver, clock = self._driver_for(change), (change.name, change.kind, change.workload)
+            driver, clock = self.driver_for(change), (change.name, change.kind, change.workload)
             try:
                 await driver.restore(change)
                 wait = await driver.unreadiness(change)
             except (Failure, StatusError) as error:
                 failure = _as_failure(error)
                 if isinstance(failure, Retryable) and self._has_time(("restore", clock), _RESTORE_SECONDS):
-                    self._session.again_in(_RETRY_SECONDS)
+                    self.session.again_in(_RETRY_SECONDS)
                     waits.append(failure.message)
                 else:
                     change.result = "RestoreFailed"
@@ -179,18 +174,18 @@ class Procedure:
         return waits[0] if waits else None
 
     async def _resume(self, update: Update) -> str | None:
-        """After a refusal the core has not been restarted, so there is no start to wait for."""
+        """Resume the pipelines. Waits for a restarted core to answer, but not after a refused update."""
         is_patient = update.drains and not update.refused and self._has_time("resume", _RESUME_SECONDS)
-        wait = await self._pipelines.resume()
+        wait = await self.pipelines.resume()
         if wait and is_patient:
-            self._session.again_in(_POLL_SECONDS)
+            self.session.again_in(_POLL_SECONDS)
             return wait
         return None
 
     def _has_time(self, clock: object, seconds: float) -> bool:
-        left = seconds - self._session.memory.update_clocks.elapsed(clock)
+        left = seconds - self.session.memory.update_clocks.elapsed(clock)
         if left > 0:
-            self._session.again_in(left)
+            self.session.again_in(left)
         return left > 0
 
 

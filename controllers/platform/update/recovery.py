@@ -169,7 +169,7 @@ class Recovery:
 
 
 def _is_as_wanted(live: Json, wanted: Json) -> bool:
-    """The digest among the annotations tells of a field that is no longer wanted."""
+    """Whether the Service needs no apply. The digest annotation reveals a field dropped from the spec."""
     # A label that someone adds to the selector could leave it with no pods.
     has_same_pods: bool = live["spec"].get("selector") == wanted["spec"].get("selector")
     return has_same_pods and declared_part(live, wanted) == wanted

@@ -22,13 +22,13 @@ from forestay.kube.client import Cluster
 _MODULE = "forestay"
 _IN_ORDER = ("forestay-setup", "forestay-api", "forestay-controllers")
 _LONGEST_SECONDS = 3600
-"""The progress deadlines decide. This only ends a rollout that creeps on for ever."""
+"""A backstop for a rollout that never ends. Normally the Deployments' progress deadlines fail it."""
 _LOOK_SECONDS = 2
 
 
 @dataclass
 class SelfUpdates:
-    """Whether, and when, one may start."""
+    """Decides whether, and when, Forestay may start to update itself."""
 
     is_allowed: bool
     delay: float
@@ -41,7 +41,7 @@ class SelfUpdates:
             self._busy_at = time.monotonic()
 
     def review(self, session: Session, decision: Decision) -> Decision:
-        """What becomes of a decision by the Platform of `forestay-system`."""
+        """Refuse, delay or pass an update that the Platform of `forestay-system` has decided on."""
         update, clocks = decision.update, session.memory.clocks
         if update is None or update.refused:
             clocks.stop(_MODULE)
@@ -111,7 +111,7 @@ class OwnDriver(WorkloadDriver):
         return wait
 
     async def _writer(self) -> Cluster:
-        """No deployer may write here. The controllers' own account may patch these Deployments alone."""
+        """Write as the controllers' own account, which may patch just these Deployments. No deployer may."""
         return self._session.site.cluster
 
     def _rollout_settings(self, body: Json) -> Json:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forestay.controllers.delivery import reconciler
+from forestay.controllers.delivery import reconciler, units
 from tests.controllers.application.deleting import recreate
 from tests.controllers.crashes.mortal import CHART, reports, uids, with_values
 from tests.support.applications import config_map
@@ -76,7 +76,7 @@ async def test_a_terminating_namespace_is_not_held_by_a_removal_that_cannot_end(
     controllers, apps, repository, monkeypatch
 ):
     monkeypatch.setattr(reconciler, "_TERMINATING_TRY_SECONDS", 0.2)
-    monkeypatch.setattr(reconciler, "_DELETING_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(units, "_DELETING_LOOK_SECONDS", 0.1)
     repository.commit({"map.yaml": config_map("map")})
     app = apps.create(automated=True, deletionPolicy="delete")
     await eventually_async(reports(app, "Synced"))

@@ -9,8 +9,8 @@ from aiohttp import web
 from forestay.api.acting import leased_until
 from forestay.api.core_url import check_core_url
 from forestay.controllers.platform.core import client as core_client
-from forestay.controllers.platform.core.client import CoreAccess, Cores, SecretKey
-from forestay.controllers.platform.core.route import Route
+from forestay.controllers.platform.core.client import CoreClient
+from forestay.controllers.platform.core.route import CoreAccess, Route, SecretKey
 from forestay.delivery.failures import Retryable
 
 LICENSE = "the-license-text"
@@ -51,7 +51,7 @@ async def core(aiohttp_server, monkeypatch):
 
     monkeypatch.setattr(core_client, "find_route", find_route)
     monkeypatch.setattr(core_client, "read_secret", read_secret)
-    core.client = Cores(None).client(access)
+    core.client = CoreClient(None, access, None)
     return core
 
 

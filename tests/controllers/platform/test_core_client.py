@@ -3,7 +3,8 @@
 import pytest
 
 from forestay.api.reasons import Reason
-from forestay.controllers.platform.core.client import Cores, SecretKey
+from forestay.controllers.platform.core.client import CoreClient
+from forestay.controllers.platform.core.route import SecretKey
 from forestay.delivery.failures import Failure
 from forestay.kube.client import Cluster
 from tests.support.platforms import FIRST_STATES
@@ -11,9 +12,9 @@ from tests.support.waiting import eventually_async
 
 
 @pytest.fixture
-async def cores(cluster):
+async def core_at(cluster):
     client = await Cluster.connect(cluster.kubeconfig)
-    yield Cores(client, cluster.site.settings.service_proxy)
+    yield lambda access: CoreClient(client, access, cluster.site.settings.service_proxy)
     await client.close()
 
 
@@ -31,8 +32,8 @@ def service(kit, name, **spec):
 
 
 @pytest.mark.long
-async def test_the_protocol_and_its_refusals(kit, cores):
-    core = cores.client(kit.access())
+async def test_the_protocol_and_its_refusals(kit, core_at):
+    core = core_at(kit.access())
     assert await eventually_async(lambda: listed(core)) == FIRST_STATES
     assert await core.release_channel() == "ga"
 
@@ -57,7 +58,7 @@ async def test_the_protocol_and_its_refusals(kit, cores):
         kit.access(url="https://headless:1717", insecure_skip_verify=True, ca_secret=None),
         kit.access(token_secret="acme-core-hub", license_secret=SecretKey("missing", "license")),
     ):
-        assert await eventually_async(lambda: listed(cores.client(working))) == running  # noqa: B023
+        assert await eventually_async(lambda: listed(core_at(working))) == running  # noqa: B023
 
     for fields, reason, says in (
         ({"url": "https://other:1717"}, Reason.NOT_ALLOWED, "does not select the core's pods"),
@@ -75,7 +76,7 @@ async def test_the_protocol_and_its_refusals(kit, cores):
         ({"license_secret": SecretKey("acme-core-hub", "x")}, Reason.REFERENCE_NOT_FOUND, "has no key x"),
     ):
         with pytest.raises(Failure, match=says) as refusal:
-            await cores.client(kit.access(**fields)).pipelines()
+            await core_at(kit.access(**fields)).pipelines()
         assert refusal.value.reason == reason, fields
 
     kit.silence_core()

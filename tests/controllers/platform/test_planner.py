@@ -12,7 +12,7 @@ from forestay.api.versions import is_lower
 from forestay.controllers.platform.model import attempts
 from forestay.controllers.platform.model.installed import Workload, image_at, recognise
 from forestay.controllers.platform.model.planner import plan_rollback, plan_update
-from forestay.controllers.platform.model.status import describe_modules
+from forestay.controllers.platform.model.report import describe_modules
 from forestay.controllers.platform.model.windows import next_opening
 from forestay.controllers.platform.restarts import patience
 from forestay.controllers.platform.update.decision import decide

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from forestay.admission.policy.rules import NAME_LABEL, Policies
 from forestay.api.patterns import covers_name
-from forestay.controllers.policy.configurations import Endpoint, mutating_webhooks, validating_webhooks
+from forestay.controllers.policy.configurations import mutating_webhooks, validating_webhooks
 from forestay.controllers.policy.coverage import scopes
+from forestay.controllers.webhooks.configuration import Endpoint
 from forestay.kube.selectors import from_label_selector
 from tests.admission.policy.builders import policy
 

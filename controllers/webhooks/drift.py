@@ -3,11 +3,13 @@
 Every default is written out, so that a configuration is right exactly when it equals what is built here.
 """
 
-import json
-from collections.abc import Collection, Mapping
+import asyncio
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
-from forestay.admission.policy.rules import NAME_LABEL
+from forestay.admission.policy.rules import ALWAYS_EXEMPT, NAME_LABEL
 from forestay.admission.webhooks.endpoints import DRIFT_PATH
+from forestay.admission.webhooks.protections import Protections
 from forestay.api.model import Json
 from forestay.api.names import (
     CLUSTER_DEPLOYER_USER,
@@ -17,17 +19,32 @@ from forestay.api.names import (
     OWNER_ANNOTATION,
 )
 from forestay.api.protection import ProtectedObject
-from forestay.controllers.policy.configurations import Endpoint
+from forestay.controllers.webhooks.configuration import Endpoint, WebhookConfiguration, one_of
+from forestay.kube.client import Cluster
 
 NAME = "forestay-drift"
 
 _TIMEOUT_SECONDS = 3  # what each covered write waits while Forestay hangs
-_LONGEST_LIST = 50_000  # Kubernetes refuses an expression of over 100,000 characters
 _NOT_A_DEPLOYER = (
     f"!request.userInfo.username.startsWith('{DEPLOYER_USER_PREFIX}')"
     f" && request.userInfo.username != '{CLUSTER_DEPLOYER_USER}'"
 )
 _OWNER = f"oldObject.metadata.?annotations[?'{OWNER_ANNOTATION}'].orValue('')"
+
+
+def drift_webhook(
+    protections: Protections, cluster: Cluster, exempt: Iterable[str], port: int, ca_file: Path
+) -> WebhookConfiguration:
+    left_out = ALWAYS_EXEMPT.union(exempt)
+
+    async def build(endpoint: Endpoint) -> list[Json]:
+        await protections.settled.wait()  # or an unread record would look like no protection
+        by_mark = {protections.mark_of(key): each.values() for key, each in protections.objects.items()}
+        return await asyncio.to_thread(drift_webhooks, by_mark, protections.instance, left_out, endpoint)
+
+    configuration = WebhookConfiguration(cluster, "Validating", NAME, build, port, ca_file)
+    protections.on_change(configuration.wake)
+    return configuration
 
 
 def drift_webhooks(
@@ -64,7 +81,7 @@ def _namespace_of(protected: ProtectedObject) -> str:
 
 
 def _rules(objects: Collection[ProtectedObject], subresource: str, operations: list[str]) -> list[Json]:
-    """In the version that was applied, which is the one that managedFields speaks of."""
+    """Rules for each object in the API version that was applied, since managedFields is by version."""
     plurals: dict[tuple[str, str], set[str]] = {}
     for each in objects:
         group, _, version = each.api_version.rpartition("/")
@@ -83,8 +100,5 @@ def _namespaces(objects: Collection[ProtectedObject], exempt: Collection[str]) -
 
 
 def _conditions(subject: str, values: Collection[str]) -> list[Json]:
-    """They only save calls: the webhook gives the same answers without them."""
-    conditions = [{"name": "not-a-deployer", "expression": _NOT_A_DEPLOYER}]
-    if len(listed := json.dumps(sorted(values))) <= _LONGEST_LIST:
-        conditions.append({"name": "protected", "expression": f"{subject} in {listed}"})
-    return conditions
+    """The matchConditions. They only save calls: the webhook gives the same answers without them."""
+    return [{"name": "not-a-deployer", "expression": _NOT_A_DEPLOYER}, *one_of("protected", subject, values)]

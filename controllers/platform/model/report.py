@@ -40,7 +40,7 @@ class Findings:
     unresumed: str | None = None
     upkeep: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """Worth knowing, and no reason not to be Ready."""
+    """Remarks for the status message that do not affect Ready."""
 
 
 def conclude(platform: Platform, verdict: Verdict) -> None:
@@ -107,7 +107,7 @@ def describe_modules(now: Situation) -> None:
 
 
 def verdict_at_rest(platform: Platform, core: str, found: Findings) -> Verdict:
-    """The first of what is wrong decides the phase, and the message tells of it all."""
+    """The status while no update runs. The first problem sets the phase, and the message lists all."""
     status = platform.status
     calm: Phase = "UpdateAvailable" if platform.takeable() else "Current"
     verdicts = []

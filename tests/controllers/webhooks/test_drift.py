@@ -1,6 +1,6 @@
 from forestay.api.protection import ProtectedObject
-from forestay.controllers.drift.configuration import drift_webhooks
-from forestay.controllers.policy.configurations import Endpoint
+from forestay.controllers.webhooks.configuration import Endpoint
+from forestay.controllers.webhooks.drift import drift_webhooks
 
 
 def protected(namespace, name="a", kind="Pod", **rest):

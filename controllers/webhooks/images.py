@@ -1,11 +1,10 @@
-"""Keep the configuration of the webhook that holds managed images, for as long as a Platform has any.
+"""Configure the webhook that stops others from changing the images that a Platform manages.
 
 It fails closed, since an image that slipped past would restart a core without a drain. So it is cut to
 the writes that change an image of a managed workload, and nothing else waits for Forestay.
 Every default is written out, so that a configuration is right exactly when it equals what is built here.
 """
 
-import json
 from collections.abc import Collection
 from pathlib import Path
 
@@ -16,14 +15,12 @@ from forestay.admission.webhooks.managed_images import PLURALS
 from forestay.api.model import Json
 from forestay.api.names import DEPLOYER_USER_PREFIX, GROUP
 from forestay.api.platform import PLATFORM_FIELD_MANAGER
-from forestay.controllers.policy.configurations import Endpoint
-from forestay.controllers.webhook_configuration import WebhookConfiguration
+from forestay.controllers.webhooks.configuration import Endpoint, WebhookConfiguration, one_of
 from forestay.kube.client import Cluster
 from forestay.kube.objects import ObjectRef
 
 NAME = "forestay-platform"
 
-_LONGEST_LIST = 50_000  # Kubernetes refuses an expression of over 100,000 characters
 _IMAGES = "{}.spec.template.spec.?containers.orValue([]).map(c, [c.?name.orValue(''), c.?image.orValue('')])"
 _CONDITIONS = {
     "changes-an-image": f"{_IMAGES.format('object')} != {_IMAGES.format('oldObject')}",
@@ -35,12 +32,9 @@ _CONDITIONS = {
 def image_webhooks(workloads: Collection[ObjectRef], to: Endpoint) -> list[Json]:
     if not workloads:
         return []
-    conditions = dict(_CONDITIONS)
-    listed = json.dumps(sorted(f"{each.kind}/{each.namespace}/{each.name}" for each in workloads))
-    if len(listed) <= _LONGEST_LIST:
-        conditions["managed"] = (
-            f"request.kind.kind + '/' + request.namespace + '/' + request.name in {listed}"
-        )
+    conditions = [{"name": name, "expression": text} for name, text in _CONDITIONS.items()]
+    names = (f"{each.kind}/{each.namespace}/{each.name}" for each in workloads)
+    conditions += one_of("managed", "request.kind.kind + '/' + request.namespace + '/' + request.name", names)
     rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "scope": "Namespaced"}
     namespaces = sorted({each.namespace for each in workloads})
     webhook = {
@@ -50,7 +44,7 @@ def image_webhooks(workloads: Collection[ObjectRef], to: Endpoint) -> list[Json]
             "matchExpressions": [{"key": NAME_LABEL, "operator": "In", "values": namespaces}]
         },
         "objectSelector": {},
-        "matchConditions": [{"name": name, "expression": text} for name, text in conditions.items()],
+        "matchConditions": conditions,
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
         "timeoutSeconds": TIMEOUT_SECONDS,

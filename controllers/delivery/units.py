@@ -1,0 +1,112 @@
+"""Make a unit from an object, run one pass of it in the Fleet, and publish the result."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from forestay.api.application import ApplicationSpec
+from forestay.api.delivery_status import DeliveryStatus, PendingPreview, Suspension
+from forestay.api.model import Json, Metadata, Resource, Status
+from forestay.api.names import DELIVERY_FINALIZER
+from forestay.api.reasons import Reason
+from forestay.controllers.delivery.index import Index, Term
+from forestay.controllers.delivery.status import merged
+from forestay.controllers.runner import Next
+from forestay.delivery.engine.fleet import Outcome
+from forestay.delivery.model.unit import Announce, Unit
+from forestay.delivery.status.report import Report
+from forestay.kube.client import Cluster
+from forestay.kube.events import record_event
+from forestay.kube.informer import Key
+from forestay.storage.errors import Unreadable
+from forestay.storage.records import Owner
+
+_DELETING_LOOK_SECONDS = 5
+_ROUTINE = (Reason.PROGRESSING, Reason.SYNCED)
+_NORMAL = (Reason.AWAITING_SYNC, Reason.SUSPENDED, Reason.DEPENDENCY_NOT_READY)
+
+
+def unit_of(index: Index, local: Cluster, of: Resource, spec: ApplicationSpec, calls: DeliveryStatus) -> Unit:
+    """`calls` holds the pending sync or rollback request and the suspension that apply to this unit."""
+    metadata = of.metadata
+    key = metadata.namespace, metadata.name
+    # A unit stays in memory, so it keeps only as much of the object as its Events need.
+    named = Metadata(name=metadata.name, namespace=metadata.namespace, uid=metadata.uid)
+    return Unit(
+        Owner(index.registry.key(*key), metadata.uid),
+        index.mark(key, spec.destination.cluster or ""),
+        metadata.generation,
+        spec,
+        partial(record_event, local, Resource(api_version=of.api_version, kind=of.kind, metadata=named)),
+        calls.request,
+        suspended=spec.sync_policy.suspend or bool(calls.suspended and calls.suspended.seconds_left() > 0),
+        deleting=metadata.deletion_timestamp is not None,
+    )
+
+
+async def deliver(index: Index, term: Term, body: Json, unit: Unit, status: DeliveryStatus) -> Next:
+    """Reconcile an object that has a single unit, and write its status."""
+    key = unit.namespace, unit.name
+    outcome = await advance(term, unit, status.previews or ())
+    if outcome.report.removed:
+        await remove_finalizer(index, term, key, unit.owner.uid)
+        return Next.never()
+    if key not in index.entries:  # it was deleted meanwhile
+        return Next.never()
+    if (delay := index.first_reports.delay(key, status, outcome)) > 0:
+        return Next.after(min(delay, delay if outcome.again_in is None else outcome.again_in))
+    await write_status(index, term, key, body, outcome)
+    await announce_trouble(unit.announce, status, outcome.report)
+    return next_look(outcome, status.suspended, deleting=unit.deleting)
+
+
+async def remove_finalizer(index: Index, term: Term, key: Key, uid: str) -> None:
+    await index.registry.change_finalizers(*key, uid, remove=[DELIVERY_FINALIZER], fence=term.fence)
+
+
+async def write_status(index: Index, term: Term, key: Key, body: Json, outcome: Outcome) -> None:
+    metadata, entry = body["metadata"], index.entries.get(key)
+
+    def change(current: Json) -> Json:
+        status = index.status_model.model_validate(current.get("status", {}))
+        return merged(status, metadata["generation"], outcome.report, outcome.previews_answered).to_json()
+
+    if entry:
+        if entry.reported == metadata["resourceVersion"] and change(body) == body["status"]:
+            return
+        entry.reported = None  # a write that raises may still have been stored
+    written = await index.registry.change_status(*key, metadata["uid"], change, fence=term.fence)
+    if written and entry:
+        entry.reported = written["metadata"]["resourceVersion"]
+    if outcome.previews_answered:  # or the next pass would find them in the cache and answer them again
+        await index.registry.storage.cache.catch_up()
+
+
+async def advance(term: Term, unit: Unit, previews: Sequence[PendingPreview]) -> Outcome:
+    try:
+        return await term.fleet.advance(unit, previews, term.fence)
+    except Unreadable as error:
+        term.fleet.set_aside(unit.mark)
+        return stalled(Reason.RECORDS_UNREADABLE, str(error))
+
+
+async def announce_trouble(announce: Announce, before: Status, report: Report) -> None:
+    known = next((each.reason for each in before.conditions if each.type == "Ready"), None)
+    if report.is_conclusive and report.reason not in (*_ROUTINE, known):
+        await announce(report.reason, report.message, warning=report.reason not in _NORMAL)
+
+
+def next_look(outcome: Outcome | None = None, pause: Suspension | None = None, *, deleting: bool) -> Next:
+    pause_left = pause.seconds_left() if pause else 0
+    timers = [
+        outcome.again_in if outcome else None,
+        pause_left if 0 < pause_left < float("inf") else None,
+        _DELETING_LOOK_SECONDS if deleting else None,
+    ]
+    again_in = min((timer for timer in timers if timer is not None), default=None)
+    if outcome and outcome.report.retry:
+        return Next.retry(again_in)
+    return Next.never() if again_in is None else Next.after(again_in)
+
+
+def stalled(reason: Reason, message: str) -> Outcome:
+    return Outcome(Report("Stalled", reason, message, DeliveryStatus(error=message), retry=True), None, ())

@@ -1,1 +1,0 @@
-"""Keeps the configuration of the webhook behind `preventDrift`."""

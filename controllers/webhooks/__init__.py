@@ -1,0 +1,1 @@
+"""Keep Forestay's webhook configurations in the cluster. The handlers are in `admission/webhooks`."""
