@@ -22,6 +22,7 @@ from forestay.api.model import (
 from forestay.api.names import EXACT_VERSION, GROUP
 from forestay.api.scalars import NamespaceName, ObjectName, checked_by
 from forestay.api.source import Chart, ReleaseName, Source
+from forestay.api.urls import is_oci
 from forestay.api.versions import Version
 
 BETA_LABEL = f"{GROUP}/beta"
@@ -162,7 +163,7 @@ class ModuleSpec(Releases):
 
 def _unusable_versions(source: Json, entries: list[Any]) -> Iterator[FieldError]:
     is_published = isinstance(source.get("chart"), dict) and source["chart"].get("ref") is not None
-    is_git = not is_published and not str(source.get("repoURL")).startswith("oci://")
+    is_git = not is_published and not is_oci(str(source.get("repoURL")))
     for index, entry in enumerate(entries):
         version = entry.get("version") if isinstance(entry, dict) else None
         if is_published and isinstance(version, str) and not EXACT_VERSION.fullmatch(version):

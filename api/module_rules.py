@@ -6,6 +6,7 @@ from typing import NamedTuple
 from forestay.api.model import Json
 from forestay.api.module import BETA_LABEL, INTERNAL_LABEL, Mode, Module, ModulePatch, ModuleVersion
 from forestay.api.plain_json import merged_over
+from forestay.api.urls import is_oci
 
 Needs = Mapping[str, Sequence[str]]
 """Each module's `dependsOn`."""
@@ -43,7 +44,7 @@ def source_at(module: Module, version: ModuleVersion, values: Json) -> Json:
     if chart and chart.get("ref"):
         chart |= {"version": version.version} | ({"digest": version.digest} if version.digest else {})
     else:
-        is_artifact = source["repoURL"].startswith("oci://")
+        is_artifact = is_oci(source["repoURL"])
         source["revision"] = version.digest if is_artifact and version.digest else version.version
     return source
 

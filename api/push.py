@@ -2,18 +2,18 @@
 
 from pydantic import BaseModel
 
-from forestay.api.urls import normalise_url
+from forestay.api.urls import is_oci, normalise_url
 
 
 def repository_name(url: str) -> str | None:
     """The same for a repository's HTTPS and SSH addresses. A needless refresh is harmless, so it is loose."""
     try:
-        scheme, _, rest = normalise_url(url).partition("://")
+        normal = normalise_url(url)
     except ValueError:
         return None
-    host, slash, path = rest.partition("/")
+    host, slash, path = normal.partition("://")[2].partition("/")
     name, _, port = host.rpartition(":")
-    return None if scheme == "oci" else f"{name if port.isdigit() else host}{slash}{path}".lower()
+    return None if is_oci(normal) else f"{name if port.isdigit() else host}{slash}{path}".lower()
 
 
 class Push(BaseModel):

@@ -10,14 +10,14 @@ from forestay.api.locations import DIGEST, OCI_TAG, check_path, check_revision
 from forestay.api.model import Json, Model
 from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.scalars import ObjectName, checked_by, matching
-from forestay.api.urls import parse_url
+from forestay.api.urls import is_oci, parse_url
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 def _check_repo_url(url: str) -> None:
     location = parse_url(url)
-    if location.scheme == "oci" and not location.path.strip("/"):
+    if is_oci(url) and not location.path.strip("/"):
         raise ValueError("must name a repository in the registry")
 
 
@@ -27,7 +27,7 @@ def _check_repository_url(url: str) -> None:
 
 
 def check_chart_ref(ref: str) -> None:
-    if ref.startswith("oci://"):
+    if is_oci(ref):
         _check_repo_url(ref)
     elif len(ref) > 255 or ref.count("/") != 1 or not all(map(NAME.fullmatch, ref.split("/"))):
         raise ValueError("must be repo/chart or start with oci://")
@@ -35,7 +35,7 @@ def check_chart_ref(ref: str) -> None:
 
 def first_chart_url(repository: str, name: str) -> str:
     """What is fetched first for a chart, and so what a Policy judges."""
-    return f"{repository.rstrip('/')}/{name if repository.startswith('oci://') else 'index.yaml'}"
+    return f"{repository.rstrip('/')}/{name if is_oci(repository) else 'index.yaml'}"
 
 
 Revision = Annotated[str, checked_by(check_revision)]
@@ -198,10 +198,10 @@ class Source(Model):
             elif revision is not None:
                 yield _forbidden("revision", "it is a revision of repoURL; a chart ref has a version")
         elif isinstance(url, str) and isinstance(revision, str):
-            is_oci, is_digest = url.startswith("oci://"), DIGEST.fullmatch(revision)
-            if is_oci and not is_digest and not OCI_TAG.fullmatch(revision):
+            is_digest = DIGEST.fullmatch(revision)
+            if is_oci(url) and not is_digest and not OCI_TAG.fullmatch(revision):
                 yield FieldError("revision", "Invalid value: must be a tag or digest for an oci:// repoURL")
-            if is_digest and not is_oci:
+            if is_digest and not is_oci(url):
                 yield FieldError(
                     "revision", "Invalid value: must be a branch, tag or commit for a Git repoURL"
                 )
@@ -212,7 +212,7 @@ class Source(Model):
         if self.chart and (ref := self.chart.ref):
             place, _, name = ref.rstrip("/").rpartition("/")
             named = [each.url for each in self.chart.repositories if each.name == place]
-            urls += [first_chart_url(url, name) for url in ([place] if ref.startswith("oci://") else named)]
+            urls += [first_chart_url(url, name) for url in ([place] if is_oci(ref) else named)]
         return urls
 
     def published_chart(self) -> tuple[str, str] | None:

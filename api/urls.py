@@ -20,6 +20,7 @@ _DEFAULT_PORTS = {"https": 443, "http": 80, "ssh": 22, "oci": 443, "file": 0}
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?P<authority>[^/?#]*)(?P<path>.*)")
 _SCP_STYLE = re.compile(r"(?P<authority>(?:[^/:@]+@)?(?:\[[^/\]]+\]|[^/:@]+)):(?P<path>[^:].*)")
+_SERVER = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/]*/?|[^:]*:/?")
 _ADDRESS = re.compile(r"(?P<host>[a-z0-9_*][a-z0-9_.*-]*|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{0,5}|\*))?")
 _UNSAFE = re.compile(r"[\x00-\x20\x7f\\]")
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
@@ -115,6 +116,27 @@ def parse_url(url: str) -> Location:
     _check_fetched_path(scheme, path)
     _normal_path(path)  # what no Policy could judge is not fetched
     return Location(scheme, _fetched_host(scheme, host), int(port or _DEFAULT_PORTS[scheme]), path)
+
+
+def is_oci(url: str) -> bool:
+    return url.startswith("oci://")
+
+
+def without_query(url: str) -> str:
+    """The URL for a message. A query may hold a signature, which is as good as a password."""
+    return url.partition("#")[0].partition("?")[0]
+
+
+def split_server(url: str) -> tuple[str, str]:
+    """An unchecked URL as its server, such as `https://host/` or `git@host:`, and the path that follows."""
+    server = _SERVER.match(url)
+    return (server[0], url[server.end() :]) if server else ("", url)
+
+
+def authority_of(address: str) -> str:
+    """The host and port in an unchecked address, which may lack a scheme, as in a Docker configuration."""
+    match = _URL.fullmatch(address if "://" in address else f"https://{address}")
+    return match["authority"].lower() if match else ""
 
 
 def _split(url: str) -> _Parts:

@@ -6,7 +6,6 @@ are not UTF-8), this reader refuses. Parsing is slow: call it through `offload`.
 """
 
 import base64
-import codecs
 import copy
 import json
 import re
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from forestay.api.limits import Limits
+from forestay.api.text import decode_text
 from forestay.kube.yaml_scalars import Scalar, as_json_key, as_json_number, resolve
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
@@ -85,11 +85,10 @@ def expand_lists(documents: list[Document]) -> Iterator[Document]:
 
 
 def _decode(data: bytes) -> tuple[str, bool]:
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return data.decode(encoding), False
+        return decode_text(data, "strict"), False
     except UnicodeDecodeError:
-        return data.decode(encoding, errors="replace"), True
+        return decode_text(data), True
 
 
 def _checked(documents: list[Document], damaged: bool) -> list[Document]:

@@ -27,7 +27,8 @@ from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
 from forestay.delivery.model.desired import NAMESPACE, Desired, build
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.model.unit import Unit, owner_mark
-from forestay.delivery.render.renderer import Order, Renderer
+from forestay.delivery.render.order import Order
+from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.survey.content_checks import require_objects
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner

@@ -5,6 +5,7 @@ import re
 
 from forestay.api.limits import Limits
 from forestay.api.model import Json
+from forestay.api.urls import is_oci
 from forestay.cli.importing import helm_parameters
 from forestay.cli.importing.draft import pinned, published_chart, repository_path, without_empty
 from forestay.cli.importing.original import Original, Part, Unconvertible
@@ -39,7 +40,7 @@ def convert_source(original: Original) -> Json:
             original, main, sources, {}, chart | {"version": pinned(main / "targetRevision", running)}
         )
     path = repository_path(main.text("path"))
-    if is_chart and url.startswith("oci://") and path == ".":
+    if is_chart and is_oci(url) and path == ".":
         return _with_values(
             original, main, sources, {}, {"ref": url, "version": pinned(main / "targetRevision", running)}
         )

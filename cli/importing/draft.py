@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from forestay.api.model import Json
 from forestay.api.names import EXACT_VERSION
+from forestay.api.urls import is_oci
 from forestay.cli.importing.original import Note, Original, Part, Unconvertible
 
 
@@ -44,7 +45,7 @@ def published_chart(url: str, name: str, alias: str, secret: str = "") -> Json:
         {"name": alias, "url": url.rstrip("/"), "secretRef": secret and {"name": secret}}
     )
     prefix, _, last = name.rpartition("/")
-    if prefix and url.startswith("oci://"):
+    if prefix and is_oci(url):
         repository["url"], name = f"{repository['url']}/{prefix}", last
     return {"ref": f"{alias}/{name}", "repositories": [repository]}
 

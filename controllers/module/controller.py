@@ -21,7 +21,8 @@ from forestay.controllers.module.verdicts import Verdict, judge_keys, judge_modu
 from forestay.controllers.runner import Next, Runner
 from forestay.delivery.engine.source_check import permit_source, read_data
 from forestay.delivery.failures import Failure, listed
-from forestay.delivery.render.renderer import Capabilities, Order, Renderer
+from forestay.delivery.render.order import Capabilities, Order
+from forestay.delivery.render.renderer import Renderer
 from forestay.kube.client import Cluster
 from forestay.kube.events import record_event
 from forestay.kube.objects import dig

@@ -14,6 +14,7 @@ from forestay.delivery.engine.source_check import Fetch, Rendered
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.desired import digest
 from forestay.delivery.render.config_sync.unstructured import select
+from forestay.delivery.render.steps.pipeline import render_references
 from forestay.delivery.runtime.session import Session, as_failure
 from forestay.delivery.survey.content_checks import Checks
 from forestay.kube.objects import ObjectRef
@@ -242,7 +243,7 @@ class Intake:
         spec = unit.spec
         versions = [
             await observer.version_of(unit.mark, f"{kind.lower()}s", unit.namespace, name)
-            for kind, name in sorted(spec.source.references())
+            for kind, name in sorted(render_references(spec.source))
         ]
         if unit.cluster:  # the rest of its watches are there
             observer.watches.drop_unused(unit.mark)

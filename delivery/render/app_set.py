@@ -17,10 +17,8 @@ from forestay.api.schema import structural_schema
 from forestay.api.source import repeated_names
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled, listed
-from forestay.delivery.render.documents import Encoded, check_size, read_file, unreadable
-from forestay.delivery.render.sops_and_lfs import refuse_sops_document
-from forestay.delivery.sources.paths import find_file, printable
-from forestay.kube.yaml_reader import YamlError, read_settings
+from forestay.delivery.render.documents import Encoded, check_size, parse_settings, read_path
+from forestay.delivery.sources.paths import printable
 
 
 class _Entry(ApplicationSpec):
@@ -32,11 +30,7 @@ class _AppSet(Model):
 
 
 def read_app_set(root: Path, path: str, limits: Limits) -> list[Encoded]:
-    try:
-        document = read_settings(read_file(root / find_file(root, path, "source.path"), path, limits), limits)
-    except YamlError as error:
-        raise unreadable(path, error) from None
-    refuse_sops_document(document, path)
+    document = parse_settings(read_path(root, path, "source.path", limits), path, limits)
     document = {} if document is None else document
     problems = list(_tidy(document, structural_schema(_AppSet), ""))
     wrong = field_errors(_AppSet, document)
@@ -56,7 +50,7 @@ def read_app_set(root: Path, path: str, limits: Limits) -> list[Encoded]:
 
 def _application(entry: Json) -> Json:
     spec = {key: value for key, value in entry.items() if key != "name"}
-    # Leaving the set changes these two. Declared, they go back when the Application returns.
+    # These two change when an Application leaves the set. Declaring them resets them if it comes back.
     spec["syncPolicy"] = {"suspend": False, "deletionPolicy": "orphan"} | spec.get("syncPolicy", {})
     metadata = {"name": entry["name"]}
     return {"apiVersion": API_VERSION, "kind": APPLICATION.name, "metadata": metadata, "spec": spec}

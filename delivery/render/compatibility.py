@@ -8,7 +8,7 @@ import orjson
 from forestay.api.content import Release
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled, listed
-from forestay.delivery.sources.fetcher import Fetcher, Sources
+from forestay.delivery.sources.fetcher import Sources
 from forestay.delivery.sources.paths import printable
 from forestay.delivery.sources.programs import run_offline, summary, too_slow
 
@@ -27,7 +27,7 @@ class Incompatible(Stalled):
         advice = "\nUse another version of the chart, or of Kubernetes."
         super().__init__(Reason.INCOMPATIBLE, listed(list(map(printable, problems))) + advice)
         self.releases = [release.model_copy(update={"objects": [], "hooks": []}) for release in releases]
-        """All of the source's, for status to list."""
+        """Every release of the source, without its objects, for status to list."""
         self.refused = {release.name for release in refused}
         self.cluster_version = cluster_version
 
@@ -53,12 +53,11 @@ class Compatibility:
         return verdict
 
     async def _ask_helm(self, kube_version: str, cluster_version: str) -> bool:
-        """About a chart that has nothing else."""
+        """Render an empty chart that has only this `kubeVersion`."""
         chart = {"apiVersion": "v2", "name": "probe", "version": "1.0.0", "kubeVersion": kube_version}
         command = ["helm", "template", f"--kube-version={cluster_version}", "probe", "."]
         limits = self._sources.limits
-        async with Fetcher(self._sources, lambda url: None) as fetcher:
-            folder = await fetcher.scratch()
+        async with self._sources.cache.scratch() as folder:
             await asyncio.to_thread((folder / "Chart.yaml").write_bytes, orjson.dumps(chart))
             try:
                 async with asyncio.timeout(limits.render_seconds):

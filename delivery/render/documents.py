@@ -1,5 +1,7 @@
 """Collect manifests in a worker, and refuse them all if one cannot be read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +10,35 @@ import orjson
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
-from forestay.delivery.render.sops_and_lfs import stand_in_problem
+from forestay.delivery.render.sops_and_lfs import refuse_sops_document, stand_in_problem
 from forestay.delivery.sources.lfs import refuse_pointer
-from forestay.delivery.sources.paths import printable
-from forestay.kube.yaml_reader import Document, YamlError, YamlLimitError, expand_lists, read_documents
+from forestay.delivery.sources.paths import find_file, printable
+from forestay.kube.objects import dig
+from forestay.kube.yaml_reader import (
+    Document,
+    YamlError,
+    YamlLimitError,
+    expand_lists,
+    read_documents,
+    read_settings,
+)
 
 Encoded = tuple[str, bytes]
 """A manifest's file and its JSON. The event loop can decode these a few at a time."""
 
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
 _MOST_PROBLEMS = 20
+
+
+def kustomizations_in(folder: Path) -> list[str]:
+    return [entry.name for entry in folder.iterdir() if entry.name in KUSTOMIZATION_FILES]
+
+
+def is_local(body: Any) -> bool:
+    """Whether the document is marked as input for a tool, and so need not be a valid manifest."""
+    marked = dig(body, "metadata", "annotations", "config.kubernetes.io/local-config")
+    return marked not in (None, "false", False)
 
 
 def check_size(objects: int, size: int, limits: Limits) -> None:
@@ -38,9 +60,27 @@ def read_file(file: Path, name: str, limits: Limits) -> bytes:
     return data
 
 
-def unreadable(name: str, error: YamlError) -> Stalled:
-    reason = Reason.LIMIT_EXCEEDED if isinstance(error, YamlLimitError) else Reason.INVALID_MANIFEST
-    return Stalled(reason, f"{printable(name)}:{error.line}: {error.problem}")
+def read_path(root: Path, path: str, field: str, limits: Limits) -> bytes:
+    """Read a file of the checkout. If it is missing, the message tells the user to check `field`."""
+    return read_file(root / find_file(root, path, field), path, limits)
+
+
+def parse_settings(data: bytes, name: str, limits: Limits) -> Any:
+    """The one document of a file that steers the render, which cannot be used if it is encrypted."""
+    with parsing(name):
+        document = read_settings(data, limits)
+    refuse_sops_document(document, name)
+    return document
+
+
+@contextmanager
+def parsing(name: str) -> Iterator[None]:
+    """Turn a YAML error into a failure that names the file and the line."""
+    try:
+        yield
+    except YamlError as error:
+        reason = Reason.LIMIT_EXCEEDED if isinstance(error, YamlLimitError) else Reason.INVALID_MANIFEST
+        raise Stalled(reason, f"{printable(name)}:{error.line}: {error.problem}") from None
 
 
 class Collector:
@@ -55,9 +95,10 @@ class Collector:
 
     def parse(self, data: bytes, name: str) -> list[Document]:
         try:
-            return read_documents(data, self._limits)
-        except YamlError as error:
-            self._problems.append(unreadable(name, error))
+            with parsing(name):
+                return read_documents(data, self._limits)
+        except Stalled as problem:
+            self._problems.append(problem)
             return []
 
     def encode(self, document: Document, place: str) -> list[Encoded]:
@@ -68,16 +109,20 @@ class Collector:
             return []
         encoded = []
         for body in bodies:
-            as_json = orjson.dumps(body)
-            if problem := stand_in_problem(body, as_json):
-                self.complain(f"{place}: {problem}", Reason.SOURCE_REFUSED)
-            elif problem := _problem(body):
-                self.complain(f"{place}: {problem}")
-            else:
-                encoded.append((printable(place), as_json))
-                self._objects, self._size = self._objects + 1, self._size + len(as_json)
-                check_size(self._objects, self._size, self._limits)
+            if problem := _problem(body):
+                if self.check_content(body, place):  # encryption is the likelier cause
+                    self.complain(f"{place}: {problem}")
+                continue
+            encoded.append((printable(place), as_json := orjson.dumps(body)))
+            self._objects, self._size = self._objects + 1, self._size + len(as_json)
+            check_size(self._objects, self._size, self._limits)
         return encoded
+
+    def check_content(self, body: Any, place: str) -> bool:
+        """Complain, and return False, if it holds SOPS ciphertext or a Git LFS pointer."""
+        if problem := stand_in_problem(body, orjson.dumps(body)):
+            self.complain(f"{place}: {problem}", Reason.SOURCE_REFUSED)
+        return not problem
 
     def finish(self) -> None:
         if self._problems:

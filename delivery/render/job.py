@@ -1,14 +1,14 @@
 """One render in progress."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
 
-from forestay.api.content import Manifest
+from forestay.api.content import Manifest, Release
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.source import SecretRef
@@ -18,8 +18,11 @@ from forestay.delivery.render.documents import Encoded, check_size
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.turns import Turns
 from forestay.delivery.sources.credentials import ANONYMOUS, Credentials
-from forestay.delivery.sources.fetcher import Fetcher
-from forestay.delivery.sources.programs import too_slow
+from forestay.delivery.sources.driver import Driver
+from forestay.delivery.sources.drivers import files_driver
+from forestay.delivery.sources.fetcher import Fetcher, Remote
+from forestay.delivery.sources.programs import in_worker, too_slow
+from forestay.kube.offload import Arguments, Result
 
 _BYTES_BETWEEN_PAUSES = 256 * 1024
 
@@ -31,10 +34,14 @@ class Job:
     limits: Limits
     slots: asyncio.Semaphore
     compatibility: Compatibility
-    credentials: Credentials = ANONYMOUS
-    """Those of the source's own repository."""
-    checkout: Path | None = None
     folder_turns: Turns = field(default_factory=Turns)
+    credentials: Credentials = ANONYMOUS
+    """The credentials of the source's own repository."""
+    checkout: Path | None = None
+    secret_strings: set[str] = field(default_factory=set)
+    """What the steps want masked, in this render's failures and wherever its objects are shown."""
+    encrypted_files: str = ""
+    """The names of Kustomize's inputs that hold SOPS ciphertext, for a message."""
     _objects: int = 0
     _bytes: int = 0
     _seconds: float = 0
@@ -43,6 +50,9 @@ class Job:
     def root(self) -> Path:
         assert self.checkout, "validation demands repoURL wherever a file is named"
         return self.checkout
+
+    def repository(self, url: str) -> Driver:
+        return files_driver(Remote(self.fetcher, url, self.credentials))
 
     async def credentials_for(self, url: str, secret: SecretRef | None) -> Credentials:
         server = self.fetcher.admit(url)
@@ -58,7 +68,7 @@ class Job:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        """Work that needs a processor. Waiting for a turn, and fetching, do not count toward the limit."""
+        """Hold a worker slot, and count the time toward render-seconds, which omits waits and fetches."""
         clock = asyncio.get_running_loop().time
         async with self.slots:
             started = clock()
@@ -68,6 +78,21 @@ class Job:
             except TimeoutError:
                 raise too_slow(self.limits) from None
             self._seconds += clock() - started
+
+    async def run(self, function: Callable[[*Arguments, Limits], Result], *args: *Arguments) -> Result:
+        """Call `function(*args, limits)` in a worker process, on the render's time."""
+        async with self.working():
+            return await in_worker(self.limits, function, *args, self.limits)
+
+    async def run_in_turn(
+        self, function: Callable[[*Arguments, Limits], Result], *args: *Arguments
+    ) -> Result:
+        """Like `run`, for work that is usually too quick to be worth a second worker."""
+        async with self.folder_turns.take():
+            return await self.run(function, *args)
+
+    async def release_of(self, encoded: list[Encoded]) -> Release:
+        return Release(name=self.order.name, objects=await self.decode(encoded), urls=self.fetcher.urls)
 
     async def decode(self, encoded: list[Encoded]) -> list[Manifest]:
         self._objects += len(encoded)

@@ -23,7 +23,7 @@ class Numbering(NamedTuple):
     revision: int = 1
     """What a chart gets as `.Release.Revision` at its next install or upgrade."""
     helm_revision: int = 0
-    """The part of that which the release reached under Helm."""
+    """The revision that the release had reached under Helm when Forestay adopted it."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Order:
     lookup: Callable[[str], Awaitable[Json]] | None = None
     """GET a path of the cluster as the deployer. Raises StatusError. Without it, `lookup` finds nothing."""
     layout: Layout | None = None
-    """Only a Sync has one."""
+    """Config Sync's format and this cluster's name and labels. Only a Sync has one."""
     surroundings: Surroundings | None = None
-    """Needed with `layout`."""
+    """Answers questions about the cluster. It must be set if `layout` is."""
     is_app_set: bool = False
     """`source.path` names a file that lists Applications."""
     lookup_turn: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
@@ -55,7 +55,7 @@ class Order:
     checkout: Path | None = None
     """A working copy to read in place of `source.repo_url`."""
     numbering: Callable[[str], Awaitable[Numbering]] | None = None
-    """By a release's name. Asked only for a chart that uses its revision. Without it, that is 1."""
+    """Gives `.Release.Revision` for a release's name, if its chart uses it. Without this, it is 1."""
     running: Sequence[Release] = ()
     held: Sequence[Release] = ()
-    """A chart that still gives a release that runs or is held keeps that one's revision."""
+    """If a chart renders the same as a running or held release, it keeps that release's revision number."""

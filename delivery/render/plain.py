@@ -7,38 +7,36 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.layout import FOLDERS
-from forestay.delivery.render.argo_overrides import refuse_overrides
-from forestay.delivery.render.config_sync.annotations import is_local
-from forestay.delivery.render.documents import Collector, Encoded, read_file
-from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, walk
+from forestay.delivery.render.documents import (
+    KUSTOMIZATION_FILES,
+    MANIFEST_ENDINGS,
+    Collector,
+    Encoded,
+    is_local,
+    kustomizations_in,
+    read_path,
+)
+from forestay.delivery.sources.paths import Budget, find_folder, printable, walk
 
-KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
 
-
-def kustomizations_in(folder: Path) -> list[str]:
-    return [entry.name for entry in folder.iterdir() if entry.name in KUSTOMIZATION_FILES]
-
-
-def read_folder(
-    root: Path, path: str, application: str, limits: Limits, sync_format: str | None = None
-) -> list[Encoded] | None:
-    """None if the folder is for Kustomize."""
+def read_folder(root: Path, path: str, sync_format: str | None, limits: Limits) -> list[Encoded] | None:
+    """The manifests in a folder and its subfolders, or None if Kustomize must build it."""
     folder = find_folder(root, path, "source.path")
-    refuse_overrides(root, folder, "source.path", application, limits)
     is_hierarchy = sync_format == "hierarchy"
     if not is_hierarchy and kustomizations_in(root / folder):
         return None
     files = [
         posixpath.normpath(f"{folder}/{name}")
-        for name, _ in walk(root, folder, Budget(limits, path), _is_no_part if is_hierarchy else _is_hidden)
+        for name, _ in walk(
+            root, folder, Budget(limits, path), _is_outside_hierarchy if is_hierarchy else _is_hidden
+        )
     ]
     _refuse_other_formats(files)
     collector = Collector(limits)
     encoded = []
     for file in files:
         if file.lower().endswith(MANIFEST_ENDINGS):
-            data = read_file(root / find_file(root, file, "where this link points"), file, limits)
+            data = read_path(root, file, "where this link points", limits)
             for document in collector.parse(data, file):
                 if not (sync_format and is_local(document.value)):
                     encoded += collector.encode(document, f"{file}:{document.line}")
@@ -50,7 +48,7 @@ def _is_hidden(path: str, is_folder: bool) -> bool:
     return posixpath.basename(path).startswith(".")
 
 
-def _is_no_part(path: str, is_folder: bool) -> bool:
+def _is_outside_hierarchy(path: str, is_folder: bool) -> bool:
     return path.partition("/")[0] not in FOLDERS or _is_hidden(path, is_folder)
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from forestay.api.content import Release
 from forestay.api.limits import Limits
@@ -15,12 +15,9 @@ from forestay.api.reasons import Reason
 from forestay.api.sync import APP_SET_FILE
 from forestay.api.text import escape_controls
 from forestay.delivery.failures import Failure, Retryable
-from forestay.delivery.model.layout import Layout
 from forestay.delivery.render.app_set import read_app_set
-from forestay.delivery.render.argo_overrides import refuse_overrides
 from forestay.delivery.render.compatibility import Compatibility
-from forestay.delivery.render.config_sync.arrangement import Arrangement, as_rendered
-from forestay.delivery.render.config_sync.lost_folders import folders_in
+from forestay.delivery.render.config_sync.arrangement import as_rendered
 from forestay.delivery.render.helm.chart_values import default_values
 from forestay.delivery.render.helm.dependencies import assemble_chart
 from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_ref
@@ -29,23 +26,18 @@ from forestay.delivery.render.helm.release_file import read_release_file
 from forestay.delivery.render.helm.values import merge_values
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize.build import build
-from forestay.delivery.render.order import Capabilities, Order
+from forestay.delivery.render.order import Order
 from forestay.delivery.render.plain import read_folder
-from forestay.delivery.render.steps.foreign_hooks import refuse_foreign_hooks
+from forestay.delivery.render.steps.pipeline import with_steps
 from forestay.delivery.render.turns import Turns
 from forestay.delivery.sources.disk import CacheDamaged, disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Sources
 from forestay.delivery.sources.git.working_copy import as_checked_out, not_in_working_copy
-from forestay.delivery.sources.paths import SubmodulesNeeded, printable, resolve
-from forestay.delivery.sources.programs import in_worker
-from forestay.kube.offload import WORKERS, start_ahead
-
-__all__ = ["Capabilities", "Order", "Renderer"]
+from forestay.delivery.sources.paths import SubmodulesNeeded
+from forestay.kube.offload import WORKERS, Result, start_ahead
 
 _LONGEST_MESSAGE = 6000
 _MOST_REFETCHES = 3
-
-Result = TypeVar("Result")
 
 
 class Resolved(NamedTuple):
@@ -59,24 +51,20 @@ class Renderer:
     """One for each process. Making it tidies the cache, so do that before serving."""
 
     def __init__(self, cache_dir: Path, limits: Limits, allow_local_sources: bool) -> None:
-        self._sources = Sources(cache_dir, limits, allow_local_sources)
-        self.compatibility = Compatibility(self._sources)
+        self.sources = Sources(cache_dir, limits, allow_local_sources)
+        self.compatibility = Compatibility(self.sources)
         self._slots = asyncio.Semaphore(WORKERS - 1)  # one worker stays free for the API
         self._folder_turns = Turns()
         self._is_cold = True
 
-    @property
-    def sources(self) -> Sources:
-        return self._sources
-
     def close(self) -> None:
-        self._sources.cache.close()
+        self.sources.cache.close()
 
     async def resolve(self, order: Order, max_age: float) -> str:
         return (await self.look_at(order, max_age)).revision
 
     async def look_at(self, order: Order, max_age: float) -> Resolved:
-        """A look that began within `max_age` seconds serves all with that repository and credentials."""
+        """Resolve the revision. An answer from the last `max_age` seconds is reused, even another unit's."""
         source = order.source
         if self._is_cold:  # a worker takes as long to start as a fetch does
             self._is_cold = False
@@ -98,9 +86,12 @@ class Renderer:
         submodules: dict[str, set[str]] = {}
         refetches = 0
         while True:
-            fetcher = Fetcher(self._sources, order.permit, submodules)
+            fetcher = Fetcher(self.sources, order.permit, submodules)
+            job = Job(
+                order, fetcher, self.sources.limits, self._slots, self.compatibility, self._folder_turns
+            )
             try:
-                async with self._job(order, fetcher) as job:
+                async with _fetching(job):
                     return await work(job)
             except SubmodulesNeeded as needed:
                 if order.checkout and needed.root == job.checkout:
@@ -111,42 +102,39 @@ class Renderer:
                 if refetches > _MOST_REFETCHES:
                     raise
 
-    @asynccontextmanager
-    async def _job(self, order: Order, fetcher: Fetcher) -> AsyncIterator[Job]:
-        try:
-            async with fetcher:
-                job = Job(order, fetcher, self._sources.limits, self._slots, self.compatibility)
-                job.folder_turns = self._folder_turns
-                if order.source.repo_url and (order.source.secret_ref or not order.checkout):
-                    job.credentials = await job.credentials_for(
-                        order.source.repo_url, order.source.secret_ref
-                    )
-                yield job
-        except Failure as failure:  # it may quote a file's name, of any length and in any encoding
-            raise type(failure)(failure.reason, escape_controls(failure.message[:_LONGEST_MESSAGE])) from None
-        except OSError as error:
-            raise disk_failure(error) from error
+
+@asynccontextmanager
+async def _fetching(job: Job) -> AsyncIterator[None]:
+    """Open the job's fetcher with the source's credentials, and make what fails fit for status."""
+    source = job.order.source
+    try:
+        async with job.fetcher:
+            if source.repo_url and (source.secret_ref or not job.order.checkout):
+                job.credentials = await job.credentials_for(source.repo_url, source.secret_ref)
+            yield
+    except Failure as failure:  # it may quote a file's name, of any length and in any encoding
+        raise type(failure)(failure.reason, escape_controls(failure.message[:_LONGEST_MESSAGE])) from None
+    except OSError as error:
+        raise disk_failure(error) from error
 
 
 async def _look(job: Job, max_age: float) -> Resolved:
     source = job.order.source
     if source.repo_url:
-        found = await job.fetcher.resolve(source.repo_url, source.revision, job.credentials, max_age)
+        found = await job.repository(source.repo_url).resolve(source.revision, max_age)
     else:
         assert source.chart
-        found = (await fetch_ref(job, source.chart, max_age)).digest
+        found = (await fetch_ref(job, source.chart, max_age)).revision
     return Resolved(found, job.fetcher.answered_at or time.monotonic())
 
 
 async def _default_values(job: Job) -> Json:
     source = job.order.source
     assert source.chart
-    if url := source.repo_url:
-        revision = await job.fetcher.resolve(url, source.revision, job.credentials, CHART_MAX_AGE)
-        job.checkout = await job.fetcher.checkout(url, revision, job.credentials)
+    if source.repo_url:
+        job.checkout, _ = await job.repository(source.repo_url).fetch(source.revision, CHART_MAX_AGE)
     copy, label = await private_copy(job, source.chart), source.chart.ref or source.chart.path or "."
-    async with job.working():
-        return await in_worker(job.limits, default_values, copy, label, job.limits)
+    return await job.run(default_values, copy, label)
 
 
 async def _render(job: Job, revision: str, known: Sequence[Release]) -> list[Release]:
@@ -154,74 +142,29 @@ async def _render(job: Job, revision: str, known: Sequence[Release]) -> list[Rel
     if job.order.checkout:
         job.checkout = await as_checked_out(job.order.checkout, await job.fetcher.scratch(), job.limits)
     elif source.repo_url:
-        job.checkout = await job.fetcher.checkout(source.repo_url, revision, job.credentials)
-    elif source.chart and (await fetch_ref(job, source.chart, CHART_MAX_AGE)).digest != revision:
+        job.checkout, _ = await job.repository(source.repo_url).fetch(revision, 0)
+    elif source.chart and (await fetch_ref(job, source.chart)).revision != revision:
         message = f"version {source.chart.version} of {source.chart.ref} is not {revision} now"
         raise Retryable(Reason.REVISION_NOT_FOUND, message)
-    return await render_checkout(job, known)
+    return await with_steps(job, partial(_render_with_tool, job, [as_rendered(each) for each in known]))
 
 
-async def render_checkout(job: Job, known: Sequence[Release]) -> list[Release]:
-    order, source, top = job.order, job.order.source, "."
-    known = [as_rendered(release) for release in known]
+async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]:
+    order, source = job.order, job.order.source
     if source.chart:
-        if path := source.chart.path:
-            async with job.working():
-                await in_worker(
-                    job.limits, refuse_overrides, job.root, path, "source.chart.path", order.name, job.limits
-                )
-        releases = [await render_chart(job, source.chart, 0, known)]
-    elif order.is_app_set:
-        releases = [await _render_app_set(job, source.path or APP_SET_FILE)]
-    elif source.release_file:
-        releases = await _render_release_file(job, source.release_file, known)
-    else:
-        releases = [await _render_folder(job, source.path or ".")]
-        top = printable(resolve(job.root, source.path or "."))
-    if order.layout:
-        releases = await _arrange(job, order.layout, top, releases)
-    refuse_foreign_hooks(releases)
-    return releases
-
-
-async def _arrange(job: Job, layout: Layout, top: str, releases: list[Release]) -> list[Release]:
-    order, folders = job.order, []
-    assert order.surroundings
-    if layout.format == "hierarchy":
-        folders = await asyncio.to_thread(folders_in, job.root / resolve(job.root, order.source.path or "."))
-    working = partial(_in_turn, job)
-    arrangement = Arrangement(layout, order.surroundings, top, order.namespace, job.limits, working, folders)
-    return await arrangement.of(releases)
-
-
-@asynccontextmanager
-async def _in_turn(job: Job) -> AsyncIterator[None]:
-    async with job.folder_turns.take(), job.working():
-        yield
-
-
-async def _render_folder(job: Job, path: str) -> Release:
-    sync_format = job.order.layout.format if job.order.layout else None
-    async with _in_turn(job):
-        encoded = await in_worker(
-            job.limits, read_folder, job.root, path, job.order.name, job.limits, sync_format
-        )
-    if encoded is None:
-        encoded = await build(job, path)
-    return Release(name=job.order.name, objects=await job.decode(encoded), urls=job.fetcher.urls)
-
-
-async def _render_app_set(job: Job, path: str) -> Release:
-    async with job.working():
-        encoded = await in_worker(job.limits, read_app_set, job.root, path, job.limits)
-    return Release(name=job.order.name, objects=await job.decode(encoded), urls=job.fetcher.urls)
+        return [await render_chart(job, source.chart, 0, known)]
+    if order.is_app_set:
+        return [await job.release_of(await job.run(read_app_set, job.root, source.path or APP_SET_FILE))]
+    if source.release_file:
+        return await _render_release_file(job, source.release_file, known)
+    path, sync_format = source.path or ".", order.layout.format if order.layout else None
+    encoded = await job.run_in_turn(read_folder, job.root, path, sync_format)
+    return [await job.release_of(await build(job, path) if encoded is None else encoded)]
 
 
 async def _render_release_file(job: Job, path: str, known: Sequence[Release]) -> list[Release]:
-    async with job.working():
-        charts = await in_worker(job.limits, read_release_file, job.root, path, job.limits)
     releases, for_all = [], job.fetcher.urls
-    for chart, wave in charts:
+    for chart, wave in await job.run(read_release_file, job.root, path):
         job.fetcher.urls = list(for_all)
         try:
             releases.append(await render_chart(job, chart, wave, known))

@@ -28,7 +28,7 @@ _BASE64_LAYERS = 2
 
 
 def _in_base64(text: bytes) -> Iterator[bytes]:
-    """What it looks like inside a longer text in base64, at each of the three alignments."""
+    """How `text` appears inside a longer text in base64, at each of the three alignments."""
     for skipped in range(3):
         yield base64.b64encode(text[skipped:][: (len(text) - skipped) // 3 * 3])
 
@@ -62,7 +62,7 @@ def refuse_sops_document(value: Any, name: str) -> None:
 
 
 def encrypted_values(values: dict[str, Any]) -> set[str]:
-    """The ciphertexts of a document that SOPS wrote, without its bookkeeping."""
+    """The encrypted values of a document that SOPS wrote, apart from those under its `sops` key."""
     if not is_sops_document(values):
         return set()
     strings = _strings({key: value for key, value in values.items() if key != "sops"})
@@ -71,7 +71,7 @@ def encrypted_values(values: dict[str, Any]) -> set[str]:
 
 def stand_in_problem(body: Any, as_json: bytes) -> str | None:
     """Why the object must not be applied. Looking at its JSON first keeps the usual case quick."""
-    if not _has_a_sign(as_json):
+    if not has_a_sign(as_json):
         return None
     # Its operator decrypts such an object in the cluster, so there the ciphertext is the content.
     is_decrypted_later = str(dig(body, "kind")).endswith("SopsSecret")
@@ -100,10 +100,11 @@ def _decodings(data: bytes, layers: int) -> Iterator[bytes]:
     for run in _BASE64_RUN.findall(data.replace(b"\n", b"")) if layers else ():
         for start in range(4):  # a word on the line before may have joined the run
             decoded = base64.b64decode(run[start:] + b"A" * (-len(run[start:]) % 4))
-            if _has_a_sign(decoded):
+            if has_a_sign(decoded):
                 yield from _decodings(decoded, layers - 1)
 
 
-def _has_a_sign(data: bytes) -> bool:
+def has_a_sign(data: bytes) -> bool:
+    """A quick test that never misses ciphertext or a pointer, in base64 or not, but may be a false alarm."""
     unwrapped = data.replace(b"\\n", b"").replace(b"\n", b"")  # Kustomize breaks base64 into lines
     return any(sign in unwrapped for sign in _SIGNS)

@@ -9,10 +9,10 @@ _FIRST_PATIENCE_SECONDS = 3.0  # the first also waits for the worker to start
 
 
 class Turns:
-    """One at a time, but nobody waits long for any one of those ahead.
+    """A lock that passes to the next waiter after a short time, even if its holder has not finished.
 
-    Most folders are read in a few milliseconds. Side by side, a crowd of them would start every worker, at
-    over 20 MB each, and be no faster.
+    Most folders are read in a few milliseconds. Read side by side, many of them would start every worker,
+    at over 20 MB each, and be no faster.
     """
 
     def __init__(self) -> None:

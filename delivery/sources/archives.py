@@ -63,12 +63,12 @@ def read_archive(archive: IO[bytes], label: str, budget: Budget) -> Iterator[tup
 
 
 def unpack_layers(layers: list[tuple[Path, str | None]], target: Path, label: str, limits: Limits) -> None:
-    """Each layer is an archive, or a file that comes with its name."""
+    """Unpack an OCI artifact. A layer with a name is saved as that file, and any other is a tar archive."""
     budget = Budget(limits, label)
     for index, (file, name) in enumerate(layers):
         if name is None:
             with file.open("rb") as archive:
-                # Whiteouts go first: wherever they stand in their layer, they hide only what is below it.
+                # Whiteouts (OCI's deletion marks) go first, since they apply only to earlier layers.
                 for member, _ in _members(archive, label, Budget(limits, label)) if index else ():
                     if _is_whiteout(member):
                         _white_out(member, target, label)

@@ -52,11 +52,11 @@ class Entry:
     digest: str
     urls: list[str]
     subject: str
-    """What it is one version of, such as a repository."""
+    """The URL of the repository or chart that this is one version of."""
     used_at: float = field(default_factory=time.monotonic)
     is_damaged: bool = False
     whole_at: float = 0.0
-    """When the last check that it passed began."""
+    """When its last successful integrity check began."""
     rests_until: float = 0.0
     checking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -85,7 +85,7 @@ class Cache:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def _restore(self) -> None:
-        """Once the lock's file has been removed, another process may take the same part of the folder."""
+        """Recreate folders that a cleaner removed. If it took the lock file too, claim a subfolder anew."""
         if os.fstat(self._lock.fileno()).st_nlink and Path(self._lock.name).exists():
             self._make_folders()
         else:
@@ -130,10 +130,10 @@ class Cache:
             self._in_use -= Counter([name])
 
     async def require_whole(self, entry: Entry) -> None:
-        """Prove that all that has been read from the entry so far was as it had been fetched.
+        """Raise CacheDamaged if the entry's files have changed since they were fetched.
 
-        One check serves all who asked before it began. The next waits as long as that one took, so that a
-        crowd on a large repository does not keep a worker busy.
+        Callers that wait together share one check. The next check waits as long as the last took, so that
+        many renders of a large repository do not keep a worker busy.
         """
         asked = time.monotonic()
         async with entry.checking:
@@ -165,39 +165,30 @@ class Cache:
             size, digest = await in_worker(self._limits, fingerprint, scratch / "new/files")
             await _require_witness(scratch)
             (scratch / "new/entry.json").write_text(json.dumps([size, digest, list(urls), subject]))
-            for unwanted in [name, *self._drop_superseded(subject), *self._make_room(size)]:
+            for unwanted in [name, *self._evict(subject, size)]:
                 with suppress(FileNotFoundError):
                     (self._store / unwanted).rename(scratch / unwanted)
             self._make_folders()
             (scratch / "new").rename(self._store / name)
             self._entries[name] = Entry(self._store / name / "files", size, digest, list(urls), subject)
 
-    def _drop_superseded(self, subject: str) -> list[str]:
-        """Renders are stored, so an old commit is seldom read again, and would only fill the disk."""
+    def _evict(self, subject: str, size: int) -> list[str]:
+        """Drop the subject's older versions, as renders are stored, and then the least recently used."""
         idle_since = time.monotonic() - SUPERSEDED_SECONDS
-        dropped = [
-            name
-            for name, entry in self._entries.items()
-            if entry.subject == subject and name not in self._in_use and entry.used_at <= idle_since
-        ]
-        for name in dropped:
-            del self._entries[name]
-        return dropped
-
-    def _make_room(self, size: int) -> list[str]:
+        idle = {name: entry for name, entry in self._entries.items() if name not in self._in_use}
+        old = {
+            name for name, entry in idle.items() if entry.subject == subject and entry.used_at <= idle_since
+        }
         size += sum(entry.size for entry in self._entries.values())
-        dropped = []
-        for name in [name for name in self._entries if name not in self._in_use]:
-            if size <= self._limits.cache_bytes and len(self._entries) < _MOST_ENTRIES:
-                break
-            size -= self._entries.pop(name).size
-            dropped.append(name)
-        return dropped
+        for name in sorted(idle, key=lambda name: name not in old):
+            if name in old or size > self._limits.cache_bytes or len(self._entries) >= _MOST_ENTRIES:
+                size -= self._entries.pop(name).size
+        return [name for name in idle if name not in self._entries]
 
 
 @asynccontextmanager
 async def _then(check: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    """Check after a failure too: a file that was removed here must not be reported as missing from Git."""
+    """Run `check` after the block, even a failed one: cache damage must not pass for an error in Git."""
     try:
         yield
     except Exception:
@@ -207,13 +198,13 @@ async def _then(check: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
 
 
 async def _require_witness(scratch: Path) -> None:
-    """It is the folder's oldest file, so a cleaner that takes any file by its age takes this one."""
+    """Notice a cleaner of old files: the marker is the folder's oldest file, so it is removed first."""
     if not (scratch / _WITNESS).exists():
         raise cache_damaged()
 
 
 def _claim(folder: Path) -> tuple[Path, IO[str]]:
-    """Processes that are given the same folder each get a part of their own."""
+    """Lock the first free subfolder, so that several processes can share one --cache-dir."""
     folder.mkdir(parents=True, exist_ok=True)
     numbers = itertools.count()
     while True:

@@ -1,4 +1,4 @@
-"""What a `secretRef` holds, and whom it may be shown to."""
+"""The credentials in a `secretRef`, and the one server that may be sent them."""
 
 import base64
 import hashlib
@@ -7,10 +7,9 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import urlsplit
 
 from forestay.api.reasons import Reason
-from forestay.api.urls import Location
+from forestay.api.urls import Location, authority_of
 from forestay.delivery.failures import Retryable
 from forestay.delivery.masking import mask
 
@@ -23,7 +22,7 @@ _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 class Credentials:
     name: str = ""
     key: str = ""
-    """Tells apart what was fetched with these, in this namespace, from all else."""
+    """Part of every cache key, so that a private fetch is shared only by users of the same Secret."""
     origin: tuple[str, str, int] | None = None
     """The only server that is sent the password."""
     login: tuple[str, str] | None = None
@@ -86,7 +85,7 @@ def _docker_login(config: bytes, server: Location) -> tuple[str, str]:
     wanted = _DOCKER_HUB if server.authority in _DOCKER_HUB else (server.authority,)
     try:
         for address, entry in json.loads(config)["auths"].items():
-            if urlsplit(address if "://" in address else f"//{address}").netloc.lower() in wanted:
+            if authority_of(address) in wanted:
                 if entry.get("username"):
                     return str(entry["username"]), str(entry["password"])
                 user, password = base64.b64decode(entry["auth"]).decode().split(":", 1)

@@ -1,4 +1,4 @@
-"""Let one fetch serve everyone who asks for the same thing, each under their own Policies."""
+"""Merge concurrent fetches of one thing, like Go's singleflight. Each caller's Policies judge every URL."""
 
 import asyncio
 import math
@@ -15,12 +15,12 @@ from forestay.delivery.failures import Retryable
 Permit = Callable[[str], None]
 Answer = TypeVar("Answer")
 
-# How long a failure is passed on: enough that a crowd asks once, too little to delay a retry.
+# How long a failed fetch is reused: simultaneous callers share it, and a retry asks the server again.
 FAILURE_SECONDS = 2.0
 _KEPT_SECONDS = 3600
 _AT_ONCE = 32
-# A crowd that keeps arriving would have the remote asked without a break. So after work that was shared, the
-# next waits a little for each who shared it, and gathers more.
+# A steady stream of callers would keep the server busy without a break. So after a shared fetch, the next one
+# waits this long for each caller that shared it, and more callers can join meanwhile.
 _GATHER_SECONDS = 0.05
 _LONGEST_GATHER_SECONDS = 2.0
 
@@ -76,7 +76,7 @@ class Flights:
             ours = flight is None or not flight.serves(asked, max_age)
             if flight is None or ours:
                 flight = self._start(key, subject, permit, work)
-                if max_age is None:  # it serves nobody once it has ended
+                if max_age is None:  # its result is not reused
                     flight.task.add_done_callback(partial(self._forget, key))
             if not flight.task.done():
                 flight.joined += not ours
@@ -95,7 +95,7 @@ class Flights:
         self._forget_old()
         flight = self._flights[key] = _Flight(permit)
         flight.task = asyncio.create_task(self._fly(flight, earlier, subject, work))
-        flight.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # all may have left
+        flight.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # marks it as seen
         return flight
 
     async def _fly(
@@ -105,7 +105,7 @@ class Flights:
             await asyncio.wait([earlier.task])  # whoever asks meanwhile joins this flight
             pause = min(earlier.joined * _GATHER_SECONDS, _LONGEST_GATHER_SECONDS)
             await asyncio.sleep(earlier.ended + pause - time.monotonic() if earlier.ended < math.inf else 0)
-            earlier = None  # or each failure's traceback would keep all those before it alive
+            earlier = None  # or a failure's traceback would keep every earlier flight in memory
         try:
             async with self._slots, asyncio.timeout(self._limits.fetch_seconds):
                 flight.started = time.monotonic()

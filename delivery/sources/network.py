@@ -1,10 +1,8 @@
-"""Which addresses a fetch may reach. It then connects to those that were checked, and asks DNS no more."""
+"""Check the addresses that a fetch may reach. It connects only to those, which defeats DNS rebinding."""
 
 import asyncio
 import ipaddress
-import os
 import socket
-import ssl
 import urllib.request
 from typing import NamedTuple
 
@@ -49,7 +47,7 @@ def check_address(host: str, text: str, allow_local: bool) -> None:
 
 
 def admit(url: str, permit: Permit, allow_local: bool, role: str = "a URL") -> Location:
-    """Every check that needs no network."""
+    """Parse a URL, and raise if its scheme or the Policies forbid it. `role` names it in a message."""
     try:
         location = parse_url(url)
     except ValueError as error:
@@ -80,7 +78,3 @@ def _proxy(location: Location) -> str | None:
     if not proxy or urllib.request.proxy_bypass(location.authority):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def system_ca_file() -> str | None:
-    return os.environ.get("GIT_SSL_CAINFO") or ssl.get_default_verify_paths().cafile

@@ -24,7 +24,7 @@ SUBMODULE_PLACEHOLDER = "/submodule-not-fetched"
 
 
 class SubmodulesNeeded(Exception):
-    """A read reached submodules that its checkout lacks. It is no Failure, so that nothing rewords it."""
+    """A read reached submodules that its checkout lacks. The Renderer fetches them and tries again."""
 
     def __init__(self, root: Path, paths: list[str]) -> None:
         super().__init__(root, paths)
@@ -33,7 +33,7 @@ class SubmodulesNeeded(Exception):
 
 
 class Budget:
-    """The room that one checkout, archive or chart may take."""
+    """Counts the bytes of one checkout, archive or chart, and raises past the limit checkout-bytes."""
 
     def __init__(self, limits: Limits, subject: str) -> None:
         self._limits = limits

@@ -25,7 +25,7 @@ _OUT_OF_MEMORY = re.compile(
 _GO_STACK_DUMP = re.compile(r"^(SIG[A-Z]+): .*\nPC=0x", re.M)
 # Helm catches two signals. It then writes this among its manifests, and may still report success.
 _HELM_CANCELLED = re.compile(rb"Release \S+ has been cancelled\.\n")
-# Go refuses this port before it opens any connection.
+# A proxy with an invalid port, which makes every HTTP request of a Go program fail before it connects.
 _NO_PROXY_THERE = "http://127.0.0.1:99999"
 
 
@@ -104,7 +104,7 @@ async def _run(
 
 
 def _signal_that_ended(outcome: Outcome) -> str | None:
-    """The code is minus the signal if it hit the launcher, and 128 plus the signal if it hit the program."""
+    """The signal that killed it, if any. Signal N gives code -N for the launcher, 128+N for the program."""
     if outcome.code == 2 and (dump := _GO_STACK_DUMP.search(outcome.errors)):
         return dump[1]
     if _HELM_CANCELLED.match(outcome.output):
@@ -150,6 +150,6 @@ def too_slow(limits: Limits) -> Retryable:
 
 
 def summary(text: str, longest: int = 1500) -> str:
-    """A program's complaint on one line. Mask it first: a secret that is cut short is not recognised."""
+    """Shorten a program's errors to one line. Mask them first: a secret cut short is not recognised."""
     text = " ".join(text.split())
     return text if len(text) <= longest else f"{text[: longest // 2]} [...] {text[-longest // 2 :]}"

@@ -30,7 +30,7 @@ class Spawned(NamedTuple):
 async def spawned(
     command: Sequence[str], folder: Path, environment: Mapping[str, str], stdin: bytes, passed_fd: int
 ) -> AsyncIterator[Spawned]:
-    """In a process group of its own, which is killed if the block raises."""
+    """Start the command in a process group of its own, and kill the group if the block raises."""
     with ExitStack() as ours:
         with ExitStack() as theirs:
             # Not pipes: uvloop closes those twice, the second time perhaps a file of another thread.

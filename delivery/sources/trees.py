@@ -1,4 +1,4 @@
-"""Whole folders on disk. Nothing here follows a link."""
+"""Fingerprint and copy whole folders, without following links."""
 
 import errno
 import hashlib
@@ -6,19 +6,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from forestay.delivery.sources.paths import ENTRY_BYTES
 
 
-class Fingerprint(NamedTuple):
-    size: int
-    digest: str
-    """Changes when a file is added, removed, renamed or written to."""
-
-
-def fingerprint(folder: Path) -> Fingerprint:
-    """From names, sizes and times of writing. Reading a large checkout for each render would be too slow."""
+def fingerprint(folder: Path) -> tuple[int, str]:
+    """The folder's size, and a digest of its files' names, sizes and mtimes. Reading them would be slow."""
     size, digest = 0, hashlib.sha256()
     for name, entry in _entries(folder):
         size += ENTRY_BYTES
@@ -27,7 +20,7 @@ def fingerprint(folder: Path) -> Fingerprint:
             status = entry.stat(follow_symlinks=False)
             size += status.st_size
             digest.update(f"{status.st_size} {status.st_mtime_ns}\0".encode())
-    return Fingerprint(size, digest.hexdigest())
+    return size, digest.hexdigest()
 
 
 def link_tree(source: Path, target: Path, leave_out: str = "") -> None:
@@ -48,7 +41,7 @@ def link_tree(source: Path, target: Path, leave_out: str = "") -> None:
 
 
 def _entries(folder: Path, leave_out: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each with its path from `folder`, in a fixed order that has a folder before what it holds."""
+    """Every entry with its path from `folder`, in a fixed order that has a folder before its content."""
     ahead = [""]
     while ahead:
         prefix = ahead.pop()

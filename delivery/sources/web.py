@@ -1,4 +1,4 @@
-"""HTTP GETs in which every hop is checked like the first."""
+"""HTTP GETs in which each redirect must pass the same Policy and address checks as the first URL."""
 
 import asyncio
 import hashlib
@@ -18,25 +18,22 @@ from yarl import URL
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
-from forestay.api.urls import Location
+from forestay.api.text import decode_text
+from forestay.api.urls import Location, without_query
 from forestay.delivery.failures import Retryable, Stalled
+from forestay.delivery.sources.cache import Cache
 from forestay.delivery.sources.credentials import Credentials
 from forestay.delivery.sources.flights import Permit
 from forestay.delivery.sources.network import admit, find_route
 from forestay.delivery.sources.paths import too_large
 
 _MOST_REDIRECTS = 10
-_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<(!doctype html|html|head|body)\b", re.I | re.S)
+_WEB_PAGE = re.compile(r"\s*(<[?!].*)?<(!doctype html|html|head|body)\b", re.I | re.S)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=15)
 
 
 class NoTls(Retryable):
     """The server does not speak TLS at all."""
-
-
-def without_query(url: str) -> str:
-    """A query may hold a signature, which is as good as a password."""
-    return url.partition("#")[0].partition("?")[0]
 
 
 def join_url(base: str, reference: str) -> str:
@@ -82,12 +79,13 @@ class Web:
     permit: Permit
     allow_local: bool
     limits: Limits
+    cache: Cache
 
     @asynccontextmanager
     async def get(
         self, url: str, headers: Mapping[str, str] | None = None, *, admitted: bool = False
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The answer after redirects. `admitted`: the first URL was permitted under another name."""
+        """Follow redirects. `admitted` skips the Policies for `url`, which they allowed as `oci://...`."""
         first = None
         for _ in range(_MOST_REDIRECTS):
             permit = (lambda _: None) if admitted and not first else self.permit
@@ -158,7 +156,7 @@ class Web:
             digest = await self.save(response, file, without_query(url))
         if not without_query(url).lower().endswith((".html", ".htm")):
             with file.open("rb") as saved:
-                if _WEB_PAGE.match(saved.read(1024)):
+                if _WEB_PAGE.match(decode_text(saved.read(1024))):
                     raise not_the_source(without_query(url), expected)
         return digest
 

@@ -1,9 +1,10 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forestay.api.platform_status import Change
 from forestay.api.schema import structural_schema
-from forestay.api.text import escape_controls, escape_fields, escape_line
+from forestay.api.text import as_utf8, decode_text, escape_controls, escape_fields, escape_line
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -21,3 +22,14 @@ def test_free_form_data_in_status_stays_exact():
         "name": "a\\x1b",
         "before": {"version": "1\\r", "application": values},
     }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_file_is_the_same_text_however_it_was_saved(encoding, mark):
+    data = f"{mark}name: café\n".encode(encoding)
+    assert (decode_text(data), as_utf8(data)) == ("name: café\n", "name: café\n".encode())
+
+
+def test_invalid_utf8_reaches_another_program_unchanged():
+    assert as_utf8(b"name: caf\xe9") == b"name: caf\xe9"

@@ -116,3 +116,20 @@ def test_only_so_many_urls_are_remembered(read):
 def test_a_long_url_is_not_remembered():
     url = "https://git.example.com/" + "a" * 2000
     assert normalise_url(url) is not normalise_url(url)
+
+
+@pytest.mark.parametrize(
+    ("url", "parts"),
+    [
+        ("https://host:1/a/b", ("https://host:1/", "a/b")),
+        ("git@host:a/b", ("git@host:", "a/b")),
+        ("a/b", ("", "a/b")),
+    ],
+)
+def test_a_url_splits_into_its_server_and_path(url, parts):
+    assert urls.split_server(url) == parts
+
+
+@pytest.mark.parametrize("address", ["Host:5000", "host:5000/team", "https://host:5000/v1/"])
+def test_an_address_names_its_authority_with_or_without_a_scheme(address):
+    assert urls.authority_of(address) == "host:5000"

@@ -9,7 +9,8 @@ from forestay.api.reasons import Reason
 from forestay.api.source import Source
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Failure, Stalled
-from forestay.delivery.render.renderer import Capabilities, Order, Renderer
+from forestay.delivery.render.order import Capabilities, Order
+from forestay.delivery.render.renderer import Renderer
 
 
 def config_map(name, **data):

@@ -11,14 +11,14 @@ from forestay.api.limits import Limits
 from forestay.api.module import MODULE, Releases
 from forestay.api.names import API_VERSION
 from forestay.api.reasons import Reason
+from forestay.api.urls import without_query
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.sources.credentials import ANONYMOUS
 from forestay.delivery.sources.disk import disk_failure
-from forestay.delivery.sources.fetcher import Fetcher, Sources
+from forestay.delivery.sources.fetcher import Fetcher, Remote, Sources
 from forestay.delivery.sources.flights import Permit
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.web import without_query
 from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents
 
@@ -31,7 +31,7 @@ _NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
 async def fetch_catalog(sources: Sources, url: str, permit: Permit) -> Catalog:
     try:
         async with Fetcher(sources, permit) as fetcher:
-            file = await fetcher.file(url, ANONYMOUS)
+            file = await Remote(fetcher, url, ANONYMOUS).download()
             return await in_worker(sources.limits, read_catalog, file, without_query(url), sources.limits)
     except OSError as error:
         raise Retryable(Reason.SOURCE_UNREACHABLE, disk_failure(error).message) from error

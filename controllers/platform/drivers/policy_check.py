@@ -19,7 +19,8 @@ from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.engine.source_check import permit_source, read_data
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import mask
-from forestay.delivery.render.renderer import Capabilities, Order, Renderer
+from forestay.delivery.render.order import Capabilities, Order
+from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.runtime.journal import sized
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Discovery

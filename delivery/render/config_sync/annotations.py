@@ -1,17 +1,13 @@
 """The annotations by which a Config Sync repository says how an object is to be treated."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from forestay.api.plain_json import Json
+from forestay.delivery.render.config_sync import kinds
 from forestay.delivery.render.config_sync.declared import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,
     BY_NAMESPACE,
-    CLUSTER,
-    GROUP,
-    NAMESPACE,
-    SYNC_GROUP,
     Declared,
     Problems,
     of_kind,
@@ -19,25 +15,19 @@ from forestay.delivery.render.config_sync.declared import (
 from forestay.kube.objects import annotation, dig
 
 DEPENDS_ON = "config.kubernetes.io/depends-on"
-_LOCAL = "config.kubernetes.io/local-config"
 _SUBSTITUTIONS = "config.kubernetes.io/apply-time-mutation"
-_MANAGED = f"{GROUP}/managed"
+_MANAGED = f"{kinds.GROUP}/managed"
 _MUTATION = "client.lifecycle.config.k8s.io/mutation"
 _ONLY_VALUE = {_MANAGED: "disabled", _MUTATION: "ignore", "client.lifecycle.config.k8s.io/deletion": "detach"}
 _OTHER_TOOLS = ("kustomize.toolkit.fluxcd.io/", "argocd.argoproj.io/sync-options")
-_RESERVED = (f"{GROUP}/", f"{SYNC_GROUP}/")
+_RESERVED = (f"{kinds.GROUP}/", f"{kinds.SYNC_GROUP}/")
 _FOR_REPOSITORIES = (
     BY_NAMESPACE,
     BY_CLUSTER,
     BY_CLUSTER_NAME,
     _MANAGED,
-    f"{SYNC_GROUP}/deletion-propagation-policy",
+    f"{kinds.SYNC_GROUP}/deletion-propagation-policy",
 )
-
-
-def is_local(body: Any) -> bool:
-    """Whether the document is input for a tool. It need not be a valid manifest."""
-    return dig(body, "metadata", "annotations", _LOCAL) not in (None, "false", False)
 
 
 def is_unmanaged(declared: Declared) -> bool:
@@ -62,7 +52,7 @@ def pointers_to_all(body: Json) -> list[str]:
 
 
 def _steers_delivery(key: str) -> bool:
-    """Such a key must still reach the live object, where the guard and the watches read it."""
+    """Whether Forestay reads this key from the live object, as when pruning, and so must keep it current."""
     return key in _ONLY_VALUE or key.startswith(
         ("forestay.dev/", "cli-utils.sigs.k8s.io/", "helm.sh/resource", *_OTHER_TOOLS)
     )
@@ -87,12 +77,12 @@ def _broken_rules(declared: Declared) -> Iterator[str]:
     for key, value in declared.labels.items():
         if key.startswith(_RESERVED):
             yield f"Config Sync takes no label {key} from a repository; remove it"
-        elif declared.kind in (CLUSTER, NAMESPACE) and not isinstance(value, str | None):
+        elif declared.kind in (kinds.CLUSTER, kinds.NAMESPACE) and not isinstance(value, str | None):
             yield f"metadata.labels[{key}] must be a string; quote it"
 
 
 def check_unmanaged_namespaces(placed: Sequence[Declared], problems: Problems) -> None:
-    unmanaged = {each.name: each for each in of_kind(placed, NAMESPACE) if is_unmanaged(each)}
+    unmanaged = {each.name: each for each in of_kind(placed, kinds.NAMESPACE) if is_unmanaged(each)}
     for each in placed:
         if (namespace := unmanaged.get(each.namespace)) and not is_unmanaged(each):
             problems.add(

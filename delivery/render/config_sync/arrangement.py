@@ -1,103 +1,60 @@
-"""From what a Sync's source declares to what one cluster gets.
+"""Turn what a Sync's source declares into the objects that one cluster gets.
 
-The result is what a revision stores, so history, diff and rollback see plain objects. Both steps are pure and
-run in a worker. The first finds what to ask the cluster, and the second gets the answers.
+The result is what a revision stores, so history, diff and rollback see plain objects. `questions` finds what
+to ask the cluster, and `arrange` takes the answers. Both are pure, and run in a worker.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import orjson
 
 from forestay.api.content import FoundObject, Manifest, Release, Selection, Unarranged
 from forestay.api.limits import Limits
-from forestay.delivery.failures import Failure
-from forestay.delivery.masking import mask
-from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
-from forestay.delivery.render.config_sync import annotations, hierarchy, hierarchy_rules, unstructured
+from forestay.delivery.model.layout import Layout, NamespaceLabels
+from forestay.delivery.render.config_sync import annotations, hierarchy, kinds, unstructured
 from forestay.delivery.render.config_sync.cluster_selection import for_cluster
-from forestay.delivery.render.config_sync.declared import (
-    NAMESPACE_SELECTOR,
-    Declared,
-    Kind,
-    Problems,
-    folder_of,
-)
+from forestay.delivery.render.config_sync.declared import Declared, Problems, folder_of
 from forestay.delivery.render.config_sync.depends_on import in_waves
 from forestay.delivery.render.config_sync.lost_folders import require_folders
 from forestay.delivery.render.config_sync.scopes import (
     Scopes,
     check_selected_scope,
     defined_scopes,
+    namespace_of,
     require_known,
-    served_scopes,
 )
 from forestay.delivery.render.config_sync.selectors import NamedSelector, Selectors
-from forestay.delivery.render.documents import check_size
-from forestay.delivery.sources.programs import in_worker
+from forestay.delivery.render.documents import check_size, is_local
 
 
 @dataclass(frozen=True)
 class Arrangement:
     layout: Layout
-    surroundings: Surroundings
     top: str
     """The folder that a hierarchy starts in."""
     destination: str
-    limits: Limits
-    working: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
-    """Held for the steps, and not while the cluster answers."""
-    folders: Sequence[str] = ()
-    """The names of those in `top`."""
-
-    async def of(self, releases: Sequence[Release]) -> list[Release]:
-        surroundings, limits = self.surroundings, self.limits
-        steps = _Steps(
-            self.layout,
-            self.top,
-            self.destination,
-            limits,
-            surroundings.knows_every_kind,
-            self.folders,
-            surroundings.filled_folders,
-        )
-        async with self.working():
-            kinds, needs_namespaces = await in_worker(limits, steps.questions, releases)
-        served = await served_scopes(kinds, surroundings)
-        live = await surroundings.namespaces() if needs_namespaces else {}
-        async with self.working():
-            return await in_worker(limits, steps.arrange, releases, served, live)
-
-
-@dataclass(frozen=True)
-class _Steps:
-    layout: Layout
-    top: str
-    destination: str
-    limits: Limits
     knows_every_kind: bool
     folders: Sequence[str]
+    """The names of the folders in `top`."""
     filled_before: frozenset[str]
+    """Those of them that the running revision has objects from."""
 
-    def questions(self, releases: Sequence[Release]) -> tuple[list[tuple[str, Kind]], bool]:
+    def questions(
+        self, releases: Sequence[Release], limits: Limits
+    ) -> tuple[list[tuple[str, kinds.Kind]], bool]:
         """The kinds that this cluster gets, and whether its live namespaces matter."""
         later = Problems()  # `arrange` finds them again
         objects = for_cluster(list(self._declared(releases)), self.layout, later)
-        kinds = sorted({(each.body["apiVersion"], each.kind) for each in objects})
+        used = sorted({(each.body["apiVersion"], each.kind) for each in objects})
         if self._is_hierarchy or not self.layout.is_root:
-            return kinds, False
-        selectors = Selectors(objects, NAMESPACE_SELECTOR, later)
-        return kinds, bool(unstructured.dynamic_selectors(objects, selectors))
+            return used, False
+        selectors = Selectors(objects, kinds.NAMESPACE_SELECTOR, later)
+        return used, bool(unstructured.dynamic_selectors(objects, selectors))
 
-    def arrange(self, releases: Sequence[Release], served: Scopes, live: NamespaceLabels) -> list[Release]:
-        try:
-            return self._arrange(releases, served, live)
-        except Failure as failure:  # it quotes names and annotations, which a chart may take from a Secret
-            secrets = [text for release in releases for text in release.secret_strings]
-            raise type(failure)(failure.reason, mask(failure.message, secrets)) from None
-
-    def _arrange(self, releases: Sequence[Release], served: Scopes, live: NamespaceLabels) -> list[Release]:
+    def arrange(
+        self, releases: Sequence[Release], served: Scopes, live: NamespaceLabels, limits: Limits
+    ) -> list[Release]:
         problems = Problems()
         everything = list(self._declared(releases))
         objects = self._for_this_cluster(everything, problems)
@@ -105,17 +62,15 @@ class _Steps:
         check_selected_scope(objects, scopes, problems)
         dynamic: list[NamedSelector] = []
         if self._is_hierarchy:
-            placed = hierarchy.inherit(
-                objects, hierarchy_rules.namespace_folders(everything), scopes, problems
-            )
+            placed = hierarchy.inherit(objects, hierarchy.namespace_folders(everything), scopes, problems)
         else:
-            selectors = Selectors(objects, NAMESPACE_SELECTOR, problems)
+            selectors = Selectors(objects, kinds.NAMESPACE_SELECTOR, problems)
             dynamic = unstructured.dynamic_selectors(objects, selectors)
             placed = unstructured.spread(objects, selectors, live)
-        managed, unmanaged = self._finish(placed, scopes, releases, problems)
+        managed, unmanaged = self._finish(_within_limits(placed, limits), scopes, releases, problems)
         if self._is_hierarchy and not self.layout.allow_empty:
             require_folders(self.folders, {each.folder[0] for each in everything}, self.filled_before)
-        selections = [unstructured.select(each.written, live) for each in dynamic]
+        selections = [unstructured.select(each.declared.body["spec"]["selector"], live) for each in dynamic]
         return self._as_releases(releases, managed, unmanaged, scopes, selections)
 
     @property
@@ -126,26 +81,21 @@ class _Steps:
         for index, release in enumerate(releases):
             for is_hook, manifests in ((False, release.objects), (True, release.hooks)):
                 for each in manifests:
-                    if not annotations.is_local(each.body):
+                    if not is_local(each.body):
                         folder = folder_of(each.file, self.top) if self._is_hierarchy else ()
                         yield Declared(each.file, each.body, index, is_hook, folder)
 
     def _for_this_cluster(self, objects: Sequence[Declared], problems: Problems) -> list[Declared]:
         annotations.check_metadata(objects, problems)
         if self._is_hierarchy:
-            hierarchy_rules.check_shape(objects, self.top, problems)
+            hierarchy.check_shape(objects, self.top, problems)
         else:
             unstructured.check_kinds(objects, self.layout, problems)
         return for_cluster(objects, self.layout, problems)
 
     def _finish(
-        self, copies: Iterable[Declared], scopes: Scopes, releases: Sequence[Release], problems: Problems
+        self, placed: list[Declared], scopes: Scopes, releases: Sequence[Release], problems: Problems
     ) -> tuple[list[Declared], list[Declared]]:
-        placed, size = [], 0
-        for each in copies:  # counted as they come, since a small repository can ask for millions
-            placed.append(each)
-            size += len(orjson.dumps(each.body))
-            check_size(len(placed), size, self.limits)
         annotations.check_unmanaged_namespaces(placed, problems)
         managed = [each for each in placed if not annotations.is_unmanaged(each)]
         managed = in_waves(managed, scopes, self.destination, [each.wave for each in releases], problems)
@@ -163,7 +113,7 @@ class _Steps:
         selections: list[Selection],
     ) -> list[Release]:
         def found(each: Declared) -> FoundObject:
-            namespace = (each.namespace or self.destination) if scopes.get(each.kind, True) else ""
+            namespace = namespace_of(each, scopes, self.destination)
             return FoundObject(**each.ref._replace(namespace=namespace)._asdict())
 
         arranged = []
@@ -186,8 +136,18 @@ class _Steps:
         return arranged
 
 
+def _within_limits(copies: Iterable[Declared], limits: Limits) -> list[Declared]:
+    """Count the copies as they are made, since a small repository can ask for millions."""
+    placed, size = [], 0
+    for each in copies:
+        placed.append(each)
+        size += len(orjson.dumps(each.body))
+        check_size(len(placed), size, limits)
+    return placed
+
+
 def as_rendered(release: Release) -> Release:
-    """A stored chart can be arranged anew without a new render, which would change its random values."""
+    """The release as Helm gave it, to arrange again. A new render would change its random values."""
     if not (original := release.unarranged):
         return release
     return release.model_copy(update={"objects": original.objects, "hooks": original.hooks})

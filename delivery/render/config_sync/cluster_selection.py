@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 
 from forestay.delivery.model.layout import Layout
+from forestay.delivery.render.config_sync import kinds
 from forestay.delivery.render.config_sync.declared import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,
-    CLUSTER,
-    CLUSTER_SELECTOR,
-    NAMESPACE,
-    NAMESPACE_SELECTOR,
     Declared,
     Problems,
     by_name,
@@ -17,14 +14,14 @@ from forestay.delivery.render.config_sync.declared import (
 )
 from forestay.delivery.render.config_sync.selectors import Selectors
 
-_FOR_EVERY_CLUSTER = (CLUSTER, CLUSTER_SELECTOR, NAMESPACE_SELECTOR)
+_FOR_EVERY_CLUSTER = (kinds.CLUSTER, kinds.CLUSTER_SELECTOR, kinds.NAMESPACE_SELECTOR)
 # Leaving such an object out would prune it on the day that the flag is dropped.
 _NAMELESS = "it selects clusters with {}, and this cluster has no name; give Forestay --cluster-name"
 
 
 def for_cluster(objects: Sequence[Declared], layout: Layout, problems: Problems) -> list[Declared]:
-    """A Namespace that is left out takes along what is in it."""
-    selectors = Selectors(objects, CLUSTER_SELECTOR, problems)
+    """The objects that select this cluster, without those in a Namespace that does not."""
+    selectors = Selectors(objects, kinds.CLUSTER_SELECTOR, problems)
     labels = _labels(objects, layout, problems)
 
     def is_selected(each: Declared) -> bool:
@@ -51,10 +48,12 @@ def for_cluster(objects: Sequence[Declared], layout: Layout, problems: Problems)
 
 
 def _namespaces(objects: Sequence[Declared]) -> set[str]:
-    return {each.name for each in of_kind(objects, NAMESPACE)}
+    return {each.name for each in of_kind(objects, kinds.NAMESPACE)}
 
 
 def _labels(objects: Sequence[Declared], layout: Layout, problems: Problems) -> dict[str, str]:
-    ours = by_name((each for each in of_kind(objects, CLUSTER) if each.name == layout.cluster_name), problems)
+    ours = by_name(
+        (each for each in of_kind(objects, kinds.CLUSTER) if each.name == layout.cluster_name), problems
+    )
     declared = ours[layout.cluster_name].selectable_labels if ours else {}
     return {**declared, **layout.cluster_labels}

@@ -8,40 +8,29 @@ from typing import Any, Self
 from forestay.api.plain_json import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
+from forestay.delivery.render.config_sync import kinds
 from forestay.kube.objects import ObjectRef, annotation, group_of
 
-GROUP = "configmanagement.gke.io"
-SYNC_GROUP = "configsync.gke.io"
-
-Kind = tuple[str, str]
-NAMESPACE = ("", "Namespace")
-DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
-REPO = (GROUP, "Repo")
-HIERARCHY_CONFIG = (GROUP, "HierarchyConfig")
-NAMESPACE_SELECTOR = (GROUP, "NamespaceSelector")
-CLUSTER_SELECTOR = (GROUP, "ClusterSelector")
-CLUSTER = ("clusterregistry.k8s.io", "Cluster")
-NEVER_APPLIED = (REPO, HIERARCHY_CONFIG, NAMESPACE_SELECTOR, CLUSTER_SELECTOR, CLUSTER)
-
-BY_NAMESPACE = f"{GROUP}/namespace-selector"
-BY_CLUSTER = f"{GROUP}/cluster-selector"
-BY_CLUSTER_NAME = f"{SYNC_GROUP}/cluster-name-selector"
+BY_NAMESPACE = f"{kinds.GROUP}/namespace-selector"
+BY_CLUSTER = f"{kinds.GROUP}/cluster-selector"
+BY_CLUSTER_NAME = f"{kinds.SYNC_GROUP}/cluster-name-selector"
+_SAME_NAME = "has one of the same name; rename or remove one"
 
 
 @dataclass(frozen=True, eq=False)
 class Declared:
-    """Copies share what they do not change, so nothing may write into a body."""
+    """One object of the source. Its copies in several namespaces share `body`'s parts, so never change it."""
 
     file: str
     body: Json
     release: int = 0
-    """Its release's place in the render."""
+    """The index of its release in the render."""
     is_hook: bool = False
     folder: tuple[str, ...] = ()
-    """In a hierarchy, the way to its file from the top."""
+    """In a hierarchy, the folders from the top down to its file."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> kinds.Kind:
         return group_of(self.body["apiVersion"]), self.body["kind"]
 
     @property
@@ -62,7 +51,7 @@ class Declared:
 
     @property
     def selectable_labels(self) -> dict[str, str]:
-        """Without those of another type, which are refused."""
+        """The labels whose values are strings. The others are reported as problems."""
         return {key: value for key, value in self.labels.items() if isinstance(value, str)}
 
     @property
@@ -77,7 +66,7 @@ class Declared:
 
 
 class Problems:
-    """Gathers them, so that one refusal lists them all."""
+    """Collects the rules that objects break, so that one refusal lists them all."""
 
     def __init__(self) -> None:
         self._found: dict[str, None] = {}
@@ -92,15 +81,15 @@ class Problems:
             raise Stalled(Reason.INVALID_MANIFEST, listed(list(self._found)))
 
 
-def of_kind(objects: Iterable[Declared], kind: Kind) -> Iterator[Declared]:
+def of_kind(objects: Iterable[Declared], kind: kinds.Kind) -> Iterator[Declared]:
     return (each for each in objects if each.kind == kind)
 
 
-def by_name(objects: Iterable[Declared], problems: Problems) -> dict[str, Declared]:
+def by_name(objects: Iterable[Declared], problems: Problems, clash: str = _SAME_NAME) -> dict[str, Declared]:
     named: dict[str, Declared] = {}
     for each in objects:
         if (first := named.setdefault(each.name, each)) is not each:
-            problems.add(each, f"{first.file} has one of the same name; rename or remove one")
+            problems.add(each, f"{first.file} {clash}")
     return named
 
 

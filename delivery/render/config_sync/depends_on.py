@@ -5,10 +5,11 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from forestay.api.names import WAVE_ANNOTATIONS
+from forestay.delivery.render.config_sync import kinds
 from forestay.delivery.render.config_sync.annotations import DEPENDS_ON
-from forestay.delivery.render.config_sync.declared import DEFINITION, NAMESPACE, Declared, Problems, of_kind
-from forestay.delivery.render.config_sync.scopes import Scopes
-from forestay.kube.objects import ObjectRef, dig
+from forestay.delivery.render.config_sync.declared import Declared, Problems
+from forestay.delivery.render.config_sync.scopes import Scopes, definitions, namespace_of
+from forestay.kube.objects import ObjectRef
 
 _FORMS = "GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME, where the core group is empty"
 
@@ -23,15 +24,12 @@ def in_waves(
     if not any(each.annotation(DEPENDS_ON) is not None for each in objects):
         return list(objects)
     known = {ref: each for each in objects if not each.is_hook for ref in _names(each, scopes, destination)}
-    definitions = {
-        (str(dig(each.body, "spec", "group")), str(dig(each.body, "spec", "names", "kind"))): each
-        for each in of_kind(objects, DEFINITION)
-    }
-    # What it needs, and by how many waves that must be ahead. Within a wave, stages put these two first.
+    crds = definitions(objects)
+    # For each object, what it needs and how many waves earlier. Its Namespace and CRD may share its wave.
     needs: dict[Declared, dict[Declared, int]] = {}
     for each in objects:
-        namespace = (each.namespace or destination) if scopes.get(each.kind, True) else ""
-        holders = known.get(ObjectRef(*NAMESPACE, "", namespace)), definitions.get(each.kind)
+        namespace = namespace_of(each, scopes, destination)
+        holders = known.get(ObjectRef(*kinds.NAMESPACE, "", namespace)), crds.get(each.kind)
         needs[each] = dict.fromkeys(filter(None, holders), 0)
         for needed in _dependencies(each, known, problems):
             needs[each][needed] = 1
@@ -51,7 +49,7 @@ def in_waves(
 
 
 def _names(declared: Declared, scopes: Scopes, destination: str) -> Iterator[ObjectRef]:
-    """An object of an unknown kind answers to both."""
+    """The references that can name it. If its kind's scope is unknown, that is with or without namespace."""
     is_namespaced = scopes.get(declared.kind)
     if is_namespaced is not False:
         yield declared.ref._replace(namespace=declared.namespace or destination)

@@ -12,7 +12,7 @@ from forestay.api.content import Release
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.layout import CLUSTER_WIDE, FOLDERS, NAMESPACES, REGISTRY
-from forestay.delivery.render.config_sync.declared import NAMESPACE
+from forestay.delivery.render.config_sync import kinds
 from forestay.kube.objects import ObjectRef
 
 _LIKENESS = 0.8
@@ -29,7 +29,7 @@ def filled_folders(releases: Iterable[Release]) -> frozenset[str]:
     """The folders that the objects of an arranged hierarchy came from."""
     refs = (ObjectRef.of(each.body) for release in releases for each in release.objects)
     return frozenset(
-        NAMESPACES if ref.namespace or ref.group_kind == NAMESPACE else CLUSTER_WIDE for ref in refs
+        NAMESPACES if ref.namespace or ref.group_kind == kinds.NAMESPACE else CLUSTER_WIDE for ref in refs
     )
 
 

@@ -5,28 +5,21 @@ from collections.abc import Mapping, Sequence
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.model.layout import Surroundings
-from forestay.delivery.render.config_sync.declared import (
-    BY_NAMESPACE,
-    DEFINITION,
-    GROUP,
-    NEVER_APPLIED,
-    SYNC_GROUP,
-    Declared,
-    Kind,
-    Problems,
-    of_kind,
-)
+from forestay.delivery.render.config_sync import kinds
+from forestay.delivery.render.config_sync.declared import BY_NAMESPACE, Declared, Problems, of_kind
 from forestay.kube.objects import dig
 
-Scopes = Mapping[Kind, bool]
-"""True for a namespaced kind. One that nobody knows is absent."""
+Scopes = Mapping[kinds.Kind, bool]
+"""True for a namespaced kind. A kind that neither the cluster nor the source defines is absent."""
 
 
-async def served_scopes(used: Sequence[tuple[str, Kind]], surroundings: Surroundings) -> Scopes:
-    """`used` are kinds, each after its apiVersion."""
+async def served_scopes(used: Sequence[tuple[str, kinds.Kind]], surroundings: Surroundings) -> Scopes:
+    """Ask the cluster for the scope of each apiVersion and kind in `used`."""
     scopes = {}
     for api_version, kind in used:
-        known = False if kind in NEVER_APPLIED else await surroundings.is_namespaced(api_version, kind[1])
+        known = (
+            False if kind in kinds.NEVER_APPLIED else await surroundings.is_namespaced(api_version, kind[1])
+        )
         if known is not None:
             scopes[kind] = known
     return scopes
@@ -34,11 +27,20 @@ async def served_scopes(used: Sequence[tuple[str, Kind]], surroundings: Surround
 
 def defined_scopes(objects: Sequence[Declared]) -> Scopes:
     return {
-        (str(dig(each.body, "spec", "group")), str(dig(each.body, "spec", "names", "kind"))): (
-            dig(each.body, "spec", "scope") == "Namespaced"
-        )
-        for each in of_kind(objects, DEFINITION)
+        kind: dig(crd.body, "spec", "scope") == "Namespaced" for kind, crd in definitions(objects).items()
     }
+
+
+def definitions(objects: Sequence[Declared]) -> dict[kinds.Kind, Declared]:
+    """The source's CRDs, by the kind that each defines."""
+    return {
+        (str(dig(each.body, "spec", "group")), str(dig(each.body, "spec", "names", "kind"))): each
+        for each in of_kind(objects, kinds.DEFINITION)
+    }
+
+
+def namespace_of(declared: Declared, scopes: Scopes, destination: str) -> str:
+    return (declared.namespace or destination) if scopes.get(declared.kind, True) else ""
 
 
 def check_selected_scope(objects: Sequence[Declared], scopes: Scopes, problems: Problems) -> None:
@@ -52,7 +54,7 @@ def check_selected_scope(objects: Sequence[Declared], scopes: Scopes, problems: 
 
 
 def require_known(objects: Sequence[Declared], scopes: Scopes, *, is_hierarchy: bool) -> None:
-    """A hierarchy cannot be judged without the scopes. Otherwise the plan reports an unknown kind."""
+    """Refuse Config Sync's own kinds, and any unknown kind in a hierarchy. The plan reports the others."""
     unknown = [
         f"{each.file}: the cluster serves no kind {each.kind[1]} in {each.body['apiVersion']}; "
         + (
@@ -68,4 +70,4 @@ def require_known(objects: Sequence[Declared], scopes: Scopes, *, is_hierarchy: 
 
 
 def _is_config_syncs(declared: Declared) -> bool:
-    return declared.kind[0] in (GROUP, SYNC_GROUP)
+    return declared.kind[0] in (kinds.GROUP, kinds.SYNC_GROUP)

@@ -4,15 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from forestay.api.model import Json
-from forestay.delivery.render.config_sync.declared import (
-    NAMESPACE_SELECTOR,
-    Declared,
-    Kind,
-    Problems,
-    by_name,
-    of_kind,
-)
+from forestay.delivery.render.config_sync import kinds
+from forestay.delivery.render.config_sync.declared import Declared, Problems, by_name, of_kind
 from forestay.kube.objects import dig
 from forestay.kube.selectors import Requirement, Selector, from_label_selector
 
@@ -30,16 +23,11 @@ class NamedSelector:
     def is_dynamic(self) -> bool:
         return bool(dig(self.declared.body, "spec", "mode") == "dynamic")
 
-    @property
-    def written(self) -> Json:
-        selector: Json = self.declared.body["spec"]["selector"]
-        return selector
-
 
 class Selectors:
-    """Those of one kind. One that is faulty is reported, and selects nothing."""
+    """The source's ClusterSelectors or NamespaceSelectors. A faulty one is reported, and selects nothing."""
 
-    def __init__(self, objects: Iterable[Declared], kind: Kind, problems: Problems) -> None:
+    def __init__(self, objects: Iterable[Declared], kind: kinds.Kind, problems: Problems) -> None:
         self._kind = kind[1]
         self._problems = problems
         self._close: dict[str, list[str]] = {}
@@ -49,7 +37,7 @@ class Selectors:
         }
 
     def named_by(self, user: Declared, annotation: str) -> NamedSelector | None:
-        """None, and a problem, if there is no such selector."""
+        """The selector that the object's annotation names. If there is none, report that and return None."""
         name = user.annotation(annotation) or ""
         if name not in self.named:
             if name not in self._close and len(self._close) < _MOST_GUESSES:
@@ -63,7 +51,7 @@ class Selectors:
 
 def _read(declared: Declared, problems: Problems) -> Selector:
     spec, written = declared.body.get("spec"), dig(declared.body, "spec", "selector")
-    has_modes = declared.kind == NAMESPACE_SELECTOR
+    has_modes = declared.kind == kinds.NAMESPACE_SELECTOR
     # A misspelt field would select more than was meant.
     refuse_unknown_fields(declared, "spec", spec, ["selector", *["mode"] * has_modes], problems)
     refuse_unknown_fields(declared, "spec.selector", written, ["matchLabels", "matchExpressions"], problems)

@@ -7,20 +7,21 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.text import decode_text
 from forestay.delivery.failures import Stalled
-from forestay.delivery.render.documents import unreadable
+from forestay.delivery.render.documents import parsing
 from forestay.delivery.render.helm.helmignore import HelmIgnore
 from forestay.delivery.render.sops_and_lfs import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.archives import read_archive
 from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, walk
-from forestay.kube.yaml_reader import YamlError, read_settings
+from forestay.kube.yaml_reader import read_settings
 
 _SCHEMA_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BUILT_IN_SCHEMA = re.compile(
@@ -39,7 +40,7 @@ class Survey:
     charts: list[tuple[str, str]] = field(default_factory=list)
     """Names and versions: the chart, then those inside it."""
     kube_version: str | None = None
-    """The chart's own. Helm does not look at those of the charts inside it."""
+    """The top chart's `kubeVersion`. Helm ignores those of subcharts."""
     may_look_up: bool = False
     uses_revision: bool = False
 
@@ -65,24 +66,64 @@ def _ignore_rules(root: Path, folder: str) -> HelmIgnore:
     if not os.path.lexists(root / path):
         return HelmIgnore("")
     try:
-        return HelmIgnore(
-            (root / find_file(root, path, "this link")).read_text("utf-8-sig", errors="replace")
-        )
+        return HelmIgnore(decode_text((root / find_file(root, path, "this link")).read_bytes()))
     except ValueError as error:
         raise Stalled(Reason.RENDER_FAILED, f"{path}: {error}") from None
 
 
-def load_chart(chart: Path, label: str, budget: Budget) -> Files:
-    """`chart` is a private copy or an archive."""
-    if chart.is_file():
-        return _unpack(chart.read_bytes(), label, budget)
-    return {
-        file.relative_to(chart).as_posix(): file.read_bytes() for file in chart.rglob("*") if file.is_file()
-    }
+@dataclass(frozen=True)
+class LoadedChart:
+    """A chart's files in memory. It shares one size limit with the archives of all its subcharts."""
+
+    label: str
+    files: Files
+    budget: Budget
+    limits: Limits
+
+    @classmethod
+    def load(cls, path: Path, label: str, limits: Limits) -> Self:
+        """`path` is a private copy of a folder, or an archive."""
+        budget = Budget(limits, f"the chart {label}")
+        if path.is_file():
+            return cls(label, _unpack(path.read_bytes(), label, budget), budget, limits)
+        found = (file for file in path.rglob("*") if file.is_file())
+        return cls(
+            label, {file.relative_to(path).as_posix(): file.read_bytes() for file in found}, budget, limits
+        )
+
+    def subcharts(self) -> Iterator[Self]:
+        folders: dict[str, Files] = {}
+        for path, data in sorted(self.files.items()):
+            name, slash, rest = path.removeprefix("charts/").partition("/")
+            if not path.startswith("charts/") or name.startswith(("_", ".")):
+                continue
+            label = f"{self.label}/charts/{name}"
+            if slash:
+                folders.setdefault(label, {})[rest] = data
+            elif name.endswith(".tgz"):
+                yield replace(self, label=label, files=_unpack(data, label, self.budget))
+        for label, files in folders.items():
+            yield replace(self, label=label, files=files)
+
+    def with_all_subcharts(self) -> Iterator[Self]:
+        ahead = [self]
+        while ahead:
+            yield (chart := ahead.pop(0))
+            ahead += chart.subcharts()
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        """The content of a YAML or JSON file, which is empty if the chart has no such file."""
+        data, place = self.files.get(name, b""), f"{self.label}/{name}"
+        refuse_pointer(data, place)
+        with parsing(place):
+            value = read_settings(data, self.limits)
+        if not isinstance(value, dict | None):
+            raise Stalled(Reason.INVALID_MANIFEST, printable(f"{place} must be a mapping"))
+        return value or {}
 
 
 def _unpack(archive: bytes, label: str, budget: Budget) -> Files:
-    """Helm drops each entry's first folder, whatever its name, and takes a backslash for a slash."""
+    """Read an archive as Helm does: drop each entry's first folder, and take a backslash for a slash."""
     files: Files = {}
     for name, data in read_archive(io.BytesIO(archive), label, budget):
         path = posixpath.normpath(name.replace("\\", "/").partition("/")[2])
@@ -93,66 +134,37 @@ def _unpack(archive: bytes, label: str, budget: Budget) -> Files:
     return files
 
 
-def subcharts(files: Files, label: str, budget: Budget) -> Iterator[tuple[str, Files]]:
-    folders: dict[str, Files] = {}
-    for path, data in sorted(files.items()):
-        name, slash, rest = path.removeprefix("charts/").partition("/")
-        if not path.startswith("charts/") or name.startswith(("_", ".")):
-            continue
-        if slash:
-            folders.setdefault(name, {})[rest] = data
-        elif name.endswith(".tgz"):
-            yield f"{label}/{path}", _unpack(data, f"{label}/{path}", budget)
-    for name, inner in folders.items():
-        yield f"{label}/charts/{name}", inner
-
-
-def read_mapping(files: Files, name: str, label: str, limits: Limits) -> dict[str, Any]:
-    refuse_pointer(files.get(name, b""), f"{label}/{name}")
-    try:
-        value = read_settings(files.get(name, b""), limits)
-    except YamlError as error:
-        raise unreadable(f"{label}/{name}", error) from None
-    if not isinstance(value, dict | None):
-        raise Stalled(Reason.INVALID_MANIFEST, printable(f"{label}/{name} must be a mapping"))
-    return value or {}
-
-
-def survey_chart(chart: Path, label: str, limits: Limits) -> Survey:
-    budget = Budget(limits, f"the chart {label}")
+def survey_chart(copy: Path, label: str, limits: Limits) -> Survey:
     survey, digest = Survey(), hashlib.sha256()
-    ahead = [(label, load_chart(chart, label, budget))]
-    while ahead:
-        place, files = ahead.pop(0)
-        metadata = read_mapping(files, "Chart.yaml", place, limits)
+    for chart in LoadedChart.load(copy, label, limits).with_all_subcharts():
+        metadata = chart.mapping("Chart.yaml")
         name_and_version = (str(metadata.get("name", "")), str(metadata.get("version", "")))
         if not survey.charts and metadata.get("kubeVersion"):
             survey.kube_version = str(metadata["kubeVersion"])
         if name_and_version not in survey.charts:
             survey.charts.append(name_and_version)
-        _refuse_stand_ins(files, place, limits)
-        _check_schema(files.get("values.schema.json", b""), f"{place}/values.schema.json")
-        for path, data in sorted(files.items()):
+        _refuse_sops_and_lfs(chart)
+        _check_schema(chart.files.get("values.schema.json", b""), f"{chart.label}/values.schema.json")
+        for path, data in sorted(chart.files.items()):
             if not (path.startswith("charts/") and path.endswith(".tgz") and path.count("/") == 1):
                 digest.update(repr((path, len(data))).encode() + data)
             survey.may_look_up |= mentions_lookup(data) and not path.endswith(".md")
             survey.uses_revision |= mentions_revision(data) and not path.endswith((".md", "NOTES.txt"))
-        ahead += subcharts(files, place, budget)
     survey.digest = digest.hexdigest()
     return survey
 
 
-def _refuse_stand_ins(files: Files, place: str, limits: Limits) -> None:
-    """In the files that Helm always reads. Any other matters only if a template puts it into an object."""
-    for path, data in files.items():
+def _refuse_sops_and_lfs(chart: LoadedChart) -> None:
+    """Check the files that Helm always reads. Others matter only if a template puts them into an object."""
+    for path, data in chart.files.items():
         if path.startswith("templates/") or _ALWAYS_READ.fullmatch(path):
-            refuse_pointer(data, f"{place}/{path}")
-    if has_ciphertext(files.get("values.yaml", b"")):
-        refuse_sops_document(read_mapping(files, "values.yaml", place, limits), f"{place}/values.yaml")
+            refuse_pointer(data, f"{chart.label}/{path}")
+    if has_ciphertext(chart.files.get("values.yaml", b"")):
+        refuse_sops_document(chart.mapping("values.yaml"), f"{chart.label}/values.yaml")
 
 
 def mentions_lookup(data: bytes) -> bool:
-    """Any file or value can become a template through `tpl`. A false alarm costs only time."""
+    """Whether it may call `lookup`. Any file or value can, through `tpl`. A false alarm costs only time."""
     return b"{{" in data and bool(_LOOKUP.search(data))
 
 
@@ -161,7 +173,7 @@ def mentions_revision(data: bytes) -> bool:
 
 
 def _check_schema(data: bytes, name: str) -> None:
-    """Helm would fetch, or read from its own disk, whatever a schema refers to."""
+    """Refuse a schema that refers to another document, which Helm would fetch or read from our disk."""
 
     def check(pairs: list[tuple[str, Any]]) -> None:
         for key, value in pairs:
@@ -174,7 +186,7 @@ def _check_schema(data: bytes, name: str) -> None:
                 raise Stalled(Reason.SOURCE_REFUSED, printable(message))
 
     try:
-        json.loads(data.decode("utf-8-sig", errors="replace") or "{}", object_pairs_hook=check)
+        json.loads(decode_text(data) or "{}", object_pairs_hook=check)
     except ValueError as error:
         line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
-        raise unreadable(name, YamlError(line, "this is not valid JSON")) from None
+        raise Stalled(Reason.INVALID_MANIFEST, f"{printable(name)}:{line}: this is not valid JSON") from None

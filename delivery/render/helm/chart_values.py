@@ -7,23 +7,21 @@ from typing import Any
 
 from forestay.api.limits import Limits
 from forestay.api.plain_json import merged_over
-from forestay.delivery.render.helm.chart_files import Files, load_chart, read_mapping, subcharts
-from forestay.delivery.sources.paths import Budget
+from forestay.delivery.render.helm.chart_files import LoadedChart
 from forestay.kube.yaml_writer import write_json
 
 Values = dict[str, Any]
 
 
 def default_values(chart: Path, label: str, limits: Limits) -> Values:
-    """With those of the charts inside it, and the keys that only a schema or a condition names."""
-    budget = Budget(limits, f"the chart {label}")
-    return _known(load_chart(chart, label, budget), label, budget, limits) | {"global": {}, "tags": {}}
+    """The defaults of a chart and its subcharts, plus the keys that only a schema or a condition names."""
+    return _known(LoadedChart.load(chart, label, limits)) | {"global": {}, "tags": {}}
 
 
 def without_spare_nulls(values: bytes, inline: Values, chart: Path, label: str, limits: Limits) -> bytes:
-    """Helm removes a null along with the default under it, and hands any other to the templates."""
-    budget, merged = Budget(limits, f"the chart {label}"), json.loads(values)
-    _drop_nulls(merged, inline, _defaults(load_chart(chart, label, budget), label, budget, limits))
+    """Drop the inline nulls that cancel no default, since Helm would hand them to the templates."""
+    merged = json.loads(values)
+    _drop_nulls(merged, inline, _defaults(LoadedChart.load(chart, label, limits)))
     return write_json(merged)
 
 
@@ -36,32 +34,29 @@ def _drop_nulls(values: Values, inline: Values, defaults: Values) -> None:
             _drop_nulls(values[key], value, below if isinstance(below, dict) else {})
 
 
-def _defaults(files: Files, label: str, budget: Budget, limits: Limits) -> Values:
+def _defaults(chart: LoadedChart) -> Values:
     values: Values = {}
-    for keys, place, inner in _inside(files, label, budget, limits):
-        defaults = _defaults(inner, place, budget, limits)
+    for keys, inner in _subcharts_by_key(chart):
+        defaults = _defaults(inner)
         values = merged_over(values, dict.fromkeys(keys, defaults) | {"global": defaults.get("global") or {}})
-    return merged_over(values, read_mapping(files, "values.yaml", label, limits))
+    return merged_over(values, chart.mapping("values.yaml"))
 
 
-def _known(files: Files, label: str, budget: Budget, limits: Limits) -> Values:
-    values = _in_schema(read_mapping(files, "values.schema.json", label, limits))
-    for keys, place, inner in _inside(files, label, budget, limits):
-        known = {"enabled": None} | _known(inner, place, budget, limits)
-        values = merged_over(values, dict.fromkeys(keys, known))
-    return merged_over(values, read_mapping(files, "values.yaml", label, limits))
+def _known(chart: LoadedChart) -> Values:
+    values = _in_schema(chart.mapping("values.schema.json"))
+    for keys, inner in _subcharts_by_key(chart):
+        values = merged_over(values, dict.fromkeys(keys, {"enabled": None} | _known(inner)))
+    return merged_over(values, chart.mapping("values.yaml"))
 
 
-def _inside(
-    files: Files, label: str, budget: Budget, limits: Limits
-) -> Iterator[tuple[list[str], str, Files]]:
-    """Each subchart, after the keys under which it takes its values."""
-    listed = read_mapping(files, "Chart.yaml", label, limits).get("dependencies")
+def _subcharts_by_key(chart: LoadedChart) -> Iterator[tuple[list[str], LoadedChart]]:
+    """Each subchart with the keys that its values go under: its aliases, or else its name."""
+    listed = chart.mapping("Chart.yaml").get("dependencies")
     dependencies = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
-    for place, inner in subcharts(files, label, budget):
-        name = read_mapping(inner, "Chart.yaml", place, limits).get("name")
+    for inner in chart.subcharts():
+        name = inner.mapping("Chart.yaml").get("name")
         keys = [str(each.get("alias") or name) for each in dependencies if each.get("name") == name]
-        yield keys or [str(name)], place, inner
+        yield keys or [str(name)], inner
 
 
 def _in_schema(schema: Any) -> Values:

@@ -10,7 +10,7 @@ from forestay.api.limits import Limits
 from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Refusals, Stalled
-from forestay.delivery.render.helm.chart_files import Files, copy_chart, load_chart, read_mapping, subcharts
+from forestay.delivery.render.helm.chart_files import LoadedChart, copy_chart
 from forestay.delivery.sources.paths import Budget, find_folder, printable
 
 # In the order in which Helm hashes them for Chart.lock.
@@ -22,7 +22,7 @@ class Dependency(NamedTuple):
     name: str
     version: str
     folder: Path
-    """The `charts` folder that lacks it."""
+    """The `charts` folder to put it in."""
 
 
 class LocalVersion(NamedTuple):
@@ -31,7 +31,7 @@ class LocalVersion(NamedTuple):
     asked: str
     found: str
     problem: str
-    """What to say if it does not fit."""
+    """The message to show if Helm finds that `found` does not satisfy `asked`."""
 
 
 def assemble_chart(
@@ -56,26 +56,28 @@ class _Assembly(NamedTuple):
         folder = copy_chart(self.root, path, field, target, self.budget)
         if folder in parents:
             raise Stalled(Reason.RENDER_FAILED, printable(f"the chart {folder} depends on itself"))
-        self._complete(folder, target, (*parents, folder))
-        files = {"Chart.yaml": (target / "Chart.yaml").read_bytes()}
-        return folder, read_mapping(files, "Chart.yaml", folder, self.limits).get("version")
+        chart = LoadedChart.load(target, folder, self.limits)
+        self._complete(chart, target, (*parents, folder))
+        return folder, chart.mapping("Chart.yaml").get("version")
 
     def _complete(
-        self, folder: str, target: Path, parents: tuple[str, ...], is_vendored: bool = False
+        self, chart: LoadedChart, target: Path, parents: tuple[str, ...], is_vendored: bool = False
     ) -> None:
-        budget = Budget(self.limits, f"the chart {folder}")
-        files = load_chart(target, folder, budget)
-        present = set()
-        for label, inner in subcharts(files, folder, budget):
-            present.add(read_mapping(inner, "Chart.yaml", label, self.limits).get("name"))
-            if (copy := target / label.removeprefix(f"{folder}/")).is_dir():
-                self._complete(label, copy, parents, is_vendored=True)
-        declared = self._declared(files, folder)
+        folder, present = chart.label, set()
+        for inner in chart.subcharts():
+            present.add(inner.mapping("Chart.yaml").get("name"))
+            if (copy := target / inner.label.removeprefix(f"{folder}/")).is_dir():
+                self._complete(
+                    LoadedChart.load(copy, inner.label, self.limits), copy, parents, is_vendored=True
+                )
+        declared = _entries(
+            chart, "requirements.yaml" if "requirements.yaml" in chart.files else "Chart.yaml"
+        )
         local: dict[tuple[str, str], tuple[str, object]] = {}
         for index, entry in enumerate(declared):
             name, repository = entry["name"], str(entry.get("repository") or "")
             # Helm renders a vendored chart with whatever it holds.
-            if name in present or (is_vendored and not self._can_get(files, folder, entry)):
+            if name in present or (is_vendored and not self._can_get(chart, entry)):
                 continue
             with self.refusals.gathering():
                 if not repository:
@@ -89,18 +91,18 @@ class _Assembly(NamedTuple):
                     if any(each.get("alias") for each in declared if each["name"] == name):
                         self._note_version(folder, entry, *local[name, repository])
                 else:
-                    version = self._version(files, folder, declared, index)
+                    version = _exact_version(chart, declared, index)
                     self.wanted.append(Dependency(repository, name, version, target / "charts"))
 
-    def _can_get(self, files: Files, folder: str, entry: dict[str, Any]) -> bool:
+    def _can_get(self, chart: LoadedChart, entry: dict[str, Any]) -> bool:
         repository = str(entry.get("repository") or "")
         if repository.startswith("file://"):
             try:
-                find_folder(self.root, _local_path(folder, repository), "the dependency")
+                find_folder(self.root, _local_path(chart.label, repository), "the dependency")
             except Stalled:
                 return False
             return True
-        has_lock = "Chart.lock" in files or "requirements.lock" in files
+        has_lock = "Chart.lock" in chart.files or "requirements.lock" in chart.files
         return bool(repository and (has_lock or EXACT_VERSION.fullmatch(str(entry.get("version")))))
 
     def _note_version(self, folder: str, entry: dict[str, Any], inner: str, found: object) -> None:
@@ -111,27 +113,25 @@ class _Assembly(NamedTuple):
             problem = f"{folder} depends on {entry['name']} {asked}, and {inner}/Chart.yaml has {found}"
             self.versions.append(LocalVersion(asked, found, printable(f"{problem}; correct either")))
 
-    def _declared(self, files: Files, folder: str) -> list[dict[str, Any]]:
-        file = "requirements.yaml" if "requirements.yaml" in files else "Chart.yaml"
-        return _entries(read_mapping(files, file, folder, self.limits), f"{folder}/{file}")
 
-    def _version(self, files: Files, folder: str, declared: list[dict[str, Any]], index: int) -> str:
-        name, version = declared[index]["name"], str(declared[index].get("version"))
-        if EXACT_VERSION.fullmatch(version):
-            return version
-        file = "requirements.lock" if "requirements.lock" in files else "Chart.lock"
-        lock = read_mapping(files, file, folder, self.limits)
-        locked = _entries(lock, f"{folder}/{file}")
-        is_current = [entry["name"] for entry in locked] == [entry["name"] for entry in declared]
-        if is_current and file == "Chart.lock":  # Helm 2's locks hash other things
-            is_current = lock.get("digest") == _lock_digest(list(map(_with_url, declared, locked)), locked)
-        if not is_current or not EXACT_VERSION.fullmatch(version := str(locked[index].get("version"))):
-            raise Stalled(
-                Reason.RENDER_FAILED,
-                f"{printable(folder)} depends on a range of versions of {name}, and has no current {file}; "
-                "give an exact version, or run `helm dependency update` and commit the lock",
-            )
+def _exact_version(chart: LoadedChart, declared: list[dict[str, Any]], index: int) -> str:
+    """A range of versions is settled by the chart's lock, so that a commit always renders the same."""
+    name, version = declared[index]["name"], str(declared[index].get("version"))
+    if EXACT_VERSION.fullmatch(version):
         return version
+    file = "requirements.lock" if "requirements.lock" in chart.files else "Chart.lock"
+    locked = _entries(chart, file)
+    is_current = [entry["name"] for entry in locked] == [entry["name"] for entry in declared]
+    if is_current and file == "Chart.lock":  # Helm 2's locks hash other things
+        digest = _lock_digest(list(map(_with_url, declared, locked)), locked)
+        is_current = chart.mapping(file).get("digest") == digest
+    if not is_current or not EXACT_VERSION.fullmatch(version := str(locked[index].get("version"))):
+        raise Stalled(
+            Reason.RENDER_FAILED,
+            f"{printable(chart.label)} depends on a range of versions of {name}, and has no current {file}; "
+            "give an exact version, or run `helm dependency update` and commit the lock",
+        )
+    return version
 
 
 def _local_path(folder: str, repository: str) -> str:
@@ -150,15 +150,14 @@ def _with_url(declared: dict[str, Any], locked: dict[str, Any]) -> dict[str, Any
     return declared | {"repository": locked.get("repository")} if is_named else declared
 
 
-def _entries(settings: dict[str, Any], file: str) -> list[dict[str, Any]]:
-    entries = settings.get("dependencies") or []
+def _entries(chart: LoadedChart, file: str) -> list[dict[str, Any]]:
+    entries = chart.mapping(file).get("dependencies") or []
     if not isinstance(entries, list) or not all(
         isinstance(entry, dict) and isinstance(entry.get("name"), str) and NAME.fullmatch(entry["name"])
         for entry in entries
     ):
-        raise Stalled(
-            Reason.INVALID_MANIFEST, printable(f"{file}: each of `dependencies` needs a chart's name")
-        )
+        message = f"{chart.label}/{file}: each of `dependencies` needs a chart's name"
+        raise Stalled(Reason.INVALID_MANIFEST, printable(message))
     return entries
 
 

@@ -1,6 +1,6 @@
 """Whether `file://` dependencies have the versions asked for. Helm judges it, so that the two always agree.
 
-`helm template` renders one of another version all the same, but without its alias.
+`helm template` would render a dependency of the wrong version without complaint, but ignore its alias.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ async def check_versions(job: Job, versions: Sequence[LocalVersion]) -> None:
 
 
 def _write_probe(folder: Path, versions: Sequence[LocalVersion]) -> None:
-    """Charts that have nothing but their versions."""
+    """Write an empty chart that asks for each version, with empty subcharts of the versions found."""
 
     def write(place: Path, **metadata: object) -> None:
         place.mkdir(parents=True, exist_ok=True)

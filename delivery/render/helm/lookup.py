@@ -112,7 +112,7 @@ class LookupProxy:
         return await self._read(path)
 
     async def _resources_with(self, kinds: list[str], path: str) -> Json:
-        """A kind that is yet to be served has no objects. Helm takes the first entry for a kind."""
+        """Discovery for a group, plus the kinds in crds/ as empty resources. Helm prefers a served one."""
         try:
             served = (await self._read(path)).get("resources") or []
         except StatusError as error:
@@ -187,7 +187,7 @@ async def _find_nothing(path: str) -> Json:
 
 
 def _as_text(encoded: str) -> str:
-    """What is not text can only land in base64."""
+    """Decode a Secret's value. Binary data stays in base64, the only form that a manifest can hold."""
     try:
         return base64.b64decode(encoded).decode()
     except ValueError:

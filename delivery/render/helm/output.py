@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.delivery.render.documents import Collector, Encoded
-from forestay.delivery.render.helm.chart_files import load_chart, subcharts
-from forestay.delivery.sources.paths import Budget
+from forestay.delivery.render.helm.chart_files import LoadedChart
 from forestay.kube.objects import annotation, dig
 
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
@@ -48,16 +47,13 @@ def read_output(output: bytes, prefix: str, limits: Limits) -> Output:
 
 
 def apis_in_crds(chart: Path, label: str, limits: Limits) -> set[str]:
-    """Those that a chart and its subcharts would add, were they all enabled."""
-    budget, collector = Budget(limits, f"the chart {label}"), Collector(limits)
+    """The APIs that the `crds/` of a chart and all its subcharts, enabled or not, would add."""
+    collector = Collector(limits)
     apis: set[str] = set()
-    ahead = [(label, load_chart(chart, label, budget))]
-    while ahead:
-        place, files = ahead.pop()
-        for path, data in files.items():
+    for each in LoadedChart.load(chart, label, limits).with_all_subcharts():
+        for path, data in each.files.items():
             for document in collector.parse(data, path) if path.startswith("crds/") else ():
                 apis.update(_apis_of(document.value))
-        ahead += subcharts(files, place, budget)
     return apis
 
 

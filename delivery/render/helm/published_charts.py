@@ -2,28 +2,27 @@
 
 from forestay.api.reasons import Reason
 from forestay.api.source import Chart, SecretRef, first_chart_url
+from forestay.api.urls import is_oci
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.render.helm.dependencies import Dependency, repository_alias
+from forestay.delivery.render.helm.dependencies import repository_alias
 from forestay.delivery.render.job import Job
-from forestay.delivery.sources.fetcher import ChartArchive
+from forestay.delivery.sources.driver import Fetched
+from forestay.delivery.sources.drivers import chart_driver
+from forestay.delivery.sources.fetcher import Remote
 
 # A published version seldom changes, and an index can be large. A version that is missing is looked for anew.
 CHART_MAX_AGE = 300
 
 
-async def fetch_ref(job: Job, chart: Chart, max_age: float) -> ChartArchive:
+async def fetch_ref(job: Job, chart: Chart, max_age: float = CHART_MAX_AGE) -> Fetched:
     assert chart.ref and chart.version
     repository, _, name = chart.ref.rstrip("/").rpartition("/")
-    place = repository if repository.startswith("oci://") else f"@{repository}"
-    archive = await _fetch(job, chart, place, name, chart.version, max_age)
-    if chart.digest not in (None, archive.digest):
-        message = f"version {chart.version} of {chart.ref} is {archive.digest}, and must be {chart.digest}"
+    place = repository if is_oci(repository) else f"@{repository}"
+    archive = await fetch_chart(job, chart, place, name, chart.version, max_age)
+    if chart.digest not in (None, archive.revision):
+        message = f"version {chart.version} of {chart.ref} is {archive.revision}, and must be {chart.digest}"
         raise Retryable(Reason.REVISION_NOT_FOUND, message)
     return archive
-
-
-async def fetch_dependency(job: Job, chart: Chart, dependency: Dependency) -> ChartArchive:
-    return await _fetch(job, chart, dependency.repository, dependency.name, dependency.version, CHART_MAX_AGE)
 
 
 def _url_of(chart: Chart, name: str) -> str:
@@ -36,7 +35,7 @@ def _url_of(chart: Chart, name: str) -> str:
 
 
 def _secret_for(chart: Chart, url: str, alias: str | None) -> SecretRef | None:
-    """That of the longest URL above `url`. Among equals, that of the repository which was named."""
+    """The Secret of the repository whose URL is the longest prefix of `url`. `alias` breaks a tie."""
     secrets = {
         (len(above), entry.name == alias): entry.secret_ref
         for entry in chart.repositories
@@ -45,7 +44,9 @@ def _secret_for(chart: Chart, url: str, alias: str | None) -> SecretRef | None:
     return secrets[max(secrets)] if secrets else None
 
 
-async def _fetch(job: Job, chart: Chart, place: str, name: str, version: str, max_age: float) -> ChartArchive:
+async def fetch_chart(
+    job: Job, chart: Chart, place: str, name: str, version: str, max_age: float = CHART_MAX_AGE
+) -> Fetched:
     """`place` is a repository's URL, or `@name`."""
     alias = repository_alias(place)
     url = (_url_of(chart, alias) if alias else place).rstrip("/")
@@ -55,4 +56,4 @@ async def _fetch(job: Job, chart: Chart, place: str, name: str, version: str, ma
     first = first_chart_url(url, name)
     job.fetcher.admit(first, f"the repository of the chart {name}")
     credentials = await job.credentials_for(first, secret) if secret else job.credentials
-    return await job.fetcher.chart(url, name, version, credentials, max_age)
+    return await chart_driver(Remote(job.fetcher, url, credentials), name).fetch(version, max_age)

@@ -20,25 +20,23 @@ from forestay.delivery.render.helm.chart_values import without_spare_nulls
 from forestay.delivery.render.helm.dependencies import assemble_chart
 from forestay.delivery.render.helm.local_versions import check_versions
 from forestay.delivery.render.helm.output import Output
-from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_dependency, fetch_ref
+from forestay.delivery.render.helm.published_charts import fetch_chart, fetch_ref
 from forestay.delivery.render.helm.template import Template
-from forestay.delivery.render.helm.values import ValuesText, merge_values, read_values_files
+from forestay.delivery.render.helm.values import ValuesText, merge_values
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.order import Numbering
-from forestay.delivery.sources.programs import in_worker
 
 
 async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Release]) -> Release:
     name = chart.release or job.order.name
     label = chart.ref or posixpath.normpath(chart.path or ".")
-    values, secret_strings = await _values(job, chart)
+    texts = [text for entry in chart.values_from if (text := await _read_values(job, entry))]
+    root = job.root if chart.values else None
+    values, secret_strings = await job.run(merge_values, root, chart.values, texts, chart.inline_values)
     copy = await private_copy(job, chart)
-    async with job.working():
-        survey = await in_worker(job.limits, survey_chart, copy, label, job.limits)
-        if chart.drop_nulls:
-            values = await in_worker(
-                job.limits, without_spare_nulls, values, chart.inline_values, copy, label, job.limits
-            )
+    survey = await job.run(survey_chart, copy, label)
+    if chart.drop_nulls:
+        values = await job.run(without_spare_nulls, values, chart.inline_values, copy, label)
     inputs = hashlib.sha256(f"{survey.digest} {name} {job.order.namespace} ".encode() + values).hexdigest()
     urls = list(job.fetcher.urls)
     charts = [ChartVersion(name=name, version=version) for name, version in survey.charts]
@@ -77,7 +75,10 @@ async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Releas
 
 
 async def _run_numbered(template: Template, numbering: Numbering) -> tuple[Output, int]:
-    """The number alone must not make a change, or an edit of a comment would upgrade, or lift a hold."""
+    """Render a chart that uses `.Release.Revision`, with a held or running release's number if that fits.
+
+    A new number changes the output, so otherwise even an edit of a comment would upgrade, or lift a hold.
+    """
     order = template.job.order
     rejected = [(release, True) for release in order.held if release not in order.running]
     for release, is_rejected in [*rejected, *((release, False) for release in order.running)]:
@@ -92,7 +93,7 @@ async def _run_numbered(template: Template, numbering: Numbering) -> tuple[Outpu
 
 
 def _unscaled(body: Json) -> Json:
-    """A hold outlasts a commit that only scales what was rejected."""
+    """The object without `replicas`: a commit that only scales a rejected release must not lift its hold."""
     spec = body.get("spec")
     return body | {"spec": spec | {"replicas": None}} if isinstance(spec, dict) else body
 
@@ -100,35 +101,20 @@ def _unscaled(body: Json) -> Json:
 async def private_copy(job: Job, chart: Chart) -> Path:
     folder = await job.fetcher.scratch()
     if chart.path is None:
-        archive = await fetch_ref(job, chart, CHART_MAX_AGE)
-        return await asyncio.to_thread(shutil.copyfile, archive.file, folder / "chart.tgz")
+        archive = await fetch_ref(job, chart)
+        return await asyncio.to_thread(shutil.copyfile, archive.path, folder / "chart.tgz")
     field = "the release file" if job.order.source.release_file else "source.chart.path"
-    async with job.working():
-        wanted, versions = await in_worker(
-            job.limits, assemble_chart, job.root, chart.path, field, folder / "chart", job.limits
-        )
+    wanted, versions = await job.run(assemble_chart, job.root, chart.path, field, folder / "chart")
     await check_versions(job, versions)
     with Refusals() as refusals:
-        for index, dependency in enumerate(wanted):
+        for index, (repository, name, version, charts) in enumerate(wanted):
             with refusals.gathering():
-                archive = await fetch_dependency(job, chart, dependency)
-                dependency.folder.mkdir(exist_ok=True)
-                target = dependency.folder / f"{dependency.name}-{dependency.version}-{index}.tgz"
-                await asyncio.to_thread(shutil.copyfile, archive.file, target)
+                archive = await fetch_chart(job, chart, repository, name, version)
+                charts.mkdir(exist_ok=True)
+                await asyncio.to_thread(
+                    shutil.copyfile, archive.path, charts / f"{name}-{version}-{index}.tgz"
+                )
     return folder / "chart"
-
-
-async def _values(job: Job, chart: Chart) -> tuple[bytes, list[str]]:
-    from_objects = [text for entry in chart.values_from if (text := await _read_values(job, entry))]
-    async with job.working():
-        files = (
-            await in_worker(job.limits, read_values_files, job.root, chart.values, job.limits)
-            if chart.values
-            else []
-        )
-        return await in_worker(
-            job.limits, merge_values, files + from_objects, chart.inline_values, job.limits
-        )
 
 
 async def _read_values(job: Job, entry: ValuesFrom) -> ValuesText | None:

@@ -25,10 +25,7 @@ from forestay.api.source import (
 )
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled
-from forestay.delivery.render.documents import read_file, unreadable
-from forestay.delivery.render.sops_and_lfs import refuse_sops_document
-from forestay.delivery.sources.paths import find_file
-from forestay.kube.yaml_reader import YamlError, read_settings
+from forestay.delivery.render.documents import parse_settings, read_path
 
 _MOST_RELEASES = 500
 _MOST_PROBLEMS = 20
@@ -85,13 +82,7 @@ class _ReleaseFile(Model):
 
 def read_release_file(root: Path, path: str, limits: Limits) -> list[tuple[Chart, int]]:
     """Each chart with its wave, and with paths from the repository's root."""
-    try:
-        document = read_settings(
-            read_file(root / find_file(root, path, "source.releaseFile"), path, limits), limits
-        )
-    except YamlError as error:
-        raise unreadable(path, error) from None
-    refuse_sops_document(document, path)
+    document = parse_settings(read_path(root, path, "source.releaseFile", limits), path, limits)
     if problems := field_errors(_ReleaseFile, document or {}):
         listed = "; ".join(
             f"{field or 'the file'}: {message}" for field, message, _ in problems[:_MOST_PROBLEMS]

@@ -7,21 +7,20 @@ the templates with the deepest paths first. So a template that is deeper than al
 import io
 import re
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 from forestay.api.limits import Limits
-from forestay.delivery.render.helm.chart_files import Files, load_chart, subcharts
-from forestay.delivery.sources.paths import Budget
+from forestay.delivery.render.helm.chart_files import Files, LoadedChart
 
 _OUR_TEMPLATE = re.compile(r"templates/(forestay/)+revision\.yaml")
 
 
 def set_revision(chart: Path, label: str, number: int, limits: Limits) -> None:
     """Change the private copy `chart`, a folder or an archive. A second call replaces the first's number."""
-    budget = Budget(limits, f"the chart {label}")
-    files = load_chart(chart, label, budget)
-    files = {path: data for path, data in files.items() if not _OUR_TEMPLATE.fullmatch(path)}
-    path = f"templates/{'forestay/' * (_depth(files, label, budget) + 1)}revision.yaml"
+    loaded = LoadedChart.load(chart, label, limits)
+    files = {path: data for path, data in loaded.files.items() if not _OUR_TEMPLATE.fullmatch(path)}
+    path = f"templates/{'forestay/' * (_depth(replace(loaded, files=files)) + 1)}revision.yaml"
     text = b'{{- $_ := set .Release "Revision" %d -}}' % number
     if chart.is_file():
         _pack(files | {path: text}, chart)
@@ -30,10 +29,10 @@ def set_revision(chart: Path, label: str, number: int, limits: Limits) -> None:
         (chart / path).write_bytes(text)
 
 
-def _depth(files: Files, label: str, budget: Budget) -> int:
+def _depth(chart: LoadedChart) -> int:
     """No template lies more folders deep than this. Helm sees a subchart in `charts/<name>/`."""
-    inner = (2 + _depth(each, place, budget) for place, each in subcharts(files, label, budget))
-    return max([*(path.count("/") for path in files), *inner], default=0)
+    inner = (2 + _depth(each) for each in chart.subcharts())
+    return max([*(path.count("/") for path in chart.files), *inner], default=0)
 
 
 def _pack(files: Files, target: Path) -> None:

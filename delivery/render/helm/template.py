@@ -37,14 +37,14 @@ class Template:
     values: bytes
     may_look_up: bool
     secret_strings: set[str]
-    """Those in the values, and after `run` those that lookups found."""
+    """The strings to mask: those in the values, and after `run` those that lookups found in Secrets."""
     found: list[FoundObject] = field(default_factory=list)
     _revision: int = 1
 
     async def run(self, revision: int = 1) -> Output:
-        """Helm installs crds/ before it renders, so templates see those APIs.
+        """Render with the APIs of crds/ among the capabilities, as `helm install` does.
 
-        Only the output tells which subcharts are enabled. So a chart that fails is offered those of all.
+        Only the output tells which subcharts are enabled, so a failed render is tried with the APIs of all.
         """
         api_versions = set(self.job.order.capabilities.api_versions)
         told, limits = api_versions, self.job.limits
@@ -104,7 +104,7 @@ class Template:
             errors = outcome.errors[max(outcome.errors.find("Error: "), 0) :].removeprefix("Error: ")
             cause = await self._masked(errors.replace("Use --debug flag to render out invalid YAML", ""))
             raise Stalled(Reason.RENDER_FAILED, f"helm cannot render {self.label}: {cause}")
-        # Helm leaves such an object out, so a typing mistake would prune it. Only Helm 2's events may go.
+        # Helm leaves such an object out, so a typing mistake would prune it. Helm 2's events are exempt.
         if events := set(_UNKNOWN_HOOK.findall(outcome.errors)) - {"crd-install", "test-failure"}:
             listed = await self._masked(", ".join(sorted(events)))
             raise Stalled(

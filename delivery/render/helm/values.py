@@ -13,9 +13,8 @@ from forestay.api.plain_json import merged_over
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import strings_in
-from forestay.delivery.render.documents import read_file, unreadable
+from forestay.delivery.render.documents import parsing, read_path
 from forestay.delivery.render.sops_and_lfs import encrypted, encrypted_values
-from forestay.delivery.sources.paths import find_file
 from forestay.kube.yaml_reader import YamlError, read_documents
 from forestay.kube.yaml_writer import write_json
 
@@ -30,22 +29,17 @@ class ValuesText(NamedTuple):
     is_secret: bool = False
 
 
-def read_values_files(root: Path, paths: list[str], limits: Limits) -> list[ValuesText]:
-    return [
-        ValuesText(path, read_file(root / find_file(root, path, "values"), path, limits)) for path in paths
-    ]
-
-
-def merge_values(texts: list[ValuesText], inline: Values, limits: Limits) -> tuple[bytes, list[str]]:
-    """The values as JSON, and the strings in them that are secret."""
+def merge_values(
+    root: Path | None, paths: list[str], texts: list[ValuesText], inline: Values, limits: Limits
+) -> tuple[bytes, list[str]]:
+    """Merge the checkout's files, then `texts`, then `inline`. Return JSON, and the secret strings in it."""
+    files = [ValuesText(path, read_path(root, path, "values", limits)) for path in paths] if root else []
     merged: Values = {}
     secrets: list[str] = []
     file_of_ciphertext: dict[str, str] = {}
-    for name, data, is_secret in texts:
-        try:
+    for name, data, is_secret in files + texts:
+        with parsing(name):
             documents = read_documents(data, limits)
-        except YamlError as error:
-            raise unreadable(name, error) from None
         for line, value in documents:
             if not isinstance(value, dict):
                 raise Stalled(Reason.INVALID_MANIFEST, f"{name}:{line}: values must be a mapping")
@@ -87,7 +81,7 @@ def _leaves(text: str, limits: Limits) -> Iterator[str]:
 
 
 def _scalars(text: str) -> list[str]:
-    """Helm reads YAML that no manifest may be: with a tag of its own, or a broken second document."""
+    """The scalars of YAML that we refuse and Helm can read: with a custom tag, or a bad second document."""
     scalars, whole = [], 0
     with suppress(yaml.YAMLError):
         for event in yaml.parse(text, yaml.CSafeLoader):

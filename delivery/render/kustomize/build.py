@@ -8,8 +8,9 @@ from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize.output import explain_failure, read_output
-from forestay.delivery.render.kustomize.remote_bases import Remote
+from forestay.delivery.render.kustomize.remote_bases import RemoteBase
 from forestay.delivery.render.kustomize.staging import Staged, stage
+from forestay.delivery.sources.fetcher import Remote
 from forestay.delivery.sources.programs import in_worker, run_offline, summary
 
 _MOST_REMOTES = 100
@@ -17,6 +18,7 @@ _MOST_REMOTES = 100
 
 async def build(job: Job, path: str) -> list[Encoded]:
     target, staged = await _stage(job, path)
+    job.encrypted_files = staged.encrypted_files
     async with job.working():
         outcome = await run_offline(["kustomize", "build", f"./{staged.folder}"], target, job.limits)
         if outcome.code == 0:
@@ -28,11 +30,10 @@ async def build(job: Job, path: str) -> list[Encoded]:
 
 
 async def _stage(job: Job, path: str) -> tuple[Path, Staged]:
-    fetched: dict[Remote, Path] = {}
+    fetched: dict[RemoteBase, Path] = {}
     while True:
         target = await job.fetcher.scratch()
-        async with job.working():
-            staged = await in_worker(job.limits, stage, job.root, path, fetched, target, job.limits)
+        staged = await job.run(stage, job.root, path, fetched, target)
         if not staged.missing:
             return target, staged
         missing = dict.fromkeys(staged.missing)
@@ -46,13 +47,12 @@ async def _stage(job: Job, path: str) -> tuple[Path, Staged]:
                     fetched[remote] = await _fetch(job, remote)
 
 
-async def _fetch(job: Job, remote: Remote) -> Path:
+async def _fetch(job: Job, remote: RemoteBase) -> Path:
     job.fetcher.admit(remote.url.partition("?")[0], "a URL in a kustomization")
     if not remote.is_git:
-        return await job.fetcher.file(remote.url, job.credentials)
+        return await Remote(job.fetcher, remote.url, job.credentials).download()
     try:
         check_revision(remote.revision or "HEAD")
     except ValueError as error:
         raise Stalled(Reason.SOURCE_REFUSED, f"the ref of the remote base {remote.url} {error}") from None
-    revision = await job.fetcher.resolve(remote.url, remote.revision, job.credentials, 0)
-    return await job.fetcher.checkout(remote.url, revision, job.credentials)
+    return (await job.repository(remote.url).fetch(remote.revision, 0)).path

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from forestay.api.limits import Limits
-from forestay.api.reasons import Reason
-from forestay.delivery.failures import Stalled
+from forestay.api.text import decode_text
 from forestay.delivery.masking import mask, strings_in
 from forestay.delivery.render.documents import Collector, Encoded
 from forestay.delivery.render.kustomize.staging import Staged
@@ -18,7 +17,6 @@ from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents, read_settings
 
 _ORIGIN = "config.kubernetes.io/origin"
-_MOST_NAMED = 5
 _TRANSFORMATIONS = "alpha.config.kubernetes.io/transformations"
 
 
@@ -35,22 +33,12 @@ def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Encoded]:
                 del document.value["metadata"]["annotations"]
             _drop_copies(document.value, added, staged, limits)
         encoded += collector.encode(document, file)
-    try:
-        collector.finish()
-    except Stalled as failure:
-        if failure.reason is not Reason.SOURCE_REFUSED or not staged.encrypted:
-            raise
-        # A generated object's origin is its kustomization, which does not say which file to mend.
-        raise Stalled(failure.reason, f"{failure}. Encrypted files: {_encrypted_files(staged)}") from None
+    collector.finish()
     return encoded
 
 
-def _encrypted_files(staged: Staged) -> str:
-    return ", ".join(sorted(set(staged.encrypted))[:_MOST_NAMED])
-
-
 def _origin(annotations: dict[str, Any], staged: Staged, limits: Limits) -> str | None:
-    """The name of the staged file that they point to."""
+    """The source file that Kustomize's origin annotation names."""
     if isinstance(text := annotations.get(_ORIGIN), str):
         with suppress(YamlError):
             origin = read_settings(text.encode(), limits)
@@ -60,7 +48,7 @@ def _origin(annotations: dict[str, Any], staged: Staged, limits: Limits) -> str 
 
 
 def _drop_copies(value: Any, added: list[str], staged: Staged, limits: Limits) -> None:
-    """A replacement that copies annotations, as into a pod template, takes along those that we asked for."""
+    """Remove our origin annotations from where a `replacement` copied them, such as a pod template."""
     if isinstance(value, dict) and _origin(value, staged, limits):
         for key in added:
             value.pop(key, None)
@@ -74,10 +62,11 @@ def explain_failure(errors: str, staged: Staged, target: Path, limits: Limits) -
     collector = Collector(limits)
     for path in staged.resources:
         for document in collector.parse((target / path).read_bytes(), staged.names[path]):
-            collector.encode(document, f"{staged.names[path]}:{document.line}")
+            if collector.check_content(document.value, place := f"{staged.names[path]}:{document.line}"):
+                collector.encode(document, place)
     collector.finish()
     if staged.encrypted and "ENC[AES256_GCM," in errors:  # as when a patch's own name is encrypted
-        raise encrypted(_encrypted_files(staged))
+        raise encrypted(staged.encrypted_files)
     secrets = [
         secret for path in staged.names for secret in _secrets_in((target / path).read_bytes(), limits)
     ]
@@ -95,7 +84,7 @@ def _secrets_in(data: bytes, limits: Limits) -> Iterator[str]:
         values = [""]
     for value in values:
         if isinstance(value, str):  # an env file, perhaps
-            yield from (line.partition("=")[2] or line for line in data.decode(errors="replace").splitlines())
+            yield from (line.partition("=")[2] or line for line in decode_text(data).splitlines())
         yield from _secrets_under(value, limits)
 
 

@@ -6,7 +6,6 @@ anew, as JSON, with every reference replaced by a plain path. A reference that t
 therefore finds nothing.
 """
 
-import codecs
 import os
 import posixpath
 from collections.abc import Callable, Iterator
@@ -17,13 +16,14 @@ from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.text import as_utf8
+from forestay.api.urls import without_query
 from forestay.delivery.failures import Refusals, Stalled
-from forestay.delivery.render.documents import read_file, unreadable
-from forestay.delivery.render.kustomize.remote_bases import Remote, is_remote, parse_remote
-from forestay.delivery.render.plain import kustomizations_in
-from forestay.delivery.render.sops_and_lfs import has_ciphertext, refuse_sops_document
+from forestay.delivery.render.documents import kustomizations_in, parse_settings, parsing, read_file
+from forestay.delivery.render.kustomize.remote_bases import RemoteBase, is_remote, parse_remote
+from forestay.delivery.render.sops_and_lfs import has_ciphertext
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, resolve
-from forestay.kube.yaml_reader import YamlError, expand_lists, read_documents, read_settings
+from forestay.kube.yaml_reader import expand_lists, read_documents
 from forestay.kube.yaml_writer import write_json
 
 _GENERATOR_FILES = ("envs", "env")
@@ -35,6 +35,7 @@ _PLUGIN_FILE_FIELDS = ("path", "targetfilepath", "replacements.path", *_GENERATO
 _HELM_FIELDS = {"helmcharts", "helmchartinflationgenerator"}
 _NO_HELM = "Kustomize may not run Helm here; use source.chart or source.releaseFile"
 _COPIES = ".forestay"
+_MOST_NAMED = 5
 
 
 class Place(NamedTuple):
@@ -57,7 +58,7 @@ class Place(NamedTuple):
 @dataclass
 class Staged:
     folder: str = ""
-    missing: list[Remote] = field(default_factory=list)
+    missing: list[RemoteBase] = field(default_factory=list)
     """Fetch these and stage again."""
     names: dict[str, str] = field(default_factory=dict)
     """What messages call each staged file."""
@@ -66,8 +67,12 @@ class Staged:
     """The names of the files that hold SOPS ciphertext. An overlay may yet replace or remove all of it."""
     keeps_origins: bool = False
 
+    @property
+    def encrypted_files(self) -> str:
+        return ", ".join(sorted(set(self.encrypted))[:_MOST_NAMED])
 
-def stage(root: Path, path: str, fetched: dict[Remote, Path], target: Path, limits: Limits) -> Staged:
+
+def stage(root: Path, path: str, fetched: dict[RemoteBase, Path], target: Path, limits: Limits) -> Staged:
     stager = _Stager(fetched, target, limits)
     place = Place(root, "repository", "", find_folder(root, path, "source.path"))
     stager.result.folder = place.staged
@@ -97,7 +102,7 @@ def _is_inline(text: str) -> bool:
 
 
 class _Stager:
-    def __init__(self, fetched: dict[Remote, Path], target: Path, limits: Limits) -> None:
+    def __init__(self, fetched: dict[RemoteBase, Path], target: Path, limits: Limits) -> None:
         self.result = Staged()
         self.refusals = Refusals()
         self._fetched = fetched
@@ -126,13 +131,8 @@ class _Stager:
                 Reason.RENDER_FAILED, f"{place.name('.')} must hold one kustomization, and has {len(names)}"
             )
         name = place.name(names[0])
-        try:
-            settings = read_settings(
-                read_file(self.locate(place, names[0]), name, self._limits), self._limits
-            )
-        except YamlError as error:
-            raise unreadable(name, error) from None
-        refuse_sops_document(settings, name)
+        data = read_file(self.locate(place, names[0]), name, self._limits)
+        settings = parse_settings(data, name, self._limits)
         if not isinstance(settings, dict):
             raise Stalled(Reason.INVALID_MANIFEST, f"{name} must be a mapping, such as `resources: []`")
         if any(key.casefold() in _HELM_FIELDS and value for key, value in settings.items()):
@@ -155,14 +155,14 @@ class _Stager:
             return None
         root = self._fetched[remote]
         if not remote.is_git:
-            return root, printable(remote.url.partition("?")[0])
+            return root, printable(without_query(remote.url))
         staged_root = f"remote-{list(self._fetched).index(remote)}"
         return Place(
             root, staged_root, f"{remote.url}//", find_folder(root, folder, f"the folder in {remote.url}")
         )
 
     def plugins_in(self, place: Place, reference: str) -> Iterator[Any]:
-        """A folder of plugin settings may only list them: what it built could not be checked beforehand."""
+        """The plugin settings in a file or folder. A folder may only list files, as a build is unchecked."""
         self._budget.spend(0)
         found = self.follow(place, reference, may_be_folder=True)
         if isinstance(found, Place):
@@ -176,10 +176,8 @@ class _Stager:
             yield from self.parse(read_file(*found, self._limits), found[1])
 
     def parse(self, data: bytes, name: str) -> list[Any]:
-        try:
+        with parsing(name):
             return [document.value for document in expand_lists(read_documents(data, self._limits))]
-        except YamlError as error:
-            raise unreadable(name, error) from None
 
     def new_path(self, place: Place, name: str) -> str:
         return f"{place.staged}/{_COPIES}/{len(self.result.names)}/{name}"
@@ -191,9 +189,7 @@ class _Stager:
         if is_remote(reference) or ".." in reference or is_taken or path in self.result.names:
             path = self.new_path(place, "file")
         data = read_file(file, name, self._limits)
-        if is_yaml and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16", errors="replace").encode()
-        self.write(path, data.removeprefix(codecs.BOM_UTF8) if is_yaml else data, name)
+        self.write(path, as_utf8(data) if is_yaml else data, name)
         return path
 
     def write(self, path: str, data: bytes, name: str) -> None:

@@ -3,13 +3,12 @@
 Applied as an ordinary object, a Job that was meant to clean up after a deletion would run at the first sync.
 """
 
-from collections.abc import Sequence
-
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
-from forestay.delivery.masking import mask
+from forestay.delivery.render.job import Job
+from forestay.delivery.render.steps.step import RenderStep
 from forestay.kube.objects import annotation
 
 _ARGO_CD = "argocd.argoproj.io/hook"
@@ -20,17 +19,18 @@ _ADVICE = (
 )
 
 
-def refuse_foreign_hooks(releases: Sequence[Release]) -> None:
-    """A chart's own hooks are not among its objects, so they may carry Argo CD's annotation as well."""
-    problems = [
-        f"{each.file}: {each.body['kind']} {each.body['metadata']['name']} is {what}"
-        for release in releases
-        for each in release.objects
-        if (what := _foreign_hook(each.body, in_chart=bool(release.charts)))
-    ]
-    if problems:
-        secrets = [text for release in releases for text in release.secret_strings]
-        raise Stalled(Reason.INVALID_MANIFEST, mask(listed(problems), secrets) + _ADVICE)
+class RefuseForeignHooks(RenderStep):
+    async def apply(self, job: Job, releases: list[Release]) -> list[Release]:
+        """A chart's own hooks are not among its objects, so they may carry Argo CD's annotation as well."""
+        problems = [
+            f"{each.file}: {each.body['kind']} {each.body['metadata']['name']} is {what}"
+            for release in releases
+            for each in release.objects
+            if (what := _foreign_hook(each.body, in_chart=bool(release.charts)))
+        ]
+        if problems:
+            raise Stalled(Reason.INVALID_MANIFEST, listed(problems) + _ADVICE)
+        return releases
 
 
 def _foreign_hook(body: Json, *, in_chart: bool) -> str | None:

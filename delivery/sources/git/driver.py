@@ -1,36 +1,91 @@
-"""Resolve revisions and check out commits.
+"""Fetch a revision of a Git repository, with the submodules that the render has asked for."""
 
-Each commit is fetched without history into a repository of its own, which is thrown away. Nothing that git
-could leave half-written, and no setting or hook, is ever used twice.
-"""
-
+import math
 import posixpath
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Retryable
-from forestay.delivery.sources.cache import Cache
-from forestay.delivery.sources.git.remote import GitRemote
-from forestay.delivery.sources.git.submodules import TREE, Submodule, leave_placeholders, write_submodules
-from forestay.delivery.sources.git.tree import measure_tree, submodule_url
-from forestay.delivery.sources.paths import Budget
+from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.sources.cache import Entry
+from forestay.delivery.sources.driver import Driver, Fetched
+from forestay.delivery.sources.fetcher import Remote, listing_ages
+from forestay.delivery.sources.flights import Permit
+from forestay.delivery.sources.git.commands import check_out, expand, list_refs, no_such_revision
+from forestay.delivery.sources.git.submodules import TREE, assemble, read_submodules
+from forestay.delivery.sources.paths import printable, too_large
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.web import Web
 
-COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
-
-_FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
-_NOT_BY_HASH = re.compile(
-    r"not our ref|unadvertised object|does not support shallow|couldn't find remote ref"
-)
-# These outrank a repository's .gitattributes, so files come out exactly as they were committed.
-_ATTRIBUTES = "* -text -eol -ident -filter -working-tree-encoding\n"
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
+_DEEPEST_SUBMODULE = 8
 
 
-def find_ref(refs: bytes, url: str, revision: str) -> str | None:
+@dataclass(frozen=True)
+class Git(Driver):
+    remote: Remote
+
+    async def resolve(self, revision: str | None, max_age: float) -> str:
+        url, revision = self.remote.url, revision or "HEAD"
+        if _COMMIT.fullmatch(revision.lower()):
+            return revision.lower()
+        is_hash = _SHORT_COMMIT.fullmatch(revision)
+        for age in (max_age,) if is_hash else listing_ages(max_age):
+            refs = await self.remote.ask(("refs",), age, partial(list_refs, url))
+            if commit := _find_ref(refs, url, revision):
+                return commit
+        if not is_hash:
+            raise no_such_revision(url, revision)
+        return await self.remote.ask(("expand", revision), math.inf, partial(expand, url, revision))
+
+    async def fetch(self, revision: str | None, max_age: float) -> Fetched:
+        fetcher, url, commit = self.remote.fetcher, self.remote.url, await self.resolve(revision, max_age)
+        commits = {"": await self._commit(url, commit)}
+        if wanted := fetcher.submodules.get(url):
+            await self._add_submodules(commits, "", wanted, 0)
+        root = await self._assembled(commits) if len(commits) > 1 else commits[""].files / TREE
+        fetcher.checkouts[root] = url
+        return Fetched(root, commit)
+
+    async def _commit(self, url: str, commit: str) -> Entry:
+        return await self.remote._replace(url=url).cached("git", commit, fill=partial(check_out, url, commit))
+
+    async def _add_submodules(
+        self, commits: dict[str, Entry], parent: str, wanted: set[str], depth: int
+    ) -> None:
+        limits = self.remote.fetcher.sources.limits
+        for submodule in read_submodules(commits[parent].files):
+            if (path := posixpath.join(parent, submodule.path)) not in wanted:
+                continue
+            name = f"the submodule {printable(path)}"
+            if depth == _DEEPEST_SUBMODULE:
+                raise Stalled(Reason.SOURCE_REFUSED, f"{name} is inside {depth} other submodules")
+            self.remote.fetcher.admit(submodule.url, f"the URL of {name}")
+            try:
+                commits[path] = await self._commit(submodule.url, submodule.commit)
+            except Failure as failure:
+                raise type(failure)(failure.reason, f"the render reads {name}, but {failure}") from None
+            if sum(entry.size for entry in commits.values()) > limits.checkout_bytes:
+                raise too_large(f"the checkout with {name}", limits)
+            await self._add_submodules(commits, path, wanted, depth + 1)
+
+    async def _assembled(self, commits: dict[str, Entry]) -> Path:
+        folders, sources = {path: entry.files for path, entry in commits.items()}, self.remote.fetcher.sources
+
+        async def fill(target: Path, permit: Permit) -> None:
+            try:
+                await in_worker(sources.limits, assemble, folders, target)
+            finally:
+                for entry in commits.values():  # a copy of a damaged commit would later pass as intact
+                    await sources.cache.require_whole(entry)
+
+        key = ("assembled", *(f"{path} {folder}" for path, folder in folders.items()))
+        return (await self.remote.fetcher.cached(key, self.remote.url, fill)).files
+
+
+def _find_ref(refs: bytes, url: str, revision: str) -> str | None:
     """Look a name up in what `git ls-remote` printed."""
 
     def commit_of(ref: str) -> str | None:
@@ -49,102 +104,3 @@ def find_ref(refs: bytes, url: str, revision: str) -> str | None:
             f"write refs/heads/{revision} or refs/tags/{revision}",
         )
     return branch or tag
-
-
-def no_such_revision(url: str, revision: str) -> Retryable:
-    if revision == "HEAD":
-        return Retryable(Reason.REVISION_NOT_FOUND, f"{url} has no default branch; push one, or set revision")
-    return Retryable(
-        Reason.REVISION_NOT_FOUND, f"{url} has no branch, tag or commit {revision}; check revision"
-    )
-
-
-@dataclass(frozen=True)
-class Git:
-    web: Web
-    cache: Cache
-
-    async def list_refs(self, url: str) -> bytes:
-        async with self.cache.scratch() as folder:
-            remote = self._remote(url, folder)
-            outcome = await remote.contact(["ls-remote"])
-            if not outcome.code and not outcome.output:
-                await remote.require_git_server()
-            if outcome.code:
-                raise remote.failure(outcome)
-        return outcome.output
-
-    async def expand(self, url: str, short_commit: str) -> str:
-        """Servers know commits only by their full hashes, so this fetches all of the history."""
-        async with self.cache.scratch() as folder:
-            remote = self._remote(url, folder)
-            await _fetch_history(remote)
-            return await _verify(remote, short_commit)
-
-    async def check_out(self, url: str, commit: str, target: Path) -> None:
-        """Write the commit's files and the list of its submodules, which are not fetched here."""
-        tree = target / TREE
-        tree.mkdir()
-        async with self.cache.scratch() as folder:
-            remote = self._remote(url, folder, sha256=len(commit) == 64)
-            await _fetch_commit(remote, commit)
-            listing = remote.expect_success(await remote.local("ls-tree", "-r", "-t", "-l", "-z", commit))
-            size, pinned = await in_worker(self.web.limits, measure_tree, listing)
-            Budget(self.web.limits, f"the checkout of {url}").spend(size)
-            remote.expect_success(
-                await remote.local(f"--work-tree={tree}", "read-tree", "-u", "--reset", commit)
-            )
-            urls = await _submodule_urls(remote, commit) if pinned else {}
-        leave_placeholders(tree, [path for path, _ in pinned])
-        write_submodules(
-            target,
-            [Submodule(path, submodule_url(url, urls[path]), at) for path, at in pinned if path in urls],
-        )
-
-    def _remote(self, url: str, folder: Path, sha256: bool = False) -> GitRemote:
-        for name in ("objects", "refs", "info"):
-            (folder / "git" / name).mkdir(parents=True)
-        object_format = "[extensions]\nobjectFormat = sha256\n" if sha256 else ""
-        (folder / "git/config").write_text(f"[core]\nrepositoryFormatVersion = 1\n{object_format}")
-        (folder / "git/HEAD").write_text("ref: refs/heads/unborn\n")
-        (folder / "git/info/attributes").write_text(_ATTRIBUTES)
-        return GitRemote(url, self.web, folder)
-
-
-async def _fetch_commit(remote: GitRemote, commit: str) -> None:
-    outcome = await remote.contact([*_FETCH, "--depth=1"], commit)
-    if outcome.code and not _NOT_BY_HASH.search(outcome.errors):
-        raise remote.failure(outcome)
-    if outcome.code:
-        await _fetch_history(remote)
-        await _verify(remote, commit)
-
-
-async def _fetch_history(remote: GitRemote) -> None:
-    outcome = await remote.contact(
-        _FETCH, "+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"
-    )
-    if outcome.code:
-        raise remote.failure(outcome)
-
-
-async def _verify(remote: GitRemote, commit: str) -> str:
-    outcome = await remote.local("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}")
-    if outcome.code:
-        await remote.require_git_server()
-        raise no_such_revision(remote.url, commit)
-    return outcome.output.decode().strip()
-
-
-async def _submodule_urls(remote: GitRemote, commit: str) -> dict[str, str]:
-    outcome = await remote.local(
-        "config", "--no-includes", "--null", "--list", f"--blob={commit}:.gitmodules"
-    )
-    pairs = (line.partition("\n") for line in outcome.output.decode(errors="surrogateescape").split("\0"))
-    settings = {key: value for key, _, value in pairs}
-    sections = [key.removesuffix(".path") for key in settings if key.endswith(".path")]
-    return {
-        posixpath.normpath(settings[f"{section}.path"]): settings[f"{section}.url"]
-        for section in sections
-        if f"{section}.url" in settings and settings.get(f"{section}.update") != "none"
-    }

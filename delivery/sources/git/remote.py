@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import ssl
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,13 @@ from pathlib import Path
 import aiohttp
 
 from forestay.api.reasons import Reason
-from forestay.api.urls import Location
+from forestay.api.urls import Location, without_query
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.disk import disk_full, is_full
-from forestay.delivery.sources.network import admit, find_route, system_ca_file
+from forestay.delivery.sources.network import admit, find_route
 from forestay.delivery.sources.paths import too_large
 from forestay.delivery.sources.programs import Outcome, run_online, summary
-from forestay.delivery.sources.web import Web, not_the_source, untrusted, without_query
+from forestay.delivery.sources.web import Web, not_the_source, untrusted
 
 _ENVIRONMENT = {
     "GIT_DIR": "git",
@@ -78,7 +79,7 @@ class GitRemote:
         return await run_online(["git", *arguments], self.folder, self.web.limits, environment)
 
     async def contact(self, command: list[str], *after_url: str) -> Outcome:
-        """Git may not follow a redirect itself: the new URL must pass every check first."""
+        """Run a command that uses the network. Redirects are followed here, so that Policies judge them."""
         outcome = await self._contact(command, after_url)
         if outcome.code and _REDIRECTED.search(outcome.errors):
             async with self._get_refs() as answer:
@@ -92,11 +93,11 @@ class GitRemote:
         return outcome
 
     async def require_git_server(self) -> None:
-        """Git takes most web pages for a repository with no branches, so its "not found" needs proof."""
+        """Raise if the URL serves a web page, which git would take for a repository with no branches."""
         if not self.url.startswith(("https://", "http://")):
             return
         start = b""
-        with suppress(Retryable):  # Git was answered, and it may trust a CA that this request does not
+        with suppress(Retryable):  # git got through, perhaps with a CA that this request lacks
             async with self._get_refs() as answer:
                 start = await answer.content.read(1024) if answer.status == 200 else b""
         if start.strip() and not _GIT_ANSWER.match(start):
@@ -132,7 +133,7 @@ class GitRemote:
         return settings
 
     def _ca_file(self) -> str | None:
-        system = system_ca_file()
+        system = os.environ.get("GIT_SSL_CAINFO") or ssl.get_default_verify_paths().cafile
         if not self.web.credentials.ca:
             return system
         trusted = Path(system).read_bytes() if system else b""
@@ -177,7 +178,7 @@ class GitRemote:
         return Retryable(Reason.SOURCE_UNREACHABLE, f"{self.url} could not be fetched: {cause}")
 
     def expect_success(self, outcome: Outcome) -> bytes:
-        """For a command that used no network."""
+        """The output of a command that used no network, or a failure that gives its cause."""
         if not outcome.code:
             return outcome.output
         if self._lacks_room(outcome):

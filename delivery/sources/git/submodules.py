@@ -15,9 +15,6 @@ from forestay.delivery.failures import Stalled
 from forestay.delivery.sources.paths import SUBMODULE_PLACEHOLDER, printable, resolve
 from forestay.delivery.sources.trees import link_tree
 
-DEEPEST_SUBMODULE = 8
-MOST_SUBMODULES = 100
-
 TREE = "tree"
 """The folder of a cached commit that holds its files. The list of its submodules lies beside it."""
 _LIST = "submodules.json"
@@ -30,7 +27,7 @@ class Submodule(NamedTuple):
 
 
 def leave_placeholders(tree: Path, paths: list[str]) -> None:
-    """Replace the empty folders that Git leaves."""
+    """Replace each submodule's empty folder with a link that raises SubmodulesNeeded when it is read."""
     for path in paths:
         if resolve(tree, path) != path:
             raise Stalled(Reason.SOURCE_REFUSED, f"the submodule {printable(path)} is behind a link")

@@ -1,12 +1,10 @@
-"""What a commit holds, known before any of it is written."""
+"""Measure a commit and find its submodules, before any of its files are written."""
 
 import os
 import posixpath
-import re
 
+from forestay.api.urls import split_server
 from forestay.delivery.sources.paths import ENTRY_BYTES, check_depth
-
-_SERVER = re.compile(r"[a-z]+://[^/]*/?|[^:]*:/?")
 
 
 def measure_tree(listing: bytes) -> tuple[int, list[tuple[str, str]]]:
@@ -24,7 +22,7 @@ def measure_tree(listing: bytes) -> tuple[int, list[tuple[str, str]]]:
 
 def submodule_url(parent: str, written: str) -> str:
     """A relative URL stays on its parent's server: one that climbs higher keeps a `..`, and is refused."""
-    server = _SERVER.match(parent)
+    server, path = split_server(parent)
     if not server or not written.startswith(("./", "../")):
         return written
-    return server[0] + posixpath.normpath(posixpath.join(parent[server.end() :], written))
+    return server + posixpath.normpath(posixpath.join(path, written))

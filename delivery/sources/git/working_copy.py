@@ -22,7 +22,7 @@ _POINTER = b"%s\noid sha256:%s\nsize 0\n" % (lfs.POINTER_START, b"0" * 64)
 
 
 async def as_checked_out(folder: Path, scratch: Path, limits: Limits) -> Path:
-    """The folder itself if nothing differs, and otherwise a copy in `scratch`."""
+    """The folder itself if a checkout of it would be the same, or else a corrected copy in `scratch`."""
 
     # Git reads another user's folder, as in many CI jobs, only if the user's own settings call it safe.
     own_settings = {name: os.environ[name] for name in _SETTINGS_PLACES if name in os.environ}

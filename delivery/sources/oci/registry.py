@@ -14,12 +14,12 @@ import orjson
 
 from forestay.api.locations import DIGEST
 from forestay.api.reasons import Reason
-from forestay.api.urls import parse_url
+from forestay.api.urls import parse_url, without_query
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.archives import unpack_layers
 from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
-from forestay.delivery.sources.web import NoTls, Web, not_the_source, without_query
+from forestay.delivery.sources.web import NoTls, Web, not_the_source
 from forestay.kube.objects import dig
 
 _MANIFEST_TYPES = (
@@ -39,6 +39,24 @@ class _Layer(NamedTuple):
     """Set for a single file, as `oras push` stores one. Other layers are tar archives."""
 
 
+async def pull_artifact(url: str, digest: str, web: Web, target: Path) -> None:
+    registry, budget, saved = Registry(url, web), Budget(web.limits, url), []
+    async with web.cache.scratch() as scratch:
+        for index, layer in enumerate(await registry.layers(digest)):
+            budget.spend(layer.size)
+            await registry.save(layer, scratch / str(index))
+            saved.append((scratch / str(index), layer.file_name))
+        await in_worker(web.limits, unpack_layers, saved, target, url, web.limits)
+
+
+async def pull_chart(url: str, digest: str, web: Web, target: Path) -> None:
+    registry = Registry(url, web)
+    charts = [layer for layer in await registry.layers(digest) if layer.media_type in _CHART_TYPES]
+    if not charts:
+        raise Stalled(Reason.SOURCE_REFUSED, f"{url} is not a Helm chart; for an artifact, use repoURL")
+    await registry.save(charts[0], target / "chart.tgz")
+
+
 class Registry:
     def __init__(self, url: str, web: Web) -> None:
         self._url = url
@@ -54,22 +72,6 @@ class Registry:
     async def resolve(self, reference: str) -> str:
         return _digest(await self._manifest(reference))
 
-    async def pull_artifact(self, digest: str, scratch: Path, target: Path) -> None:
-        budget, saved = Budget(self._web.limits, self._url), []
-        for index, layer in enumerate(await self._layers(digest)):
-            budget.spend(layer.size)
-            await self._save(layer, scratch / str(index))
-            saved.append((scratch / str(index), layer.file_name))
-        await in_worker(self._web.limits, unpack_layers, saved, target, self._url, self._web.limits)
-
-    async def pull_chart(self, digest: str, file: Path) -> None:
-        charts = [layer for layer in await self._layers(digest) if layer.media_type in _CHART_TYPES]
-        if not charts:
-            raise Stalled(
-                Reason.SOURCE_REFUSED, f"{self._url} is not a Helm chart; for an artifact, use repoURL"
-            )
-        await self._save(charts[0], file)
-
     async def _manifest(self, reference: str) -> bytes:
         self._web.permit(self._url)
         subject = f"{self._url}{'@' if DIGEST.fullmatch(reference) else ':'}{reference}"
@@ -82,7 +84,7 @@ class Registry:
             raise self._damaged()
         return data
 
-    async def _layers(self, digest: str) -> list[_Layer]:
+    async def layers(self, digest: str) -> list[_Layer]:
         layers = dig(_parse(await self._manifest(digest)), "layers")
         if not isinstance(layers, list) or not layers:
             message = f"{self._url}@{digest} has no layers; name one artifact, not an index of several"
@@ -103,7 +105,7 @@ class Registry:
         )
         return _Layer(digest, size, media_type, title if is_file else None)
 
-    async def _save(self, layer: _Layer, file: Path) -> None:
+    async def save(self, layer: _Layer, file: Path) -> None:
         async with self._get(f"blobs/{layer.digest}") as response:
             self._web.expect_success(response, f"a layer of {self._url}", Reason.SOURCE_UNREACHABLE)
             if await self._web.save(response, file, self._url) != layer.digest:

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from forestay.delivery.render.kustomize.remote_bases import Remote, parse_remote
+from forestay.delivery.render.kustomize.remote_bases import RemoteBase, parse_remote
 from tests.support.rendering import config_map, names, refusing
 from tests.support.repository import Repository
 from tests.support.source_servers import LOGIN
@@ -176,7 +176,7 @@ async def test_remote_bases_and_files_are_fetched_first(rendering, repository, s
     ],
 )
 def test_the_spellings_of_a_remote_base(reference, url, revision, folder):
-    assert parse_remote(reference, may_be_folder=True) == (Remote(url, True, revision), folder)
+    assert parse_remote(reference, may_be_folder=True) == (RemoteBase(url, True, revision), folder)
 
 
 async def test_origins_do_not_travel_with_copied_annotations(rendering, repository, tools):

@@ -12,7 +12,8 @@ import pytest
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.sources.credentials import ANONYMOUS
 from forestay.delivery.sources.disk import CacheDamaged
-from forestay.delivery.sources.fetcher import Fetcher
+from forestay.delivery.sources.drivers import files_driver
+from forestay.delivery.sources.fetcher import Fetcher, Remote
 from tests.delivery.sources.test_private_git import add_submodule
 from tests.support.rendering import Rendering, chart_files, config_map, names
 from tests.support.repository import Repository
@@ -67,7 +68,7 @@ async def test_a_damaged_checkout_is_not_used_while_the_remote_is_down(rendering
 async def test_damage_during_a_read_is_noticed(rendering, repository):
     commit = repository.commit(FILES)
     fetcher = Fetcher(rendering.renderer.sources, lambda url: None)
-    root = await fetcher.checkout(repository.url, commit, ANONYMOUS)
+    root, _ = await files_driver(Remote(fetcher, repository.url, ANONYMOUS)).fetch(commit, 0)
     (root / "app/a.yaml").unlink()
     with pytest.raises(CacheDamaged):
         await fetcher.aclose()

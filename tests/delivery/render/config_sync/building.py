@@ -1,13 +1,21 @@
-"""Arrange a repository that is given as a mapping from files to objects, with no disk and no cluster."""
+"""Arrange a repository that is given as a mapping from files to objects, with no Git and no cluster."""
+
+import asyncio
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from forestay.api.content import Manifest, Release
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.source import Source
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.layout import Layout, Surroundings
-from forestay.delivery.render.config_sync.arrangement import Arrangement
+from forestay.delivery.render.job import Job
+from forestay.delivery.render.order import Order
+from forestay.delivery.render.steps.pipeline import with_steps
+from forestay.delivery.render.turns import Turns
 
 BY_NAMESPACE = "configmanagement.gke.io/namespace-selector"
 BY_CLUSTER = "configmanagement.gke.io/cluster-selector"
@@ -79,14 +87,20 @@ def release_of(files, name="sync", **fields):
     return Release(name=name, objects=objects, **fields)
 
 
-def arrangement(live=None, limits=None, **layout):
-    return Arrangement(
-        Layout(**{"is_root": True} | layout), surroundings(live), ".", "default", limits or Limits()
-    )
+async def arranged(releases, live=None, limits=None, seconds_used=0, **layout):
+    async def render():
+        return releases
+
+    context = {"layout": Layout(**{"is_root": True} | layout), "surroundings": surroundings(live)}
+    order = Order(Source.model_construct(), "sync", "default", "default", None, None, None, **context)
+    job = Job(order, None, limits or Limits(), asyncio.Semaphore(), None, Turns(), _seconds=seconds_used)
+    with tempfile.TemporaryDirectory() as empty:
+        job.checkout = Path(empty)
+        return await with_steps(job, render)
 
 
 async def arrange(files, **options):
-    [release] = await arrangement(**options).of([release_of(files)])
+    [release] = await arranged([release_of(files)], **options)
     return release
 
 

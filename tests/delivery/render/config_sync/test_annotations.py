@@ -9,7 +9,7 @@ from tests.delivery.render.config_sync.building import (
     BY_CLUSTER_NAME,
     UNMANAGED,
     arrange,
-    arrangement,
+    arranged,
     definition,
     namespace,
     obj,
@@ -109,13 +109,13 @@ async def test_depends_on_cannot_overrule_release_waves_or_order_hooks():
     needs = obj("ConfigMap", "a", after(map_in("default", "b")))
     second = release_of({"b.yaml": obj("ConfigMap", "b")}, "second", wave=1)
     with pytest.raises(Stalled, match="whose release has a later wave"):
-        await arrangement().of([release_of({"a.yaml": needs}), second])
+        await arranged([release_of({"a.yaml": needs}), second])
     with pytest.raises(Stalled, match="a hook is ordered by its event"):
-        await arrangement().of([release_of({}, hooks=[Manifest(file="a.yaml", body=needs)]), second])
+        await arranged([release_of({}, hooks=[Manifest(file="a.yaml", body=needs)]), second])
 
 
 async def test_a_stored_chart_can_be_arranged_for_another_cluster_name():
     chart = release_of({"a.yaml": obj("ConfigMap", "a", {BY_CLUSTER_NAME: "b"})}, inputs="digest")
-    [stored] = await arrangement(cluster_name="a").of([chart])
+    [stored] = await arranged([chart], cluster_name="a")
     assert stored.objects == []
-    assert await arrangement(cluster_name="b").of([as_rendered(stored)]) == [chart]
+    assert await arranged([as_rendered(stored)], cluster_name="b") == [chart]

@@ -1,6 +1,5 @@
 """From files in Git, through the Renderer."""
 
-import asyncio
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -10,12 +9,11 @@ from forestay.api.limits import Limits
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.model.layout import Layout
 from forestay.delivery.render.config_sync.lost_folders import filled_folders
-from forestay.delivery.render.job import Job
 from tests.delivery.render.config_sync.building import (
     BY_CLUSTER,
     BY_CLUSTER_NAME,
     REPO,
-    arrangement,
+    arranged,
     namespace,
     obj,
     placed,
@@ -90,14 +88,14 @@ async def test_selectors_apply_to_what_kustomize_builds(rendering, repository):
 async def test_a_refusal_hides_what_a_chart_took_from_a_secret():
     files = {"a.yaml": obj("ConfigMap", "of-s3cret-one", {BY_CLUSTER: "s3cret-two"})}
     with pytest.raises(Stalled, match=r'ConfigMap of-\*\*\*: .* the ClusterSelector "\*\*\*"'):
-        await arrangement().of([release_of(files, secret_strings=["s3cret-one", "s3cret-two"])])
+        await arranged([release_of(files, secret_strings=["s3cret-one", "s3cret-two"])])
 
 
 async def test_arranging_counts_toward_the_time_of_a_render():
-    limits = Limits(render_seconds=1)
-    job = Job(None, None, limits, asyncio.Semaphore(), None, _seconds=1)
     with pytest.raises(Retryable, match="render-seconds=1"):
-        await replace(arrangement(), working=job.working).of([release_of({"a.yaml": namespace("a")})])
+        await arranged(
+            [release_of({"a.yaml": namespace("a")})], limits=Limits(render_seconds=1), seconds_used=1
+        )
 
 
 HIERARCHY = {

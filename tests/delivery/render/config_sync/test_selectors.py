@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from forestay.api.reasons import Reason
-from forestay.delivery.render.config_sync.declared import CLUSTER_SELECTOR, Declared
+from forestay.delivery.render.config_sync.declared import Declared
+from forestay.delivery.render.config_sync.kinds import CLUSTER_SELECTOR
 from forestay.delivery.render.config_sync.selectors import Selectors
 from tests.delivery.render.config_sync.building import (
     BY_CLUSTER,

@@ -1,0 +1,111 @@
+"""List a repository's refs and check out its commits, with the git program.
+
+Each commit is fetched without history into a repository of its own, which is thrown away. Nothing that git
+could leave half-written, and no setting or hook, is ever used twice.
+"""
+
+import posixpath
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Retryable
+from forestay.delivery.sources.git.remote import GitRemote
+from forestay.delivery.sources.git.submodules import TREE, Submodule, leave_placeholders, write_submodules
+from forestay.delivery.sources.git.tree import measure_tree, submodule_url
+from forestay.delivery.sources.paths import Budget
+from forestay.delivery.sources.programs import in_worker
+from forestay.delivery.sources.web import Web
+
+_FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
+_NOT_BY_HASH = re.compile(
+    r"not our ref|unadvertised object|does not support shallow|couldn't find remote ref"
+)
+# These outrank a repository's .gitattributes, so files come out exactly as they were committed.
+_ATTRIBUTES = "* -text -eol -ident -filter -working-tree-encoding\n"
+
+
+def no_such_revision(url: str, revision: str) -> Retryable:
+    if revision == "HEAD":
+        return Retryable(Reason.REVISION_NOT_FOUND, f"{url} has no default branch; push one, or set revision")
+    return Retryable(
+        Reason.REVISION_NOT_FOUND, f"{url} has no branch, tag or commit {revision}; check revision"
+    )
+
+
+async def list_refs(url: str, web: Web) -> bytes:
+    async with _empty_repository(url, web) as remote:
+        outcome = await remote.contact(["ls-remote"])
+        if outcome.code:
+            raise remote.failure(outcome)
+        if not outcome.output:
+            await remote.require_git_server()
+    return outcome.output
+
+
+async def expand(url: str, short_commit: str, web: Web) -> str:
+    """Servers know commits only by their full hashes, so this fetches all of the history."""
+    async with _empty_repository(url, web) as remote:
+        return await _find_in_history(remote, short_commit)
+
+
+async def check_out(url: str, commit: str, web: Web, target: Path) -> None:
+    """Write the commit's files and the list of its submodules, which are not fetched here."""
+    tree = target / TREE
+    tree.mkdir()
+    async with _empty_repository(url, web, sha256=len(commit) == 64) as remote:
+        outcome = await remote.contact([*_FETCH, "--depth=1"], commit)
+        if outcome.code and not _NOT_BY_HASH.search(outcome.errors):
+            raise remote.failure(outcome)
+        if outcome.code:
+            await _find_in_history(remote, commit)
+        listing = remote.expect_success(await remote.local("ls-tree", "-r", "-t", "-l", "-z", commit))
+        size, pinned = await in_worker(web.limits, measure_tree, listing)
+        Budget(web.limits, f"the checkout of {url}").spend(size)
+        remote.expect_success(await remote.local(f"--work-tree={tree}", "read-tree", "-u", "--reset", commit))
+        urls = await _submodule_urls(remote, commit) if pinned else {}
+    leave_placeholders(tree, [path for path, _ in pinned])
+    write_submodules(
+        target, [Submodule(path, submodule_url(url, urls[path]), at) for path, at in pinned if path in urls]
+    )
+
+
+@asynccontextmanager
+async def _empty_repository(url: str, web: Web, sha256: bool = False) -> AsyncIterator[GitRemote]:
+    async with web.cache.scratch() as folder:
+        for name in ("objects", "refs", "info"):
+            (folder / "git" / name).mkdir(parents=True)
+        object_format = "[extensions]\nobjectFormat = sha256\n" if sha256 else ""
+        (folder / "git/config").write_text(f"[core]\nrepositoryFormatVersion = 1\n{object_format}")
+        (folder / "git/HEAD").write_text("ref: refs/heads/unborn\n")
+        (folder / "git/info/attributes").write_text(_ATTRIBUTES)
+        yield GitRemote(url, web, folder)
+
+
+async def _find_in_history(remote: GitRemote, commit: str) -> str:
+    outcome = await remote.contact(
+        _FETCH, "+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"
+    )
+    if outcome.code:
+        raise remote.failure(outcome)
+    outcome = await remote.local("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}")
+    if outcome.code:
+        await remote.require_git_server()
+        raise no_such_revision(remote.url, commit)
+    return outcome.output.decode().strip()
+
+
+async def _submodule_urls(remote: GitRemote, commit: str) -> dict[str, str]:
+    outcome = await remote.local(
+        "config", "--no-includes", "--null", "--list", f"--blob={commit}:.gitmodules"
+    )
+    pairs = (line.partition("\n") for line in outcome.output.decode(errors="surrogateescape").split("\0"))
+    settings = {key: value for key, _, value in pairs}
+    sections = [key.removesuffix(".path") for key in settings if key.endswith(".path")]
+    return {
+        posixpath.normpath(settings[f"{section}.path"]): settings[f"{section}.url"]
+        for section in sections
+        if f"{section}.url" in settings and settings.get(f"{section}.update") != "none"
+    }

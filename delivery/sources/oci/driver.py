@@ -1,0 +1,45 @@
+"""Fetch artifacts and charts from an OCI registry."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from forestay.api.locations import DIGEST, OCI_TAG
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Retryable
+from forestay.delivery.sources.driver import Driver, Fetched
+from forestay.delivery.sources.fetcher import Remote
+from forestay.delivery.sources.oci.registry import Registry, pull_artifact, pull_chart
+
+
+@dataclass(frozen=True)
+class OciArtifact(Driver):
+    remote: Remote
+
+    async def resolve(self, revision: str | None, max_age: float) -> str:
+        url, tag = self.remote.url, revision or "latest"
+        if DIGEST.fullmatch(tag):
+            return tag
+        if not OCI_TAG.fullmatch(tag):
+            raise Retryable(Reason.REVISION_NOT_FOUND, f"a revision of {url} must be a tag or a digest")
+        return await self.remote.ask(("tag", tag), max_age, lambda web: Registry(url, web).resolve(tag))
+
+    async def fetch(self, revision: str | None, max_age: float) -> Fetched:
+        digest = await self.resolve(revision, max_age)
+        entry = await self.remote.cached(
+            "layers", digest, fill=partial(pull_artifact, self.remote.url, digest)
+        )
+        return Fetched(entry.files, digest)
+
+
+class OciChart(OciArtifact):
+    async def fetch(self, revision: str | None, max_age: float) -> Fetched:
+        self.remote.fetcher.admit(self.remote.url, "a chart's URL")
+        digest = await self.resolve(revision, max_age)
+        entry = await self.remote.cached(
+            "oci-chart", digest, fill=partial(pull_chart, self.remote.url, digest)
+        )
+        return Fetched(entry.files / "chart.tgz", digest)
+
+    async def resolve(self, revision: str | None, max_age: float) -> str:
+        """A tag cannot hold the `+` of a version, so Helm pushes it as `_`."""
+        return await super().resolve(revision and revision.replace("+", "_"), max_age)
