@@ -1,14 +1,16 @@
 """What delivery remembers about one unit, as records that controllers write and the API reads.
 
-These are stored formats: a field may be added, with a default, but never changed or removed.
+These are stored formats. A field may be added, with a default. One that changes needs a tested migration.
 """
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from forestay.api.calls import HistoryEntry
 from forestay.api.content import Release
 from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationStatus, RequestAnswer
+from forestay.api.events import Event
 from forestay.api.model import Model
+from forestay.api.steps import StoredStep
 
 LEDGER_RECORD = "ledger"
 STATUS_RECORD = "status"
@@ -85,9 +87,12 @@ class Setback(Model):
 class Operation(OperationStatus):
     events: dict[str, str] = Field(default_factory=dict)
     """For each release whose hooks run: install, upgrade, rollback or delete."""
-    done: list[str] = Field(default_factory=list)
-    """Steps by name, so that a change of the spec or of Forestay's version cannot shift them."""
-    hook: str | None = None
+    steps_done: list[StoredStep] = Field(
+        default_factory=list, validation_alias=AliasChoices("stepsDone", "done")
+    )
+    hook_started: StoredStep | None = Field(
+        default=None, validation_alias=AliasChoices("hookStarted", "hook")
+    )
     """The step whose hook has been cleared to start."""
     force: bool = False
     failed_hook: FailedHook | None = None
@@ -132,6 +137,7 @@ class Declared(Model):
     beyond: list[tuple[str, str, str, str]] = Field(default_factory=list)
     dropped: list[tuple[str, str, str, str]] = Field(default_factory=list)
     upcoming: list[UpcomingUnit] | None = None
+    is_held: bool | None = None
 
 
 class Ledger(Model):
@@ -149,6 +155,8 @@ class Ledger(Model):
     held: Hold | None = None
     last_sync: LastSync | None = None
     answered: RequestAnswer | None = None
+    events: list[Event] = Field(default_factory=list)
+    """The latest, oldest first."""
     secret_strings: list[str] = Field(default_factory=list, repr=False)
     """From every render so far, since live objects may still hold the old ones."""
     pruned_applications: list[str] = Field(default_factory=list)

@@ -2,10 +2,11 @@
 
 import logging
 import time
+from datetime import UTC, datetime
 
 from forestay.api.acting import housekeeping
 from forestay.api.errors import StatusError
-from forestay.api.model import Resource, timestamp
+from forestay.api.model import Resource
 from forestay.api.text import escape_controls
 from forestay.kube.client import Cluster
 
@@ -16,14 +17,22 @@ _LONGEST_NAME_PREFIX = 230
 
 
 async def record_event(
-    cluster: Cluster, about: Resource, reason: str, message: str, *, warning: bool = False
-) -> None:
-    """Log it, and tell the cluster if that is possible: an Event is never worth failing a step for."""
-    metadata = about.metadata
-    log.info("%s %s/%s: %s: %s", about.kind, metadata.namespace, metadata.name, reason, message)
-    now = timestamp()
+    cluster: Cluster,
+    about: Resource,
+    reason: str,
+    message: str,
+    *,
+    warning: bool = False,
+    nanoseconds: int = 0,
+) -> bool:
+    """Tell the cluster and the log. It never raises, and returns False if another try could still work.
+
+    `nanoseconds` is when it happened, if not now. Tries with the same time make one Event.
+    """
+    metadata, nanoseconds = about.metadata, nanoseconds or time.time_ns()
+    now = datetime.fromtimestamp(nanoseconds // 10**9, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     event = {
-        "metadata": {"name": f"{metadata.name[:_LONGEST_NAME_PREFIX].rstrip('.-')}.{time.time_ns():x}"},
+        "metadata": {"name": f"{metadata.name[:_LONGEST_NAME_PREFIX].rstrip('.-')}.{nanoseconds:x}"},
         "involvedObject": {
             "apiVersion": about.api_version,
             "kind": about.kind,
@@ -45,4 +54,10 @@ async def record_event(
                 "POST", f"/api/v1/namespaces/{metadata.namespace or 'default'}/events", event
             )
     except StatusError as error:
+        if error.reason == "AlreadyExists":
+            return True
         log.warning("could not record the Event %s: %s", reason, error)
+        if error.transient:
+            return False
+    log.info("%s %s/%s: %s: %s", about.kind, metadata.namespace, metadata.name, reason, message)
+    return True

@@ -23,13 +23,13 @@ from forestay.cli.check.report import Finding, Result
 from forestay.cli.check.stand_in import OWN_KINDS, CannotTell, StandIn, labels_of
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.input_files import Given
+from forestay.delivery.core.source import require_objects
 from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
 from forestay.delivery.model.desired import NAMESPACE, Desired, build
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.model.unit import Unit, owner_mark
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.renderer import Renderer
-from forestay.delivery.survey.content_checks import require_objects
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner
 
@@ -74,8 +74,9 @@ def _unit(given: Given, finding: Finding, stand_in: StandIn) -> Unit:
     return replace(unit, layout=Layout(sync.source_format, is_root, name, labels, unit.policy.allow_empty))
 
 
-async def _silence(reason: str, message: str, *, warning: bool = False) -> None:
+async def _silence(reason: str, message: str, *, warning: bool = False, nanoseconds: int = 0) -> bool:
     """There is nowhere to put an Event."""
+    return True
 
 
 class _Check:

@@ -1,10 +1,8 @@
-"""The stages of one unit, made together because each needs those before it."""
+"""The objects that do one unit's work in the cluster, made together because each needs those before it."""
 
 from forestay.delivery.apply.hooks import Hooks
 from forestay.delivery.apply.writer import Writer
-from forestay.delivery.engine.source_poller import Intake
 from forestay.delivery.prune.app_sets import AppSet
-from forestay.delivery.prune.guard import Guard
 from forestay.delivery.prune.pruner import Pruner
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.content_checks import Checks
@@ -12,15 +10,13 @@ from forestay.delivery.survey.dry_runs import Survey
 from forestay.delivery.survey.monitor import Monitor
 
 
-class Stages:
+class Workers:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.checks = Checks(session)
-        self.intake = Intake(session, self.checks)
         self.survey = Survey(session)
-        guard = Guard(session)
         self.monitor = Monitor(session, self.survey)
         self.app_set = AppSet(session)
-        self.pruner = Pruner(session, self.survey, guard, self.app_set)
-        self.writer = Writer(session, self.survey, guard, self.monitor, self.pruner)
-        self.hooks = Hooks(session, self.survey, guard, self.writer, self.monitor)
+        self.pruner = Pruner(session, self.survey, self.app_set)
+        self.writer = Writer(session, self.survey, self.monitor)
+        self.hooks = Hooks(session, self.survey, self.writer, self.monitor)

@@ -1,17 +1,20 @@
 """Write one stage: dry-run it, enter it in the inventory, then apply what differs."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from forestay.api.errors import StatusError
-from forestay.api.ledger import Entry
+from forestay.api.events import EventType
 from forestay.api.model import Json
 from forestay.api.names import FIELD_MANAGER, MANAGED_LABEL, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Retryable, Stalled, listed
+from forestay.delivery.core.actions import Applied
+from forestay.delivery.core.history import note_intent, start_afresh
+from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.health.seen import fingerprint
 from forestay.delivery.model import cluster_rules
+from forestay.delivery.model.adoption import managers_after_adoption
 from forestay.delivery.model.changes import (
     Action,
     Change,
@@ -22,10 +25,11 @@ from forestay.delivery.model.changes import (
     with_version,
 )
 from forestay.delivery.model.desired import NAMESPACE, Desired, Target
-from forestay.delivery.prune.guard import Guard, Kept, protection
-from forestay.delivery.prune.pruner import Pruner
-from forestay.delivery.runtime.session import Session, Wait
-from forestay.delivery.survey.adoption import managers_after_adoption, set_managers
+from forestay.delivery.model.plan import Wait
+from forestay.delivery.model.protection import protection
+from forestay.delivery.prune.guard import Guard, Kept
+from forestay.delivery.runtime.session import Session
+from forestay.delivery.survey.adoption import set_managers
 from forestay.delivery.survey.dry_runs import Survey
 from forestay.delivery.survey.monitor import Monitor
 from forestay.kube.client import MERGE_PATCH
@@ -38,14 +42,11 @@ _RULE_LAG_SECONDS = 10
 
 
 class Writer:
-    def __init__(
-        self, session: Session, survey: Survey, guard: Guard, monitor: Monitor, pruner: Pruner
-    ) -> None:
+    def __init__(self, session: Session, survey: Survey, monitor: Monitor) -> None:
         self._session = session
         self._survey = survey
-        self._guard = guard
+        self._guard = Guard(session)
         self._monitor = monitor
-        self._pruner = pruner
         self._changed_at: dict[ObjectRef, float] = {}
 
     @property
@@ -58,7 +59,7 @@ class Writer:
         session, created = self._session, False
         for name in () if self._is_explicit else _undeclared_namespaces(desired):
             if await session.shared.identities.create_namespace(session.unit, name):
-                await session.announce("NamespaceCreated", f"Created the namespace {name}")
+                session.announce(EventType.NAMESPACE_CREATED, f"Created the namespace {name}")
                 self._survey.forget_dry_runs()
                 created = True
         return created
@@ -72,45 +73,48 @@ class Writer:
             problems = [f"{users[name]}: the namespace {name} does not exist; {advice}" for name in missing]
             raise Retryable(Reason.REFERENCE_NOT_FOUND, listed(problems))
 
-    async def apply(self, desired: Desired, targets: Collection[Target]) -> Wait | None:
+    async def enter_if_all_new(self, desired: Desired, targets: Collection[Target]) -> None:
+        journal, changes = self._session.journal, (await self._survey.plan(desired, targets)).values()
+        if all(change.action is Action.CREATE and not change.rejection for change in changes):
+            async for batch in in_batches(changes):
+                for change in batch:
+                    if change.target.ref not in journal.inventory:
+                        note_intent(journal.enter(change.target), change, journal.ledger)
+
+    async def apply(self, desired: Desired, targets: Collection[Target]) -> Applied:
         await self.create_namespaces(desired)
         changes = list((await self._survey.plan(desired, targets)).values())
         for change in changes:
-            if (
-                change.rejection
-                and change.rejection.code == 404
-                and change.target.ref.group_kind in desired.definitions
-            ):
+            is_unserved = change.rejection is not None and change.rejection.code == 404
+            if is_unserved and change.target.ref.group_kind in desired.definitions:
                 self._session.again_in(0.5)
-                return Wait(f"waiting for the cluster to serve the kind {change.target.ref.kind}")
+                return Applied(Wait(f"waiting for the cluster to serve the kind {change.target.ref.kind}"))
         if failure := refusal(changes):
-            if wait := await self._change_rules_first(desired, changes):
-                return wait
-            raise failure
-        return await self.write(changes)
+            return await self._change_rules_first(desired, changes, failure)
+        return Applied(await self.write(changes))
 
-    async def _change_rules_first(self, desired: Desired, changes: Sequence[Change]) -> Wait | None:
-        """Change or remove, out of turn, the rules that refuse these. None if that cannot help them all."""
+    def note_changed_rules(self, refs: Iterable[ObjectRef]) -> None:
+        self._changed_at = dict.fromkeys(refs, time.monotonic()) | {
+            ref: self._changed_at[ref] for ref in self._changed_lately()
+        }
+
+    async def _change_rules_first(
+        self, desired: Desired, changes: Sequence[Change], failure: Failure
+    ) -> Applied:
+        """Change, out of turn, the rules that refuse these. Raises `failure` if that cannot help them all."""
         refused = [change for change in changes if refusal([change])]
         if not all(change.lifted_by or self._awaits_a_rule(desired, change) for change in refused):
-            return None
-        rules = {ref for change in refused for ref in change.lifted_by}
+            raise failure
+        rules = frozenset(ref for change in refused for ref in change.lifted_by)
         if declared := [desired.objects[ref] for ref in sorted(rules) if ref in desired.objects]:
             await self.write(list((await self._survey.plan(desired, declared)).values()))
-        if leaving := rules - desired.refs:
-            inventory = self._session.journal.inventory
-            pruned = await self._pruner.prune(desired.sparing(inventory.keys() - leaving), decide=True)
-            if pruned.failure:
-                raise pruned.failure
-            self._changed_at |= dict.fromkeys(leaving - inventory.keys(), time.monotonic())
-            if wait := pruned.refreshing or pruned.lingering:
-                self._session.again_in(1)
-                return wait
-        if not all(self._awaits_a_rule(desired, change) for change in refused):
-            return None
         self._survey.forget_dry_runs()
+        if leaving := rules - desired.refs:
+            return Applied(rules_in_the_way=leaving, refusal=failure)
+        if not all(self._awaits_a_rule(desired, change) for change in refused):
+            raise failure
         self._session.again_in(0.5)
-        return Wait(f"waiting for the cluster to judge {refused[0].target.ref} by its new rules")
+        return Applied(Wait(f"waiting for the cluster to judge {refused[0].target.ref} by its new rules"))
 
     def _awaits_a_rule(self, desired: Desired, change: Change) -> bool:
         """Whether we have changed the refusing rule so lately that the cluster may not know yet."""
@@ -165,25 +169,11 @@ class Writer:
         """Store which UID each will have, where that is known, so that a crash leaves none a stranger."""
         async for batch in in_batches(pending):
             for change in batch:
-                self._note_intent(change)
+                entry = self._session.journal.enter(change.target)
+                note_intent(entry, change, self._session.ledger)
+                if self._session.unit.spec.drift_detection == "manifest":
+                    entry.digest = ""  # nothing else would tell, after a crash, that the write went through
         await self._session.journal.save()
-
-    def _note_intent(self, change: Change) -> None:
-        entry, uid = self._session.journal.enter(change.target), dig(change.live, "metadata", "uid") or ""
-        if change.action in (Action.TAKE_OVER, Action.ADOPT):
-            entry.created_by = 0
-        elif (
-            change.action is Action.CREATE
-            and not (entry.uid or entry.digest)
-            and (current := self._session.ledger.current)
-        ):
-            entry.created_by = current.number
-        if change.action not in (Action.UPDATE, Action.REPLACE):
-            _start_afresh(entry, "")
-        elif change.action is Action.UPDATE and entry.uid not in ("", uid):
-            _start_afresh(entry, uid)
-        if self._session.unit.spec.drift_detection == "manifest":
-            entry.digest = ""  # nothing else would tell, after a crash, that the write went through
 
     async def _write(self, change: Change) -> Wait | None:
         target = change.target
@@ -252,18 +242,13 @@ class Writer:
         target, current = change.target, self._session.ledger.current
         entry = self._session.journal.enter(target)
         if entry.uid != stored["metadata"]["uid"]:
-            _start_afresh(entry, stored["metadata"]["uid"])
+            start_afresh(entry, stored["metadata"]["uid"])
         entry.digest, entry.fingerprint, entry.ignored = target.digest, fingerprint(stored), [*change.ignored]
         entry.revision, entry.proven = current.number if current else 0, False
         self._survey.note_write(target, stored)
         if change.live or target.ref.kind in ("ResourceQuota", "LimitRange"):
             self._changed_at[target.ref] = time.monotonic()
         self._monitor.stability.reset(target.ref)
-
-
-def _start_afresh(entry: Entry, uid: str) -> None:
-    """The entry now stands for another object, to which the last one's result does not apply."""
-    entry.uid, entry.completed, entry.failure = uid, False, ""
 
 
 def _undeclared_namespaces(desired: Desired) -> list[str]:

@@ -1,7 +1,7 @@
 """Notice when something else undoes each repair, and stop answering it blow for blow."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from forestay.api.model import Json
 from forestay.api.names import FIELD_MANAGER
@@ -11,22 +11,21 @@ _WINDOW_SECONDS = 60
 _ENTRY_IDENTITY = ("manager", "operation", "apiVersion", "subresource")
 
 
+@dataclass(frozen=True)
 class Fights:
-    def __init__(self, threshold: int) -> None:
-        self._threshold = threshold
-        self._repairs: dict[ObjectRef, deque[float]] = {}
+    threshold: int
+    repairs: Mapping[ObjectRef, tuple[float, ...]] = field(default_factory=dict)
+    """When each object was last repaired, oldest first."""
 
-    def note_repairs(self, refs: Iterable[ObjectRef], now: float) -> None:
-        self._repairs = {
-            key: times for key, times in self._repairs.items() if now - times[-1] < _WINDOW_SECONDS
-        }
-        for ref in refs:
-            self._repairs.setdefault(ref, deque(maxlen=self._threshold)).append(now)
+    def after_repairs(self, refs: Iterable[ObjectRef], now: float) -> "Fights":
+        recent = {ref: times for ref, times in self.repairs.items() if now - times[-1] < _WINDOW_SECONDS}
+        recent |= {ref: (*recent.get(ref, ()), now)[-self.threshold :] for ref in refs}
+        return Fights(self.threshold, recent)
 
     def back_off(self, ref: ObjectRef, now: float) -> float:
         """Seconds until the object may be repaired again."""
-        times = self._repairs.get(ref, deque())
-        return max(times[0] + _WINDOW_SECONDS - now, 0) if len(times) == self._threshold else 0
+        times = self.repairs.get(ref, ())
+        return max(times[0] + _WINDOW_SECONDS - now, 0) if len(times) == self.threshold else 0
 
 
 def opponent(live: Json | None, repaired: Json | None) -> str:

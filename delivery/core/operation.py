@@ -1,298 +1,265 @@
-"""Carry the stored operation as far as it will go now. Every step may be run again after a crash."""
+"""Carry the stored operation on, one step in each turn. Every step may be run again after a crash."""
 
-import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from forestay.api.content import Release
-from forestay.api.errors import StatusError
-from forestay.api.ledger import AUTOMATION, Content, Operation, Revision, Setback
+from forestay.api.events import EventType
+from forestay.api.ledger import AUTOMATION, Content, FailedHook, Operation, Revision, Setback
 from forestay.api.reasons import Reason
 from forestay.api.scalars import seconds
-from forestay.delivery.apply.stuck_pods import clear_stuck_pods
-from forestay.delivery.apply.workers import Stages
-from forestay.delivery.core.partial_apply import apply_what_can_be, refused_copies
-from forestay.delivery.core.start import start_rollback
+from forestay.delivery.core import history, hooks
+from forestay.delivery.core.actions import (
+    CheckHealth,
+    CleanUpHooks,
+    ClearStuckPods,
+    DryRun,
+    FindAwaitingHooks,
+    FindHeirs,
+    PassGates,
+    RequirePermission,
+    Resolve,
+    RetireHelmRecords,
+    Save,
+    Targets,
+)
+from forestay.delivery.core.applying import apply, apply_what_can_be, refused_copies
+from forestay.delivery.core.pruning import prune
+from forestay.delivery.core.source import rollback_to
+from forestay.delivery.core.start import start
+from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
-from forestay.delivery.model import history
-from forestay.delivery.model.desired import DEFINITION, Desired, Target
+from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired
+from forestay.delivery.model.plan import Wait
+from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.steps import Step, steps
-from forestay.delivery.runtime.session import Wait, as_failure
-from forestay.delivery.survey.adoption import helm_records, retire_helm_record
-from forestay.kube.objects import ObjectRef, annotation
+from forestay.kube.objects import ObjectRef
 
-_LONGEST_STORED_ERROR = 2000
 _RETRY_SECONDS = 2
+_NOTHING = Desired("", Content(namespace="", releases=[]), {}, [])
 
 
-class Operator:
-    def __init__(self, stages: Stages) -> None:
-        self.failed_at = time.monotonic()
-        self._stages = stages
-        self._session = stages.session
-        self._timed: tuple[Operation, int, float] | None = None
+def operate(turn: Turn) -> None:
+    if not turn.ledger.operation:
+        return
+    operation, _ = history.under_way(turn.ledger)
+    is_rollback_by_hand = operation.type == "rollback" and operation.requested_by != AUTOMATION
+    if turn.unit.suspended and not is_rollback_by_hand:
+        turn.memory.waiting_since = None  # time spent suspended does not count against the timeout
+        return
+    try:
+        desired = turn.ask(Resolve(history.under_way(turn.ledger)[1].content))
+        if operation.type != "rollback":
+            desired.require_served()
+        turn.ask(RequirePermission(desired))
+        if _take_a_step(turn, desired):
+            _finish(turn, desired)
+    except Failure as failure:
+        if isinstance(failure, Retryable) and _time_left(turn) > 0:
+            raise
+        _fail(turn, failure)
 
-    def stop_the_clock(self) -> None:
-        """Time spent suspended does not count against a wait."""
-        self._timed = None
 
-    async def advance(self) -> Wait | None:
-        """Raises Retryable while a step is worth another try. Any other failure ends the operation."""
-        ledger = self._session.ledger
-        while (operation := ledger.operation) and (revision := ledger.current):
-            try:
-                if wait := await self.run_steps(operation, revision):
-                    return wait
-                await self._succeed(operation, revision)
-            except (Failure, StatusError) as error:
-                failure = as_failure(error)
-                if isinstance(failure, Retryable) and self._time_left(operation) > 0:
-                    raise failure from None
-                await self._fail(operation, revision, failure)
-                self._session.again_in(0)  # a request or newer content may be waiting
-        return None
+def remove(turn: Turn) -> None:
+    """Removal never fails for good: it is tried until it is done, or `deletionPolicy` changes."""
+    unit, operation = turn.unit, turn.ledger.operation
+    if unit.suspended:
+        raise Stalled(Reason.SUSPENDED, "it is suspended; resume it, or set deletionPolicy to orphan")
+    if not turn.ledger.current:
+        return
+    if turn.memory.deleting_since is None:
+        turn.memory.deleting_since, turn.goes_on = turn.now.monotonic, True
+    elif not (operation and operation.type == "delete"):
+        if delay := start(turn, Proposal(Cause.REMOVAL, _NOTHING)):
+            raise delay
+        turn.goes_on = True
+    elif operation.failed_hook and operation.failed_hook.generation == unit.generation:
+        raise Stalled(Reason.HOOK_FAILED, operation.failed_hook.message)
+    else:
+        turn.ask(RequirePermission(None))
+        try:
+            _take_a_step(turn, _NOTHING)
+        except Stalled as failure:
+            if failure.reason is Reason.HOOK_FAILED:
+                failed = FailedHook(generation=unit.generation, message=turn.storable(failure.message))
+                history.under_way(turn.edit())[0].failed_hook = failed
+            raise
 
-    async def run_steps(self, operation: Operation, revision: Revision) -> Wait | None:
-        """None once every step is done."""
-        stages, policy = self._stages, self._session.unit.policy
-        if operation.type == "delete":
-            await stages.checks.require_claim()
-            desired = Desired("", Content(namespace=self._session.unit.destination, releases=[]), {}, [])
-        else:
-            desired = await stages.checks.desired(revision.content)
-            await stages.checks.require(desired)
-        leaving = await self._leaving_hooks(operation)
-        for step in steps(
-            desired, operation.events, leaving, wait=policy.waits, prune_first=policy.prune_first
-        ):
-            if step.name in operation.done:
-                continue
-            try:
-                if wait := self._in_time(
-                    await self._run(step, operation, revision, desired, leaving), operation
-                ):
-                    return wait
-            except Stalled as failure:
-                # A hook is the chart's own word on whether going back is safe. Nothing else stops a rollback.
-                if operation.type != "rollback" or step.action == "hook":
-                    raise
-                message = self._session.masker.text(failure.message)[:_LONGEST_STORED_ERROR]
-                operation.setback = operation.setback or Setback(reason=failure.reason.value, message=message)
-            operation.done.append(step.name)
-            operation.hook = None
-            if step.action == "hook":  # the only kind of step that is not harmless to repeat
-                await self._session.journal.save()
-        if operation.type == "rollback" and (
-            wait := await self._restore_the_rest(operation, revision, desired)
-        ):
-            return wait
-        if operation.setback:
-            raise Stalled(Reason(operation.setback.reason), operation.setback.message)
-        return None
 
-    def _in_time(self, wait: Wait | None, operation: Operation) -> Wait | None:
-        if wait:
-            if (left := self._time_left(operation)) <= 0:
-                raise Stalled(
-                    wait.reason, f"gave up after {self._session.unit.policy.timeout}: {wait.message}"
-                )
-            self._session.again_in(left)
-        return wait
-
-    async def _restore_the_rest(
-        self, operation: Operation, revision: Revision, desired: Desired
-    ) -> Wait | None:
-        """What refused an object, such as a webhook or a quota, may itself have been restored since."""
-        if not (
-            targets := [desired.objects[ref] for ref in history.left_out(revision) if ref in desired.objects]
-        ):
-            return None
-        applied = await apply_what_can_be(self._stages.writer, desired, targets)
-        self._note_left_out(revision, targets, applied.refused)
-        passing = next(
-            (
-                each
-                for each in applied.refused.values()
-                if each.reason is Reason.APPLY_FAILED and isinstance(each, Retryable)
-            ),
-            None,
+def _take_a_step(turn: Turn, desired: Desired) -> bool:
+    """Whether no step was left."""
+    (operation, _), policy = history.under_way(turn.ledger), turn.unit.policy
+    leaving = hooks.of_leaving_releases(turn, operation)
+    order = steps(desired, operation.events, leaving, wait=policy.waits, prune_first=policy.prune_first)
+    if not (step := next((each for each in order if each.key not in operation.steps_done), None)):
+        return True
+    try:
+        if wait := _run(turn, step, desired, is_followed=bool(leaving)):
+            if (left := _time_left(turn)) <= 0:
+                raise Stalled(wait.reason, f"gave up after {policy.timeout}: {wait.message}")
+            turn.wake_in(left)
+            turn.findings.wait = wait
+            return False
+    except Failure as failure:
+        # A hook is the chart's own word on whether going back is safe. Nothing else stops a rollback.
+        may_pass = isinstance(failure, Retryable) and (
+            failure.reason is Reason.CLUSTER_UNAVAILABLE or _time_left(turn) > 0
         )
-        if (passing or applied.wait) and (left := self._time_left(operation)) > 0:
-            self._session.again_in(min(left, _RETRY_SECONDS))
-            return applied.wait or Wait(str(passing))
-        return None
+        if operation.type != "rollback" or step.key.action == "hook" or may_pass:
+            raise
+        setback = Setback(reason=failure.reason.value, message=turn.storable(failure.message))
+        history.under_way(turn.edit())[0].setback = operation.setback or setback
+    if not turn.goes_on:  # a hook sets that when it has only got ready to start
+        history.finish_step(turn.edit(), step.key)
+        turn.memory.waiting_since, turn.goes_on = None, True
+        if step.key.action == "hook":  # the only kind of step that is not harmless to repeat
+            turn.then(Save())
+    return False
 
-    async def _apply(
-        self, operation: Operation, revision: Revision, desired: Desired, targets: list[Target]
-    ) -> Wait | None:
-        stages = self._stages
-        if operation.type == "rollback":
-            wait, refused = await apply_what_can_be(stages.writer, desired, targets)
-        else:
-            refused = (
-                refused_copies(await stages.survey.plan(desired, targets))
-                if self._session.unit.layout
-                else {}
+
+def _run(turn: Turn, step: Step, desired: Desired, *, is_followed: bool) -> Wait | None:
+    match step.key.action:
+        case "apply":
+            targets = _without_awaiting_hooks(turn, desired, step.targets)
+            wait, refused = _apply(turn, desired, targets)
+            _note_left_out(turn, targets, refused)
+            definitions = (each for each in targets if each.ref.group_kind == DEFINITION)
+            return wait or _verify(
+                turn, desired, tuple(each for each in definitions if each.ref not in refused)
             )
-            wait = await stages.writer.apply(desired, [each for each in targets if each.ref not in refused])
-        self._note_left_out(revision, targets, refused)
-        return wait
-
-    def _note_left_out(
-        self, revision: Revision, tried: list[Target], refused: Mapping[ObjectRef, Failure]
-    ) -> None:
-        if refused or revision.left_out:
-            causes = {ref: self._session.masker.text(each.message) for ref, each in refused.items()}
-            history.note_left_out(revision, (target.ref for target in tried), causes)
-
-    async def _run(
-        self, step: Step, operation: Operation, revision: Revision, desired: Desired, leaving: list[Target]
-    ) -> Wait | None:
-        stages = self._stages
-        withheld = await stages.hooks.awaiting_force(desired, step.targets)
-        targets = [target for target in step.targets if target.ref not in withheld]
-        match step.action:
-            case "apply":
-                wait = await self._apply(operation, revision, desired, targets)
-                definitions = [target for target in step.targets if target.ref.group_kind == DEFINITION]
-                return wait or await self._verify(definitions, operation)
-            case "verify":
-                return await self._verify(targets, operation)
-            case "hook" if step.occasion.endswith("-delete") and operation.hook != step.name:
-                return await self._start_delete_hook(step, operation, desired)
-            case "hook":
-                return await stages.hooks.run(operation, step)
-            case "clean":
-                await stages.hooks.clean_up(step.targets)
-                return None
-            case "prune":
-                return await self._prune(operation, desired, has_delete_hooks=bool(leaving))
-
-    async def _start_delete_hook(self, step: Step, operation: Operation, desired: Desired) -> Wait | None:
-        """Such a hook may wipe a database, so it is skipped if any object of its release lives on."""
-        session, hook = self._session, step.targets[-1]
-        last = self._last_with(hook.release)
-        objects = (await self._stages.checks.desired(last.content)).objects if last else {}
-        refs = [ref for ref, target in objects.items() if target.release == hook.release]
-        inherited = await session.inherited(refs)
-        staying = desired.refs.union(inherited, filter(self._stages.pruner.outlives_rollback, refs))
-        if survivor := next((ref for ref in refs if ref in staying), None):
-            await session.announce("HookSkipped", f"Not running the {step.name}: {survivor} is still wanted")
-            return None
-        if objections := await self._stages.pruner.objections(refs):
-            return Wait(next(iter(objections.values())).message, Reason.PRUNE_FAILED)
-        return await self._stages.hooks.run(operation, step)
-
-    def _last_with(self, release: str) -> Revision | None:
-        newest_first = reversed(self._session.ledger.revisions)
-        return next((each for each in newest_first if release in each.release_digests), None)
-
-    async def _verify(self, targets: Collection[Target], operation: Operation) -> Wait | None:
-        inventory, policy = self._session.journal.inventory, self._session.unit.policy
-        current = self._session.ledger.current
-        left_out = history.left_out(current) if current else {}
-        standings = await self._stages.monitor.standings(
-            [each for each in targets if each.ref not in left_out]
-        )
-        await clear_stuck_pods(self._session, standings)
-        if operation.type == "rollback":
-            # What has passed to another owner was not restored, and is not waited for.
-            absent = {each.target.ref for each in standings if not each.seen}
-            passed_on = (absent - inventory.keys()) | await self._session.inherited(absent)
-            standings = [each for each in standings if each.target.ref not in passed_on]
-        good = self._session.ledger.last_good()
-        first_suspect = good.number + 1 if good and operation.type == "sync" else operation.revision
-        broken = [
-            str(standing)
-            for standing in standings
-            if standing.seen
-            and inventory[standing.target.ref].revision >= first_suspect
-            and (standing.health if policy.rollback_on_failure else standing.seen.health).state == "Degraded"
-        ]
-        if broken:
-            raise Stalled(Reason.UNHEALTHY, listed(broken))
-        unstable = [str(standing) for standing in standings if not standing.is_stable]
-        return Wait(listed(unstable, 5)) if unstable else None
-
-    async def _prune(self, operation: Operation, desired: Desired, has_delete_hooks: bool) -> Wait | None:
-        """Unless something must come after it, a slow or refused delete is left to later passes."""
-        pruned = await self._stages.pruner.prune(desired, decide=True)
-        if operation.type == "delete" or has_delete_hooks or self._session.unit.policy.prune_first:
-            if pruned.failure:
+        case "verify":
+            left_out = history.left_out(history.under_way(turn.ledger)[1])
+            targets = _without_awaiting_hooks(turn, desired, step.targets)
+            return _verify(turn, desired, tuple(each for each in targets if each.ref not in left_out))
+        case "hook":
+            return hooks.run(turn, step, desired)
+        case "clean":
+            return turn.do(CleanUpHooks(step.targets))
+        case "prune":
+            pruned = prune(turn, desired, decide=True)
+            # Unless something must come after it, a slow or refused delete is left to later passes.
+            if not (is_followed or turn.unit.deleting or turn.unit.policy.prune_first):
+                return pruned.checking if pruned.checking and _time_left(turn) > 1 else None
+            if pruned.failure and history.under_way(turn.ledger)[0].type != "rollback":
                 raise pruned.failure
             return pruned.wait
-        return pruned.refreshing if self._time_left(operation) > 1 else None
 
-    async def _leaving_hooks(self, operation: Operation) -> list[Target]:
-        """The delete hooks of each release that goes, from the last revision that had it."""
-        hooks: list[Target] = []
-        for name in (name for name, event in operation.events.items() if event == "delete"):
-            last = self._last_with(name)
-            releases = (await self._session.journal.content(last.content)).releases if last else []
-            if last and any(release.name == name and _has_delete_hooks(release) for release in releases):
-                desired = await self._stages.checks.desired(last.content)
-                await self._stages.checks.require(desired)
-                hooks += [hook for hook in desired.hooks if hook.release == name]
-        return hooks
 
-    def _time_left(self, operation: Operation) -> float:
-        """Each step has the whole timeout, from when it first had to wait."""
-        now, timed = time.monotonic(), self._timed
-        if timed is None or timed[0] is not operation or timed[1] != len(operation.done):
-            timed = self._timed = operation, len(operation.done), now
-        return timed[2] + seconds(self._session.unit.policy.timeout) - now
+def _without_awaiting_hooks(turn: Turn, desired: Desired, targets: Targets) -> Targets:
+    withheld = turn.ask(FindAwaitingHooks(desired, targets)) if desired.hooks else ()
+    return tuple(each for each in targets if each.ref not in withheld) if withheld else targets
 
-    async def _succeed(self, operation: Operation, revision: Revision) -> None:
-        session = self._session
-        if session.unit.policy.adopt:
-            content = await session.journal.content(revision.content)
-            records = await helm_records(session.shared.cluster, content.namespace)
-            for name in (
-                name
-                for release in content.releases
-                if release.charts
-                for name in records.get(release.name, ())
-            ):
-                await retire_helm_record(session.deployer, content.namespace, name)
-        history.succeed(session.ledger, operation, revision)
-        await session.journal.save_soon()
-        if operation.type == "rollback":
-            session.announce_when_stored(
-                "RolledBack", f"Revision {revision.number} restored revision {revision.restores}"
-            )
-        else:
-            session.announce_when_stored(
-                "Synced", f"Synced revision {revision.number} ({revision.source_revision})"
-            )
 
-    async def _fail(self, operation: Operation, revision: Revision, failure: Failure) -> None:
-        session = self._session
-        message = session.masker.text(failure.message)[:_LONGEST_STORED_ERROR]
-        good = session.ledger.last_good()
-        undo = operation.type == "sync" and session.unit.policy.rollback_on_failure
-        if undo and good and good.content != revision.content:
-            # Judged first, so that the failure and the rollback are stored together or not at all.
-            if obstacle := await self._obstacle(good):
-                message, good = f"{message}\nRevision {good.number} cannot be restored: {obstacle}", None
-        else:
-            good = None
-        history.fail(session.ledger, operation, revision, Failure(failure.reason, message))
-        self.failed_at = time.monotonic()
-        if good:
-            await start_rollback(self._stages, good, message, AUTOMATION, good.keep_secrets)
-        await session.journal.save()
-        await session.announce("SyncFailed", f"Revision {revision.number} failed: {message}", warning=True)
-        if good:
-            await session.announce("RollingBack", f"Restoring revision {good.number}", warning=True)
+def _apply(turn: Turn, desired: Desired, targets: Targets) -> tuple[Wait | None, dict[ObjectRef, Failure]]:
+    if history.under_way(turn.ledger)[0].type == "rollback":
+        return apply_what_can_be(turn, desired, targets)
+    refused = refused_copies(turn.ask(DryRun(desired, targets))) if turn.unit.layout else {}
+    accepted = tuple(each for each in targets if each.ref not in refused) if refused else targets
+    return apply(turn, desired, accepted), refused
 
-    async def _obstacle(self, good: Revision) -> str | None:
-        try:
-            await self._stages.checks.require(await self._stages.checks.desired(good.content))
-        except Failure as failure:
-            if failure.reason is Reason.CLUSTER_UNAVAILABLE:
-                raise
-            return self._session.masker.text(failure.message)[:_LONGEST_STORED_ERROR]
+
+def _note_left_out(turn: Turn, tried: Targets, refused: Mapping[ObjectRef, Failure]) -> None:
+    if refused or history.under_way(turn.ledger)[1].left_out:
+        causes = {ref: turn.storable(failure.message) for ref, failure in refused.items()}
+        history.note_left_out(turn.edit(), (target.ref for target in tried), causes)
+
+
+def _verify(turn: Turn, desired: Desired, targets: Targets) -> Wait | None:
+    if not targets:
         return None
+    (operation, _), inventory = history.under_way(turn.ledger), turn.facts.inventory
+    standings = turn.ask(CheckHealth(targets))
+    if stateful_sets := tuple(each for each in standings if each.target.ref.group_kind == STATEFUL_SET):
+        turn.do(ClearStuckPods(desired, stateful_sets))
+    if operation.type == "rollback" and (
+        absent := frozenset(each.target.ref for each in standings if not each.seen)
+    ):
+        # What has passed to another owner was not restored, and is not waited for.
+        passed_on = absent.difference(inventory) | turn.ask(FindHeirs(absent))
+        standings = [each for each in standings if each.target.ref not in passed_on]
+    # An object that was broken before the last good revision is not this operation's fault.
+    good = turn.ledger.last_good()
+    first_suspect = good.number + 1 if good and operation.type == "sync" else operation.revision
+    fails_fast = turn.unit.policy.rollback_on_failure
+    broken = [
+        str(each)
+        for each in standings
+        if each.seen
+        and inventory[each.target.ref].revision >= first_suspect
+        and (each.health if fails_fast else each.seen.health).state == "Degraded"
+    ]
+    if broken:
+        raise Stalled(Reason.UNHEALTHY, listed(broken))
+    unstable = [str(each) for each in standings if not each.is_stable]
+    return Wait(listed(unstable, 5)) if unstable else None
 
 
-def _has_delete_hooks(release: Release) -> bool:
-    return any("-delete" in (annotation(hook.body, "helm.sh/hook") or "").lower() for hook in release.hooks)
+def _time_left(turn: Turn) -> float:
+    """Each step has the whole timeout, from when it first had to wait."""
+    if turn.memory.waiting_since is None:
+        turn.memory.waiting_since = turn.now.monotonic
+    return turn.memory.waiting_since + seconds(turn.unit.policy.timeout) - turn.now.monotonic
+
+
+def _finish(turn: Turn, desired: Desired) -> None:
+    operation, revision = history.under_way(turn.ledger)
+    if turn.unit.policy.adopt:
+        turn.do(RetireHelmRecords(desired))
+    if operation.type == "rollback" and (wait := _restore_the_rest(turn, desired, revision)):
+        turn.findings.wait = wait
+        return
+    if operation.setback:
+        raise Stalled(Reason(operation.setback.reason), operation.setback.message)
+    ended = history.succeed(turn.edit(), turn.now.timestamp)
+    turn.then(Save(at_once=False))
+    if operation.type == "rollback":
+        event = EventType.ROLLED_BACK, f"Revision {revision.number} restored revision {revision.restores}"
+    else:
+        event = EventType.SYNCED, f"Synced revision {revision.number} ({revision.source_revision})"
+    turn.announce(*event, revision=revision.number, sync=ended)
+
+
+def _restore_the_rest(turn: Turn, desired: Desired, revision: Revision) -> Wait | None:
+    """What refused an object, such as a webhook or a quota, may itself have been restored since."""
+    targets = tuple(desired.objects[ref] for ref in history.left_out(revision) if ref in desired.objects)
+    if not targets:
+        return None
+    wait, refused = apply_what_can_be(turn, desired, targets)
+    _note_left_out(turn, targets, refused)
+    passing = (each for each in refused.values() if isinstance(each, Retryable))
+    wait = wait or next((Wait(each.message) for each in passing if each.reason is Reason.APPLY_FAILED), None)
+    if wait and (left := _time_left(turn)) > 0:
+        turn.wake_in(min(left, _RETRY_SECONDS))
+        return wait
+    return None
+
+
+def _fail(turn: Turn, failure: Failure) -> None:
+    """The failure and the rollback that it causes are stored together, or not at all."""
+    operation, revision = history.under_way(turn.ledger)
+    message, rollback = turn.storable(failure.message), None
+    if good := _fallback(turn, operation, revision):
+        try:
+            rollback = rollback_to(turn, good, AUTOMATION, message, good.keep_secrets)
+            if delay := turn.ask(PassGates(rollback)):
+                raise delay
+        except Failure as obstacle:
+            if obstacle.reason is Reason.CLUSTER_UNAVAILABLE:
+                raise
+            rollback = None
+            message += f"\nRevision {good.number} cannot be restored: {turn.storable(obstacle.message)}"
+    ended = history.fail(turn.edit(), Failure(failure.reason, message), turn.now.timestamp)
+    failed = f"Revision {revision.number} failed: {message}"
+    turn.announce(EventType.SYNC_FAILED, failed, warning=True, revision=revision.number, sync=ended)
+    turn.memory.failed_at, turn.goes_on = turn.now.monotonic, True
+    turn.wake_in(0)  # a request or newer content may be waiting
+    if rollback:
+        start(turn, rollback)
+        restoring = f"Restoring revision {rollback.restores}"
+        turn.announce(EventType.ROLLING_BACK, restoring, warning=True, revision=rollback.restores)
+    else:
+        turn.then(Save())
+
+
+def _fallback(turn: Turn, operation: Operation, failed: Revision) -> Revision | None:
+    good = turn.ledger.last_good()
+    is_wanted = operation.type == "sync" and turn.unit.policy.rollback_on_failure
+    return good if is_wanted and good and good.content != failed.content else None

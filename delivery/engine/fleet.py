@@ -14,7 +14,7 @@ from forestay.api.push import Push
 from forestay.api.reasons import Reason
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.engine.cluster_connection import Interrupted, Site
-from forestay.delivery.engine.loop import Machine
+from forestay.delivery.engine.loop import Loop
 from forestay.delivery.engine.previews import Previews
 from forestay.delivery.engine.unreachable_cluster import stand_by
 from forestay.delivery.failures import Failure, Stalled
@@ -25,7 +25,6 @@ from forestay.delivery.ownership.neighbours import Neighbours
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.runtime.deployers import Identities
 from forestay.delivery.runtime.journal import Journal
-from forestay.delivery.runtime.metrics import counted
 from forestay.delivery.runtime.other_replicas import Directory, Distant
 from forestay.delivery.runtime.session import Session, Shared, as_failure
 from forestay.delivery.runtime.traffic import Traffic
@@ -86,7 +85,7 @@ class Fleet:
         self._records = storage.records
         self._fence = fence
         self._sites = {"": Site(self._home)}
-        self._units: dict[str, tuple[Machine, Previews]] = {}
+        self._units: dict[str, tuple[Loop, Previews]] = {}
         self._standing_by: set[str] = set()
 
     async def run(self) -> None:
@@ -128,9 +127,9 @@ class Fleet:
     def policies_changed(self, namespace: str | None) -> None:
         for site in self._sites.values():
             site.shared.identities.policies_changed()
-        for mark, (machine, _) in self._units.items():
-            if namespace is None or machine.stages.checks.concerns(namespace):
-                machine.policies_changed()
+        for mark, (loop, _) in self._units.items():
+            if namespace is None or loop.workers.checks.concerns(namespace):
+                loop.policies_changed()
                 self._home.wake(mark)
         for mark in self._standing_by:
             if namespace in (None, mark.split("/")[2]):
@@ -139,8 +138,8 @@ class Fleet:
     def pushed(self, push: Push) -> None:
         """All get the same time, so that one look at the remote serves them all."""
         now = time.monotonic()
-        for machine, _ in self._units.values():
-            session = machine.stages.session
+        for loop, _ in self._units.values():
+            session = loop.session
             if push.concerns(session.unit.spec.source.repo_url, session.unit.spec.source.revision):
                 self._neighbours.ask_to_check(session.neighbour, now)
 
@@ -150,7 +149,7 @@ class Fleet:
             is_rollback = unit.request is not None and unit.request.type == "rollback"
             unit = replace(unit, suspended=True, request=None if is_rollback else unit.request)
         known = self._units.get(unit.mark)
-        if known and known[0].stages.session.unit.owner != unit.owner:  # deleted, and made again
+        if known and known[0].session.unit.owner != unit.owner:  # deleted, and made again
             self.forget(unit.mark)
         try:
             return await self._advance(unit, previews, fence)
@@ -199,28 +198,26 @@ class Fleet:
         self, site: Site, unit: Unit, previews: Sequence[PendingPreview], fence: Fence
     ) -> Outcome:
         known = self._units.get(unit.mark)
-        if known and known[0].stages.session.shared is not site.shared:  # its last pass outran the closing
+        if known and known[0].session.shared is not site.shared:  # its last pass outran the closing
             self._stop(*self._units.pop(unit.mark))
         if unit.mark not in self._units:
             journal = await Journal.open(self._records, unit.owner, fence, unit.cluster)
-            machine = Machine(Session(site.shared, unit, journal))
-            self._units[unit.mark] = machine, Previews(machine.stages)
-        machine, previewer = self._units[unit.mark]
-        ledger = machine.stages.session.ledger
+            loop = Loop(Session(site.shared, unit, journal))
+            self._units[unit.mark] = loop, Previews(loop.workers)
+        loop, previewer = self._units[unit.mark]
         try:
-            with counted(unit.mark.split("/")[1], ledger):
-                report = await machine.advance(unit)
+            report = await loop.run_pass(unit)
             answered = await previewer.answer(previews)
         except StorageError:
             self._drop(unit.mark)  # memory may be ahead of etcd, or behind it: start again from the record
             raise
         except asyncio.CancelledError:
-            self._stop(machine, previewer)
+            self._stop(loop, previewer)
             raise
-        if self._fence.only_report and (report.reason is Reason.SUSPENDED or ledger.operation):
+        if self._fence.only_report and (report.reason is Reason.SUSPENDED or loop.session.ledger.operation):
             message = f"there is work to do, but {ONLY_REPORTING}"
             report = replace(report, state="Stalled", reason=Reason.RESTORED, message=message)
-        due = machine.stages.session.next_pass
+        due = loop.session.next_pass
         return Outcome(report, due and due - time.monotonic(), answered)
 
     async def _stand_by(
@@ -265,9 +262,9 @@ class Fleet:
             if cluster and not site.marks:
                 self._leave(cluster)
 
-    def _stop(self, machine: Machine, previewer: Previews) -> None:
-        session = machine.stages.session
-        machine.stages.intake.cancel()
+    def _stop(self, loop: Loop, previewer: Previews) -> None:
+        session = loop.session
+        loop.poller.cancel()
         previewer.cancel()
         for observer in (session.shared.observer, session.shared.home_observer):
             observer.watches.forget(session.unit.mark)

@@ -12,7 +12,9 @@ from forestay.api.errors import StatusError
 from forestay.api.ledger import PREVIEW_RECORDS
 from forestay.api.previewed_source import source_at
 from forestay.api.reasons import Reason
-from forestay.delivery.apply.workers import Stages
+from forestay.delivery.apply.workers import Workers
+from forestay.delivery.core.source import require_objects
+from forestay.delivery.engine.release_numbers import known_releases
 from forestay.delivery.engine.source_check import Fetch, Rendered
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import Masker
@@ -25,7 +27,6 @@ from forestay.delivery.status.diff import (
     pairs_by_release,
     with_failure,
 )
-from forestay.delivery.survey.content_checks import require_objects
 
 _UNCOLLECTED_KEPT = 8
 _OF_THE_VALUES = (
@@ -38,8 +39,8 @@ def preview_record(diff: Diff) -> bytes:
 
 
 class Previews:
-    def __init__(self, stages: Stages) -> None:
-        self._stages = stages
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._renders: dict[str, tuple[Fetch, asyncio.Task[Rendered]]] = {}
         self._recent: list[str] = []
 
@@ -58,18 +59,18 @@ class Previews:
                 name = PREVIEW_RECORDS + preview.id
                 self._recent = [*self._recent[-_UNCOLLECTED_KEPT:], name]
                 data = preview_record(diff)
-                await self._stages.session.journal.leave(name, data, PREVIEW_RECORDS, self._recent)
+                await self._workers.session.journal.leave(name, data, PREVIEW_RECORDS, self._recent)
                 answered.append(preview.id)
         return answered
 
     def _start(self, preview: PendingPreview) -> None:
-        stages, session = self._stages, self._stages.session
+        workers, session = self._workers, self._workers.session
         source, refusal = session.unit.spec.source, None
         try:
             source = source_at(source, preview.revision)
         except ValueError as error:  # the spec has changed since the API took the question
             refusal = Stalled(Reason.REVISION_NOT_FOUND, f"revision: {error}")
-        fetch = Fetch(session, stages.checks, source)
+        fetch = Fetch(session, workers.checks, source)
 
         async def render() -> Rendered:
             if refusal:
@@ -81,14 +82,14 @@ class Previews:
                 if has_both and failure.reason is Reason.REVISION_NOT_FOUND:
                     raise Stalled(failure.reason, failure.message + _OF_THE_VALUES) from None
                 raise
-            return await fetch.render(revision, "", await stages.intake.known_releases())
+            return await fetch.render(revision, "", await known_releases(session))
 
         task = asyncio.create_task(render())
         task.add_done_callback(lambda _: session.shared.wake(session.unit.mark))
         self._renders[preview.id] = fetch, task
 
     async def _diff(self, fetch: Fetch, task: asyncio.Task[Rendered]) -> Diff:
-        stages, session = self._stages, self._stages.session
+        workers, session = self._workers, self._workers.session
         diff, masker = Diff(), session.masker
         try:
             rendered = task.result()
@@ -98,18 +99,18 @@ class Previews:
                 *(text for each in releases for text in each.secret_strings),
             ]
             masker = Masker(secrets)
-            desired = await stages.checks.build(rendered.content, rendered.assessed.content)
+            desired = await workers.checks.build(rendered.content, rendered.assessed.content)
             require_objects(desired, session.unit)
-            verdict = await stages.checks.judge(desired)
+            verdict = await workers.checks.judge(desired)
             running = (
-                await stages.checks.desired(current.content) if current and not verdict.allowed else None
+                await workers.checks.desired(current.content) if current and not verdict.allowed else None
             )
-            with stages.survey.as_asked_for():
-                plan = await make_plan(stages, desired, verdict, running)
-            texts = await diff_texts(pairs_by_release(stages, plan), secrets)
-            diff = diff_answer(stages, plan, texts, masker)
-            if not (failure := obstacle(stages, plan)):
-                await stages.writer.require_namespaces(desired)
+            with workers.survey.as_asked_for():
+                plan = await make_plan(workers, desired, verdict, running)
+            texts = await diff_texts(pairs_by_release(workers, plan), secrets)
+            diff = diff_answer(workers, plan, texts, masker)
+            if not (failure := obstacle(workers, plan)):
+                await workers.writer.require_namespaces(desired)
         except (Failure, StatusError) as error:
             failure = as_failure(error)
         diff.revision = fetch.revision

@@ -9,13 +9,12 @@ from contextlib import suppress
 from forestay.api.content import Release
 from forestay.api.delivery_status import Hold
 from forestay.api.ledger import Assessed, Ledger, Revision
+from forestay.delivery.core.history import next_number
 from forestay.delivery.failures import Failure
-from forestay.delivery.model.history import next_number
 from forestay.delivery.render.order import Numbering
 from forestay.delivery.runtime.session import Session
+from forestay.delivery.survey.adoption import RETIRED_OWNER
 from forestay.kube.client import METADATA_LIST
-
-_RETIRED = "helm-adopted-by-forestay"
 
 
 def numbering(ledger: Ledger, release: str, namespace: str, helm_revision: int) -> Numbering:
@@ -44,7 +43,7 @@ async def releases_of(session: Session, holder: Revision | Hold | Assessed | Non
 async def _last_of_helm(session: Session, release: str) -> int:
     """Retired records count too: a chart may begin to use the number long after its adoption."""
     unit = session.unit
-    owners = [*(["helm"] if unit.policy.adopt else []), *([_RETIRED] if session.ledger.current else [])]
+    owners = [*(["helm"] if unit.policy.adopt else []), *([RETIRED_OWNER] if session.ledger.current else [])]
     if not owners:
         return 0
     path = f"/api/v1/namespaces/{unit.destination}/secrets"
@@ -55,3 +54,10 @@ async def _last_of_helm(session: Session, release: str) -> int:
         for item in page["items"] or ()
     ]
     return max((int(each) for each in versions if each.isdigit() and len(each) < 10), default=0)
+
+
+async def known_releases(session: Session) -> list[Release]:
+    """Held ones come first: rendered again, they could get another digest and slip past the hold."""
+    ledger = session.ledger
+    holders = (ledger.held, ledger.assessed, ledger.current, ledger.last_good())
+    return [release for holder in holders for release in await releases_of(session, holder)]

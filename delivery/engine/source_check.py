@@ -16,11 +16,11 @@ from forestay.api.model import Json
 from forestay.api.names import OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.api.source import Source
+from forestay.delivery.core.history import next_number
 from forestay.delivery.engine.release_numbers import number_for, releases_of
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.masking import mask
 from forestay.delivery.model.desired import digest, release_digests
-from forestay.delivery.model.history import next_number
 from forestay.delivery.model.layout import Surroundings
 from forestay.delivery.render.config_sync.lost_folders import filled_folders
 from forestay.delivery.render.order import Capabilities, Numbering, Order
@@ -60,14 +60,14 @@ class Fetch:
     async def resolve(self, max_age: float) -> str:
         await self._checks.require_claim()
         if self._has_charts:
-            self.cluster_version = await cluster_version(self._session.shared.cluster)
+            self.cluster_version = await self._session.shared.cluster_version()
         renderer = self._session.shared.renderer
         self.revision, self.resolved_at = await renderer.look_at(await self._order(), max_age)
         return self.revision
 
     async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
-        unit, session, ledger = self._unit, self._session, self._session.ledger
-        order = await self._order(rendering=True)
+        unit, session = self._unit, self._session
+        order, ledger = await self._order(rendering=True), session.ledger
         if known and self._has_charts:  # a forced sync knows none, and is an upgrade even if nothing differs
             running, held = (
                 await releases_of(session, ledger.current),
@@ -118,6 +118,7 @@ class Fetch:
     async def _refusal(self, content: Content, content_digest: str) -> Failure:
         """A render that was told a falsehood must never be applied: it may have made up a new password."""
         desired = await self._checks.build(content, content_digest)
+        desired.require_served()
         self.declares = desired.refs
         verdict = await self._checks.judge(desired, self._withheld)
         if not verdict.allowed:
@@ -206,10 +207,6 @@ class Fetch:
             return True
         self._withheld.add(ref)
         return False
-
-
-async def cluster_version(cluster: Cluster) -> str:
-    return str((await cluster.request("GET", "/version"))["gitVersion"])
 
 
 async def read_data(

@@ -2,69 +2,67 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
-from forestay.api.content import Release, Selection
+from forestay.api.content import Selection
 from forestay.api.delivery_status import Hold, PendingRequest
 from forestay.api.errors import StatusError
 from forestay.api.reasons import Reason
-from forestay.api.scalars import seconds
-from forestay.delivery.engine.poll_schedule import oldest_shared_look, until_next_check
+from forestay.delivery.core.findings import CheckState, SourceCheck
+from forestay.delivery.engine.poll_schedule import Schedule, oldest_shared_look
+from forestay.delivery.engine.release_numbers import known_releases
 from forestay.delivery.engine.source_check import Fetch, Rendered
-from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.model.desired import digest
 from forestay.delivery.render.config_sync.unstructured import select
 from forestay.delivery.render.steps.pipeline import render_references
 from forestay.delivery.runtime.session import Session, as_failure
 from forestay.delivery.survey.content_checks import Checks
-from forestay.kube.objects import ObjectRef
 
-_FIRST_RETRY_SECONDS = 1.0
 _CHECKS_WITHOUT_A_PASS = 9
 _WILL_FAIL_AGAIN = (Reason.INVALID_MANIFEST, Reason.PATH_NOT_FOUND)
 
 
-class Intake:
+class _Running(NamedTuple):
+    """A check that has begun. Its result is taken in by a pass, or by `_check_ended` if it has no news."""
+
+    task: asyncio.Task[Rendered | None]
+    fetch: Fetch
+    started_at: float
+    not_before: float
+    """It shares no look at the remote from before this time."""
+    held: Hold | None
+
+
+class SourcePoller:
+    """It is either checking or waiting for its timer. `last.state` says what is known meanwhile."""
+
     def __init__(self, session: Session, checks: Checks) -> None:
-        self.failure: Failure | None = None
-        self.revision: str | None = None
-        """What the source resolved to in the last check, even if it could not be rendered."""
-        self.cluster_version = ""
-        """What that check judged the charts against."""
-        self.refused_refs: frozenset[ObjectRef] | None = None
-        """What the last check rendered, if that render was refused for what it looked up."""
-        self.checked_at = 0.0
-        self.complete_until = 0.0
-        """Every commit from before this has been seen. A check may share an earlier look at the remote."""
-        self._not_before = 0.0
+        self.last = SourceCheck()
         self._session = session
         self._checks = checks
-        self._running: tuple[asyncio.Task[Rendered | None], Fetch, float] | None = None
+        self._running: _Running | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._schedule = Schedule()
         self._quiet_checks_left = 0
-        self._held: Hold | None = None
+        self._needed_at = 0.0
+        """What is known stays outdated until a check ends that began after this."""
         self._inputs = ""
         self._request_id = ""
         self._reselection: list[Selection] | None = None
-        self._needed_at = self._ended_at = self._next_at = 0.0
-        self._retry_seconds = 0.0
         self._renders_again = False
 
-    @property
-    def is_current(self) -> bool:
-        """Whether a check has ended that began after the last change of the spec, and the last request."""
-        return self.checked_at >= self._needed_at > 0
-
     def check_again(self) -> None:
-        self._needed_at = time.monotonic()
+        self._needed_at, self.last = time.monotonic(), replace(self.last, state=CheckState.OUTDATED)
 
     def check_now(self) -> None:
         """As if the interval were over. What is known of the source stands meanwhile."""
-        self._next_at = 0
+        self._schedule.due = 0
 
     def render_again(self) -> None:
-        """The same commit may lead to other objects, through a remote base. A hold must outlast that."""
-        self._next_at, self._renders_again = 0, True
+        """The same commit may lead to other objects, through a remote base."""
+        self._schedule.due, self._renders_again = 0, True
 
     def rest(self) -> None:
         """The pass has left nothing to look at again, so a check with no news need not lead to another."""
@@ -74,78 +72,75 @@ class Intake:
     def cancel(self) -> None:
         self._stop_timer()
         if self._running:
-            self._running[0].cancel()
+            self._running.task.cancel()
             self._running = None
 
     def policies_changed(self) -> None:
-        if self._running or (self.failure and self.failure.reason is Reason.NOT_ALLOWED):
+        if self._running or (self.last.failure and self.last.failure.reason is Reason.NOT_ALLOWED):
             self._session.shared.neighbours.ask_to_check(self._session.neighbour, time.monotonic())
 
-    async def poll(self, request: PendingRequest | None) -> None:
+    async def poll(self, request: PendingRequest | None) -> SourceCheck:
         """Take in a check that has ended, and start one that is due."""
         session, self._quiet_checks_left = self._session, 0
         self._stop_timer()  # it would check the new spec under the old inputs
-        inputs = await self._digest_inputs()
-        now = time.monotonic()
-        if inputs != self._inputs:
+        if (inputs := await self._digest_inputs()) != self._inputs:
             self.cancel()
-            self._inputs, self._needed_at, self.failure = inputs, now, None
+            self._inputs, self.last = inputs, replace(self.last, failure=None)
+            self.check_again()
         if request and request.id != self._request_id:
-            self._request_id, self._needed_at = request.id, now
-        if self._running and session.ledger.held not in (None, self._held):
-            self.cancel()  # it began before the hold, and may be rendering the rejected chart anew
-        if self._running and self._running[1].is_overtaken:
-            self.cancel()  # it starts again below, and gives the chart a number that is free
-        if self._running and self._running[0].done():
-            await self._collect(*self._running)
+            self._request_id = request.id
+            self.check_again()
+        # One that began before a hold may be rendering the rejected chart anew. One whose chart has been
+        # given a number that a revision has taken since must get a free one. Both start again below.
+        if self._running and (
+            session.ledger.held not in (None, self._running.held) or self._running.fetch.is_overtaken
+        ):
+            self.cancel()
+        if self._running and self._running.task.done():
+            await self._collect(self._running)
         if (reselection := await self._select_again()) != self._reselection:
             self._reselection = reselection
-            self._needed_at = time.monotonic() if reselection else self._needed_at
-        if self._running:
-            return
-        # The interval may have been shortened since the last check.
-        self._next_at = min(self._next_at, self._ended_at + session.unit.policy.interval_seconds)
-        wanted_at = max(self._needed_at, session.neighbour.wanted_at)
-        if self.checked_at < self._needed_at or self.complete_until < session.neighbour.wanted_at:
-            self._start(wanted_at, None if self.is_current else request)
-        elif now >= self._next_at:
-            self._start_routine_check()
-        else:
-            self._set_timer()
+            if reselection:
+                self.check_again()
+        if not self._running:
+            self._start_if_due(request)
+        return self.last
 
-    def _set_timer(self) -> None:
-        """Starting a check needs no pass."""
-        self._stop_timer()
-        delay = self._next_at - time.monotonic()
-        self._timer = asyncio.get_running_loop().call_later(delay, self._start_routine_check)
+    def _start_if_due(self, request: PendingRequest | None) -> None:
+        wanted_at = self._session.neighbour.wanted_at
+        if not self.last.is_current or self.last.complete_until < wanted_at:
+            self._start(max(self._needed_at, wanted_at), None if self.last.is_current else request)
+        elif (delay := self._schedule.seconds_left(self._session.unit, time.monotonic())) <= 0:
+            self._start_routine_check()
+        else:  # starting a check needs no pass
+            self._timer = asyncio.get_running_loop().call_later(delay, self._start_routine_check)
 
     def _stop_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     def _start_routine_check(self) -> None:
-        max_age = 0 if self.failure else oldest_shared_look(self._session.unit.policy.interval_seconds)
+        max_age = 0 if self.last.failure else oldest_shared_look(self._session.unit.policy.interval_seconds)
         self._start(time.monotonic() - max_age, None)
 
     def _start(self, not_before: float, request: PendingRequest | None) -> None:
         session = self._session
         self._stop_timer()
-        self._not_before = not_before
         fetch = Fetch(session, self._checks, session.unit.spec.source)
         task = asyncio.create_task(self._check(fetch, not_before, request))
         task.add_done_callback(self._check_ended)
-        self._running, self._held = (task, fetch, time.monotonic()), session.ledger.held
+        self._running = _Running(task, fetch, time.monotonic(), not_before, session.ledger.held)
 
     def _check_ended(self, task: asyncio.Task[Rendered | None]) -> None:
         session, mark = self._session, self._session.unit.mark
-        if self._quiet_checks_left and self._running and self._running[0] is task:
-            _, fetch, started_at = self._running
+        if self._quiet_checks_left and (running := self._running) and running.task is task:
             stands = not (task.cancelled() or task.exception() or task.result())
             is_watched = session.shared.observer.watches.are_current(mark)
-            if stands and fetch.revision == self.revision and is_watched and not session.neighbour.waiting:
+            is_awaited = session.neighbour.waiting or session.neighbour.wanted_at > self.last.complete_until
+            if stands and running.fetch.revision == self.last.revision and is_watched and not is_awaited:
                 self._running, self._quiet_checks_left = None, self._quiet_checks_left - 1
-                self._note_end(fetch, started_at)
-                self._set_timer()
+                self._note_end(running, None)
+                self._start_if_due(None)
                 return
         session.shared.wake(mark)
 
@@ -153,8 +148,8 @@ class Intake:
         self, fetch: Fetch, not_before: float, request: PendingRequest | None
     ) -> Rendered | None:
         """None means that the last render stands."""
-        ledger = self._session.ledger
         revision = await fetch.resolve(time.monotonic() - not_before)
+        ledger = self._session.ledger
         inputs = self._inputs + fetch.cluster_version  # with another version, the charts are judged again
         if request and request.force and not request.refresh_only:
             # A new render of held content would differ in its random values, and so slip past the hold.
@@ -162,48 +157,46 @@ class Intake:
             if may_differ and revision.startswith(request.expect_revision or ""):
                 self._renders_again = True  # if this fails, the last render must not pass for its result
                 return await fetch.render(revision, inputs, ())
-        assessed, failure = ledger.assessed, self.failure
+        assessed, failure = ledger.assessed, self.last.failure
         if self._renders_again and not ledger.held:
             assessed, failure = None, None
         if assessed and (assessed.source_revision, assessed.inputs) == (revision, inputs):
             if not self._reselection:
                 return None
             failure = None
-        if not request and revision == self.revision and failure and failure.reason in _WILL_FAIL_AGAIN:
+        if not request and revision == self.last.revision and failure and failure.reason in _WILL_FAIL_AGAIN:
             raise Stalled(failure.reason, failure.message)
-        return await fetch.render(revision, inputs, await self.known_releases())
+        return await fetch.render(revision, inputs, await known_releases(self._session))
 
-    async def _collect(self, task: asyncio.Task[Rendered | None], fetch: Fetch, started_at: float) -> None:
-        self._running = None
+    async def _collect(self, running: _Running) -> None:
+        self._running, failure = None, None
         try:
-            if rendered := task.result():
+            if rendered := running.task.result():
                 await self._keep(rendered)
                 self._renders_again = False
-            self.failure = None
         except (Failure, StatusError) as error:
-            self.failure = as_failure(error)
-        self._note_end(fetch, started_at)
+            failure = as_failure(error)
+        self._note_end(running, failure)
 
-    def _note_end(self, fetch: Fetch, started_at: float) -> None:
-        session = self._session
-        self.refused_refs = fetch.declares
+    def _note_end(self, running: _Running, failure: Failure | None) -> None:
+        session, fetch, started_at = self._session, running.fetch, running.started_at
         # Units that wait for each other would ask for checks without end if one with no news counted.
-        if not self.is_current:
+        if started_at >= self._needed_at and not self.last.is_current:
             session.source_seen_at = max(started_at, fetch.resolved_at)
-        elif fetch.revision != self.revision:  # the same moment for all who shared the look
+        elif fetch.revision != self.last.revision:  # the same moment for all who shared the look
             session.source_seen_at = max(session.source_seen_at, fetch.resolved_at or started_at)
-        self.revision, self.cluster_version = fetch.revision, fetch.cluster_version
-        self.checked_at, self.complete_until = started_at, max(self.complete_until, self._not_before)
-        self._ended_at, interval = time.monotonic(), session.unit.policy.interval_seconds
-        if isinstance(self.failure, Retryable):
-            sync = session.unit.sync
-            first = seconds(sync.sync_policy.retry_period) if sync else _FIRST_RETRY_SECONDS
-            self._retry_seconds = min(interval, self._retry_seconds * 2 or first)
-            self._next_at = self._ended_at + self._retry_seconds
-        else:
-            age = 0 if self.failure else self._ended_at - fetch.resolved_at
-            crowd = len(session.shared.neighbours.by_mark)
-            self._retry_seconds, self._next_at = 0, self._ended_at + until_next_check(interval, age, crowd)
+        state = CheckState.FAILED if failure else CheckState.RENDERED
+        self.last = SourceCheck(
+            state if started_at >= self._needed_at else CheckState.OUTDATED,
+            fetch.revision,
+            failure,
+            fetch.declares,
+            fetch.cluster_version,
+            started_at,
+            max(self.last.complete_until, running.not_before),
+        )
+        crowd = len(session.shared.neighbours.by_mark)
+        self._schedule.note_end(session.unit, failure, fetch.resolved_at, crowd, time.monotonic())
 
     async def _keep(self, rendered: Rendered) -> None:
         session = self._session
@@ -227,15 +220,6 @@ class Intake:
         live = await session.shared.observer.namespaces(unit.mark)
         now = [select(each.selector, live) for each in before]
         return None if now == before else now
-
-    async def known_releases(self) -> list[Release]:
-        """Held ones come first: rendered again, they could get another digest and slip past the hold."""
-        ledger = self._session.ledger
-        known: list[Release] = []
-        for holder in (ledger.held, ledger.assessed, ledger.current, ledger.last_good()):
-            with suppress(Failure):
-                known += (await self._session.journal.content(holder.content)).releases if holder else ()
-        return known
 
     async def _digest_inputs(self) -> str:
         """All but the source's own files that a render depends on. Naming a Secret here also watches it."""

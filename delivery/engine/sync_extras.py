@@ -5,14 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from forestay.api.errors import StatusError
+from forestay.api.events import EventType
 from forestay.api.ledger import Ledger
 from forestay.api.reasons import Reason
 from forestay.api.scalars import seconds
 from forestay.api.sync import FollowPolicy
 from forestay.api.sync_status import Conflict, FollowStatus
-from forestay.delivery.apply.workers import Stages
+from forestay.delivery.apply.workers import Workers
+from forestay.delivery.core.findings import Findings
+from forestay.delivery.engine.source_poller import SourcePoller
 from forestay.delivery.failures import listed
-from forestay.delivery.model.plan import Findings
 from forestay.delivery.model.unit import Unit
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.status.report import Report, bounded
@@ -44,28 +46,29 @@ class Backoff:
         return self.due
 
 
-class Follower:
-    def __init__(self, stages: Stages) -> None:
-        self._stages = stages
-        self._session = stages.session
+class SyncExtras:
+    def __init__(self, workers: Workers, poller: SourcePoller) -> None:
+        self._poller = poller
+        self._workers = workers
+        self._session = workers.session
         self._full_sync_at = time.monotonic()
         self._backoff = Backoff()
         self._trying: tuple[int, str | None] = 0, None
         self._rivals: set[tuple[ObjectRef, str]] = set()
 
     def begin_pass(self, policy: FollowPolicy) -> None:
-        stages, now, period = self._stages, time.monotonic(), seconds(policy.full_sync_period)
+        workers, now, period = self._workers, time.monotonic(), seconds(policy.full_sync_period)
         if now >= self._full_sync_at + period:
             self._full_sync_at = now
-            stages.intake.render_again()
-            stages.survey.doubt_everything()
+            self._poller.render_again()
+            workers.survey.doubt_everything()
         self._session.again_in(self._full_sync_at + period - now)
         current, due = self._session.ledger.current, self._backoff.due
         if due and now >= due and current and current.status == "Failed":
-            stages.intake.check_now()  # a revision that failed is tried again after a source check
+            self._poller.check_now()  # a revision that failed is tried again after a source check
 
     async def end_pass(self, policy: FollowPolicy, found: Findings, report: Report) -> Report:
-        self._pace_retries(policy, report)
+        self._pace_retries(policy, found, report)
         status = FollowStatus(
             **{name: getattr(report.status, name) for name in report.status.model_fields_set}
         )
@@ -73,12 +76,12 @@ class Follower:
         if not self._session.unit.is_app_set:
             status.app_set = None
         elif report.status.sync:
-            status.app_set = self._stages.app_set.describe(found.running, found.wanted, found.failure)
+            status.app_set = self._workers.app_set.describe(found.running, found.wanted, found.failure)
         return replace(report, status=status, retry=False)
 
-    def _pace_retries(self, policy: FollowPolicy, report: Report) -> None:
+    def _pace_retries(self, policy: FollowPolicy, found: Findings, report: Report) -> None:
         session, now, sync = self._session, time.monotonic(), report.status.sync
-        trying = session.unit.generation, self._stages.intake.revision
+        trying = session.unit.generation, found.source.revision
         is_failing = report.retry or report.reason is Reason.APPLY_FAILED
         if trying != self._trying or (sync and sync.state == "Synced" and not is_failing):
             self._trying, self._backoff = trying, Backoff()
@@ -98,9 +101,10 @@ class Follower:
         for mark in {mark for ref, mark in news if ref not in inventory}:
             session.shared.wake(mark)  # the owner reports it too
         if disputed := [f"{describe(mark)} declares {ref} too" for ref, mark in news if ref in inventory]:
-            await session.announce(
-                Reason.CONFLICT, f"This Sync keeps its objects: {listed(disputed)}", warning=True
+            session.announce(
+                EventType.CONFLICT, f"This Sync keeps its objects: {listed(disputed)}", warning=True
             )
+            await session.flush()
         return [
             Conflict(**ref._asdict(), other=describe(mark), kept=ref in inventory)
             for ref, mark in sorted(self._rivals)

@@ -17,6 +17,7 @@ from forestay.delivery.engine.previews import preview_record
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.masking import Masker
 from forestay.delivery.model.unit import Unit
+from forestay.delivery.ownership.declarations import Declaration
 from forestay.delivery.runtime.journal import Journal
 from forestay.delivery.status.diff import with_failure
 from forestay.delivery.status.report import TO_ORPHAN, Report
@@ -41,7 +42,7 @@ async def stand_by(
     request = unit.request
     is_new = request and not (ledger.answered and ledger.answered.id == request.id)
     if failure.reason is Reason.NOT_ALLOWED:
-        journal.note_declared(None)  # so that no other replica waits for it to check its source
+        journal.note_declared(Declaration())  # so that no other replica waits for it to check its source
         if request and is_new:
             ledger.answered = RequestAnswer(id=request.id, refusal=message[:2000])
         await journal.save()

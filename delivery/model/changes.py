@@ -211,13 +211,15 @@ def refusal_up_front(
     decided = []
     after_a_write = False
     for step in order:
-        members = [changes[target.ref] for target in step.targets] if step.action == "apply" else []
+        members = [changes[target.ref] for target in step.targets] if step.key.action == "apply" else []
         decided += [
             change
             for change in members
             if not _may_clear(change, desired, changes, after_a_write, makes_room)
         ]
-        after_a_write = after_a_write or step.action == "hook" or any(change.is_pending for change in members)
+        after_a_write = (
+            after_a_write or step.key.action == "hook" or any(change.is_pending for change in members)
+        )
     return refusal(decided)
 
 

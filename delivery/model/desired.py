@@ -2,9 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import orjson
@@ -24,6 +24,8 @@ from forestay.kube.pod_specs import pod_specs
 DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
 NAMESPACE = ("", "Namespace")
 SECRET = ("", "Secret")
+STATEFUL_SET = ("apps", "StatefulSet")
+RUN_TO_AN_END = {("batch", "Job"), ("", "Pod")}
 
 _AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
@@ -73,16 +75,28 @@ class Desired:
     hooks: list[Target]
     skipped: frozenset[ObjectRef] = frozenset()
     """Declared with another tool's annotation that says not to apply them."""
-    spared: frozenset[ObjectRef] = frozenset()
-    """Not declared, but to be kept for now."""
+    unserved: Mapping[ObjectRef, str] = field(default_factory=dict)
+    """Objects of kinds that the cluster does not serve now, each with a message that says so."""
+    orders: dict[object, object] = field(default_factory=dict, repr=False)
+    """The last result of `steps`, by its arguments."""
+    _digests: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
-    def sparing(self, refs: Iterable[ObjectRef]) -> "Desired":
-        """A state on the way to this one, in which `refs` have not been pruned yet."""
-        return replace(self, digest=f"toward {self.digest}", spared=frozenset(refs))
+    def release_digests(self, salt: str) -> dict[str, str]:
+        if salt not in self._digests:
+            self._digests[salt] = release_digests(self.content, salt)
+        return self._digests[salt]
+
+    def require_served(self) -> None:
+        """New content must be whole. A stored revision is still restored and repaired without the rest."""
+        if self.unserved:
+            advice = "\nCheck the spelling, or install its CRD."
+            raise Retryable(Reason.UNKNOWN_KIND, listed([*self.unserved.values()]) + advice)
 
     @cached_property
     def refs(self) -> frozenset[ObjectRef]:
-        return frozenset(self.objects) | {hook.ref for hook in self.hooks} | self.spared
+        # Nothing tells whether a kind that is not served has namespaces.
+        unserved = {*self.unserved, *(ref._replace(namespace="") for ref in self.unserved)}
+        return frozenset(self.objects).union(unserved, (hook.ref for hook in self.hooks))
 
     @cached_property
     def unmanaged(self) -> frozenset[ObjectRef]:
@@ -93,7 +107,7 @@ class Desired:
 
     @cached_property
     def namespaces(self) -> frozenset[str]:
-        return frozenset(ref.namespace for ref in self.refs if ref.namespace)
+        return frozenset(each.ref.namespace for each in (*self.objects.values(), *self.hooks)) - {""}
 
     @cached_property
     def own_kinds(self) -> list[ObjectRef]:
@@ -141,7 +155,7 @@ class Desired:
 
 def _scaled_by(autoscaler: Target) -> ObjectRef:
     version, kind, name = (
-        dig(autoscaler.body, "spec", "scaleTargetRef", field) for field in ("apiVersion", "kind", "name")
+        dig(autoscaler.body, "spec", "scaleTargetRef", key) for key in ("apiVersion", "kind", "name")
     )
     group = group_of(str(version or "apps/v1"))
     return ObjectRef(group, str(kind or "Deployment"), autoscaler.ref.namespace, str(name))
@@ -192,20 +206,19 @@ def build(
     """`writes` says whether the destination Namespace, if it is declared, may be written."""
     objects: dict[ObjectRef, Target] = {}
     hooks: list[Target] = []
-    unknown, problems, skipped = [], [], set()
+    unserved, problems, skipped = {}, [], set()
     for release, manifest, is_hook in manifests_in(content):
         api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
         resource = kinds.get((api_version, kind))
-        if is_never_applied(manifest.body):
+        if (is_skipped := is_never_applied(manifest.body)) or not resource:
             metadata = manifest.body["metadata"]
             namespace = str(metadata.get("namespace") or content.namespace)
             is_namespaced = resource is None or resource.namespaced
-            skipped.add(
-                ObjectRef(group_of(api_version), kind, namespace if is_namespaced else "", metadata["name"])
-            )
-            continue
-        if not resource:
-            unknown.append(f"{manifest.file}: the cluster serves no kind {kind} in {api_version}")
+            ref = ObjectRef(group_of(api_version), kind, namespace if is_namespaced else "", metadata["name"])
+            if is_skipped:
+                skipped.add(ref)
+            else:
+                unserved[ref] = f"{manifest.file}: the cluster serves no kind {kind} in {api_version}"
             continue
         try:
             target = _target(content, release, manifest, is_hook, resource, mark)
@@ -223,10 +236,8 @@ def build(
             objects[target.ref] = target
     problems += _repeated_hooks(hooks, objects)
     if problems:
-        raise Stalled(Reason.INVALID_MANIFEST, listed(problems + unknown))
-    if unknown:
-        raise Retryable(Reason.UNKNOWN_KIND, listed(unknown) + "\nCheck the spelling, or install its CRD.")
-    return Desired(content_digest, content, objects, hooks, frozenset(skipped - objects.keys()))
+        raise Stalled(Reason.INVALID_MANIFEST, listed([*problems, *unserved.values()]))
+    return Desired(content_digest, content, objects, hooks, frozenset(skipped - objects.keys()), unserved)
 
 
 def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) -> Iterator[str]:

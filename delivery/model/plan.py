@@ -1,48 +1,78 @@
-"""What one pass found out, from which the report is made."""
+"""What it would take to bring the cluster to some content, and how its objects are doing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from forestay.admission.policy.verdict import Verdict
-from forestay.delivery.failures import Failure
+from forestay.api.calls import HookChange
+from forestay.api.ledger import Entry
+from forestay.api.model import Json
+from forestay.api.reasons import Reason
+from forestay.delivery.health.seen import Seen
+from forestay.delivery.health.verdict import Health
 from forestay.delivery.model.changes import Change, Changes
-from forestay.delivery.model.desired import Desired
-from forestay.delivery.prune.pruner import Leftover
-from forestay.delivery.runtime.session import Wait
-from forestay.delivery.survey.monitor import Standing
+from forestay.delivery.model.desired import Desired, Target
+from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef
+
+
+class Wait(NamedTuple):
+    """A step is not done yet. Nothing blocks on it: the unit is woken when something changes."""
+
+    message: str
+    reason: Reason = Reason.TIMED_OUT
+    """What the step fails with if the wait lasts too long."""
+
+
+@dataclass(frozen=True, eq=False)
+class Leftover:
+    """An object of the inventory that is no longer declared."""
+
+    ref: ObjectRef
+    entry: Entry
+    resource: Resource
+    live: Json
+    is_doomed: bool
+    """Whether a sync had decided to delete it when this was gathered."""
+    objection: str | None = None
+    """Why it is not to be deleted."""
+
+
+@dataclass(frozen=True)
+class PlannedHook:
+    target: Target
+    change: HookChange
+    before: Target | None
+    runs: tuple[str, ...] = ()
+    """The events at which this sync would run it."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What it would take to bring the cluster to `desired`."""
-
     desired: Desired
     verdict: Verdict
     changes: Changes
     leftovers: list[Leftover]
-    hooks: Sequence[Change] = ()
-    """Examined only for content that has yet to be synced."""
+    hook_dry_runs: Sequence[Change] = ()
+    """Made only for content that has yet to be synced."""
+    hooks: Sequence[PlannedHook] = ()
+
+
+class Standing(NamedTuple):
+    """The health of one declared object, its pods and its stability window taken into account."""
+
+    target: Target
+    health: Health
+    seen: Seen | None = None
+    in_window: bool = False
+    """Healthy, but not yet for long enough."""
 
     @property
-    def is_met(self) -> bool:
-        pending = any(change.is_pending for change in self.changes.values())
-        return not pending and all(leftover.objection or leftover.is_spared for leftover in self.leftovers)
+    def is_stable(self) -> bool:
+        return self.health.state == "Healthy" and not self.in_window
 
-
-@dataclass
-class Findings:
-    wanted: Desired | None = None
-    """What the source gives, if that is known."""
-    running: Desired | None = None
-    """The current revision."""
-    to_wanted: Plan | None = None
-    to_running: Plan | None = None
-    """Neither plan is made while an operation runs."""
-    standings: dict[ObjectRef, Standing] | None = None
-    unrepaired: dict[ObjectRef, str] = field(default_factory=dict)
-    wait: Wait | None = None
-    failure: Failure | None = None
-    """The first of this pass."""
-    retry: bool = False
-    """Whether any, first or not, may clear by itself."""
+    def __str__(self) -> str:
+        return (
+            f"{self.target.ref}: {'it is in its stability window' if self.in_window else self.health.message}"
+        )

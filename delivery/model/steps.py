@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
+from typing import cast
 
 from forestay.api.names import GROUP
+from forestay.api.steps import StepKey
 from forestay.delivery.model.desired import Desired, Target
 from forestay.kube.objects import ObjectRef
 
@@ -50,26 +51,38 @@ _STAGES: dict[str, set[tuple[str, str]]] = {
 _STAGE_NAMES = list(_STAGES)
 _STAGE_OF = {kind: index for index, kinds in enumerate(_STAGES.values()) for kind in kinds}
 
-Action = Literal["apply", "verify", "hook", "clean", "prune"]
-
 
 @dataclass(frozen=True)
 class Step:
-    action: Action
-    name: str
+    key: StepKey
     """Unique within an operation, and stored once the step is done."""
     targets: tuple[Target, ...] = ()
-    """For `hook`: the event's hooks up to this one, which is the last."""
-    occasion: str = ""
-    """For `hook`: such as `pre-install`."""
+    """For a hook: the event's hooks up to this one, which is the last."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.key.occasion} hook {self.targets[-1].ref}"
+            if self.key.action == "hook"
+            else self.key.action
+        )
 
 
 def stage_of(ref: ObjectRef) -> int:
     return _STAGE_OF.get(ref.group_kind, _STAGE_NAMES.index("objects"))
 
 
-def hook_step_name(occasion: str, hook: Target) -> str:
-    return f"{occasion} hook {hook.ref}"
+def is_custom(ref: ObjectRef) -> bool:
+    return "." in ref.group and not ref.group.endswith(".k8s.io")
+
+
+def deletion_order(ref: ObjectRef) -> tuple[int, bool]:
+    """The stages backwards, and within one, custom resources first."""
+    return -stage_of(ref), not is_custom(ref)
+
+
+def hook_key(occasion: str | None, hook: Target) -> StepKey:
+    _, kind, namespace, name = hook.ref
+    return StepKey(action="hook", occasion=occasion, kind=kind, namespace=namespace or None, name=name)
 
 
 def steps(
@@ -81,9 +94,23 @@ def steps(
     prune_first: bool = False,
 ) -> list[Step]:
     """`events` names the releases whose hooks run. `leaving` are the hooks of releases that are deleted."""
-    removal = [*_hooks(leaving, events, "pre"), Step("prune", "prune"), *_hooks(leaving, events, "post")]
+    asked = tuple(events.items()), tuple(leaving), wait, prune_first
+    if asked not in desired.orders:  # the core asks again for each step, and there may be many objects
+        desired.orders.clear()
+        desired.orders[asked] = _order(desired, events, leaving, wait=wait, prune_first=prune_first)
+    return cast(list[Step], desired.orders[asked])
+
+
+def _order(
+    desired: Desired, events: Mapping[str, str], leaving: Sequence[Target], *, wait: bool, prune_first: bool
+) -> list[Step]:
+    removal = [
+        *_hooks(leaving, events, "pre"),
+        Step(StepKey(action="prune")),
+        *_hooks(leaving, events, "post"),
+    ]
     if leaving:
-        removal.append(Step("prune", "prune the delete hooks"))
+        removal.append(Step(StepKey(action="prune", occasion="post-delete")))  # for the hooks themselves
     release_waves = sorted({target.wave[0] for target in (*desired.objects.values(), *desired.hooks)})
     installation = []
     for wave in release_waves:
@@ -98,7 +125,10 @@ def apply_steps(targets: Iterable[Target]) -> list[Step]:
         return target.wave, stage_of(target.ref)
 
     return [
-        Step("apply", f"apply {_STAGE_NAMES[stage]}{_of_wave(wave)}", tuple(group))
+        Step(
+            StepKey(action="apply", stage=_STAGE_NAMES[stage], release_wave=wave[0], wave=wave[1]),
+            tuple(group),
+        )
         for (wave, stage), group in groupby(sorted(targets, key=place), place)
     ]
 
@@ -112,7 +142,7 @@ def _release_wave(
         members = tuple(target for target in objects if target.wave == wave)
         ordered += apply_steps(members)
         if wait or wave != waves[-1]:
-            ordered.append(Step("verify", f"verify{_of_wave(wave)}", members))
+            ordered.append(Step(StepKey(action="verify", release_wave=wave[0], wave=wave[1]), members))
     # As under Helm, a chart's CRDs come even before its hooks.
     first = 1 if ordered and stage_of(ordered[0].targets[0].ref) == 0 else 0
     return [*ordered[:first], *_hooks(hooks, events, "pre"), *ordered[first:], *_hooks(hooks, events, "post")]
@@ -124,11 +154,6 @@ def _hooks(hooks: Sequence[Target], events: Mapping[str, str], when: str) -> Ite
         due = [hook for hook in hooks if hook.release == release and occasion in hook.events]
         due.sort(key=lambda hook: (hook.weight, hook.ref.name, stage_of(hook.ref), hook.ref.kind))
         for index, hook in enumerate(due):
-            yield Step("hook", hook_step_name(occasion, hook), tuple(due[: index + 1]), occasion)
+            yield Step(hook_key(occasion, hook), tuple(due[: index + 1]))
         if due:
-            yield Step("clean", f"clean up the {occasion} hooks of {release}", tuple(due))
-
-
-def _of_wave(wave: tuple[int, int]) -> str:
-    release, own = wave
-    return (f" of release wave {release}" if release else "") + (f" in wave {own}" if own else "")
+            yield Step(StepKey(action="clean", occasion=occasion, release=release), tuple(due))

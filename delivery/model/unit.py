@@ -20,7 +20,9 @@ from forestay.storage.records import Owner
 
 
 class Announce(Protocol):
-    def __call__(self, reason: str, message: str, *, warning: bool = False) -> Awaitable[None]: ...
+    def __call__(
+        self, reason: str, message: str, *, warning: bool = False, nanoseconds: int = 0
+    ) -> Awaitable[bool]: ...
 
 
 Wake = Callable[[str], None]

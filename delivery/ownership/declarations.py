@@ -46,6 +46,10 @@ class Declaration:
     complete_until: float | None = None
     """The check saw every commit from before this time. None if another replica made it."""
     upcoming: tuple[UpcomingUnit, ...] = ()
+    unmanaged: frozenset[ObjectRef] = frozenset()
+    """Declared with a mark that says to leave them alone. Nobody takes them over, and nobody deletes them."""
+    is_held: bool = False
+    """What the source gives was rolled back, and is not going to be applied."""
 
     def covers(self, moment: float) -> bool:
         return self.complete_until is not None and self.complete_until >= moment

@@ -39,7 +39,7 @@ class Delay(Enum):
     HANDOVER = auto()
     """Another unit has the next move."""
     SUCCESSOR = auto()
-    """The unit is being deleted, and another of its name will take its place."""
+    """The unit is being deleted, and another of its name may take its place."""
 
 
 class Objection(NamedTuple):
@@ -188,12 +188,11 @@ class Neighbours:
     ) -> dict[ObjectRef, Objection]:
         """For those of `refs` that `unit` must not delete yet. It is woken when an objection may have ended.
 
-        `since` is when it first saw its spec and commit. `undone` are what a rejected revision created.
+        `since` is when it first saw its spec and commit. `undone` are those that a rejected revision
+        created, or if the unit is being deleted, that it created itself.
         """
         own, leaving = self.by_mark[unit.mark], frozenset(refs)
-        if unit.deleting and (parent := self._recreated_by(unit)):
-            message = f"{describe(parent)} will create this {unit.kind} again, which may declare it"
-            return dict.fromkeys(leaving, Objection(Delay.SUCCESSOR, message))
+        own.cleared_at = {ref: at for ref, at in own.cleared_at.items() if ref in leaving}
         kinds = {ref._replace(name="") for ref in leaving}
         followers = {kin: self._followers(unit, kin) for kin in kinds}
         doubts = {kin: self._doubt(unit, kin, followers[kin], since, now) for kin in kinds}
@@ -206,19 +205,22 @@ class Neighbours:
                     other.waiting.add(unit.mark)
                     message = f"it passes to {describe(other.mark)}, which now declares it"
                     found[ref] = Objection(Delay.HANDOVER, message)
+        for other in self._in_cluster_of(unit.mark):
+            for ref in leaving & other.declaration.unmanaged:
+                if self._may_inherit(other, ref):
+                    other.waiting.add(unit.mark)
+                    message = f"{describe(other.mark)} declares it, with a mark that says to leave it alone"
+                    found[ref] = Objection(Delay.HANDOVER, message)
         for ref in found:
             own.cleared_at.pop(ref, None)
         if unit.deleting:
-            return found
+            return found | self._left_to_successor(unit, leaving, undone)
         for ref in leaving - found.keys():
             # What a lone unit's rejected revision created is nobody else's, whatever the source says.
             is_settled = ref in undone and not followers[ref._replace(name="")]
             if not is_settled and (objection := self._own_objection(own, ref, now, ref in undone)):
                 found[ref] = objection
         return found
-
-    def forget_clearances(self, neighbour: Neighbour, still_planned: Collection[ObjectRef]) -> None:
-        neighbour.cleared_at = {ref: at for ref, at in neighbour.cleared_at.items() if ref in still_planned}
 
     def needed_by(self, unit: Unit) -> list[Neighbour]:
         marks = (on_cluster(owner, cluster) for owner in unit.needs for cluster in self.clusters_of(owner))
@@ -332,10 +334,17 @@ class Neighbours:
                     return Objection(Delay.HANDOVER, message)
         return None
 
-    def _recreated_by(self, unit: Unit) -> str | None:
+    def _left_to_successor(
+        self, unit: Unit, leaving: frozenset[ObjectRef], created: Collection[ObjectRef]
+    ) -> dict[ObjectRef, Objection]:
+        """A Sync that still declares a deleted unit makes it again, unless it has rolled that unit back."""
         itself = ObjectRef(GROUP, unit.kind, unit.namespace, unit.name)
-        parents = (other for other in self._with_a_say(unit.mark) if itself in other.declares)
-        return next((other.mark for other in parents if self._may_inherit(other, itself)), None)
+        for parent in self._with_a_say(unit.mark):
+            if itself in parent.declares and self._may_inherit(parent, itself):
+                message = f"{describe(parent.mark)} still declares this {unit.kind}, which may declare it"
+                staying = leaving.difference(created) if parent.declaration.is_held else leaving
+                return dict.fromkeys(staying, Objection(Delay.SUCCESSOR, message))
+        return {}
 
     def _may_pass_to(self, parent: Neighbour, child: UpcomingUnit, kin: ObjectRef) -> bool:
         scope: Scope | None = "root" if child.is_root else None
@@ -374,10 +383,11 @@ def describe(mark: str) -> str:
 
 def _at_different_commits(followers: list[Neighbour]) -> list[Neighbour]:
     """Those that follow one branch or tag of a repository, if they disagree about where it is."""
-    by_branch: dict[str | None, list[Neighbour]] = {}
+    by_branch: dict[tuple[bool, str | None], list[Neighbour]] = {}
     for each in followers:
         if each.unit and each.declaration.commit:
-            by_branch.setdefault(each.unit.spec.source.revision, []).append(each)
+            is_digest = ":" in each.declaration.commit  # a registry may serve under a Git repository's name
+            by_branch.setdefault((is_digest, each.unit.spec.source.revision), []).append(each)
     return next(
         (group for group in by_branch.values() if len({each.declaration.commit for each in group}) > 1), []
     )

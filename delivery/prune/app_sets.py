@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable
 
 from forestay.api.application import APPLICATION
 from forestay.api.errors import StatusError
+from forestay.api.events import EventType
 from forestay.api.model import Json
 from forestay.api.names import API_VERSION, DELIVERY_FINALIZER, FIELD_MANAGER, GROUP, OWNER_ANNOTATION
 from forestay.api.sync import APP_SET_FILE
 from forestay.api.sync_status import AppSetStatus
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.desired import Desired
+from forestay.delivery.model.plan import Leftover
 from forestay.delivery.runtime.session import Session
 from forestay.kube.client import MERGE_PATCH
 from forestay.kube.discovery import Resource
@@ -41,14 +43,16 @@ class AppSet:
             self._held_by = [name for name in members if name not in planned]
         return self._held_by
 
-    async def suspend(self, leftovers: Iterable[tuple[ObjectRef, Json]]) -> None:
+    async def suspend(self, leftovers: Iterable[Leftover]) -> None:
         """Those that are neither being deleted, nor passing to another Sync."""
         session = self._session
-        for ref, live in leftovers:
+        for ref, live in ((each.ref, each.live) for each in leftovers):
             if not self._members([ref]) or dig(live, "spec", "syncPolicy", "suspend"):
                 continue
             if not await session.inherited([ref]) and await self._change(ref, {"suspend": True}):
-                await session.announce("Orphaned", f"{ref.name} left the set: suspended, and still deployed")
+                session.announce(
+                    EventType.ORPHANED, f"{ref.name} left the set: suspended, and still deployed"
+                )
 
     def includes(self, ref: ObjectRef) -> bool:
         return bool(self._members([ref]))

@@ -11,11 +11,14 @@ from forestay.admission.policy.grants import permits_cluster_resource
 from forestay.admission.policy.own_parts import out_of_reach
 from forestay.admission.policy.rules import Rules
 from forestay.api.errors import StatusError, unavailable
+from forestay.api.events import EventType
 from forestay.api.model import Json
-from forestay.api.names import ADMIN_NAMESPACE, GROUP, OWNER_ANNOTATION
+from forestay.api.names import ADMIN_NAMESPACE, OWNER_ANNOTATION
 from forestay.delivery.health.pods import Dependent
 from forestay.delivery.health.seen import Seen
 from forestay.delivery.model.desired import DEFINITION, NAMESPACE
+from forestay.delivery.model.protection import protection
+from forestay.delivery.model.steps import is_custom
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.prune.absence import NotServed, read_or_prove_absent
 from forestay.delivery.prune.cascade import Contents, defined_by
@@ -26,40 +29,11 @@ from forestay.kube.objects import ObjectRef, annotation, dig
 _VOLUMES = {("", "PersistentVolumeClaim"), ("", "PersistentVolume")}
 _MAY_HOLD_CLAIMS = (NAMESPACE, DEFINITION, ("apps", "StatefulSet"))
 _PERMANENT_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", ADMIN_NAMESPACE)
-_FLUX = "kustomize.toolkit.fluxcd.io"
-# An annotation keeps an object if one of its comma-separated values is among these, in any case.
-_PROTECTIONS = {
-    f"{GROUP}/prune": {"false"},
-    "helm.sh/resource-policy": {"keep"},
-    "client.lifecycle.config.k8s.io/deletion": {"detach"},
-    "cli-utils.sigs.k8s.io/on-remove": {"keep"},
-    "argocd.argoproj.io/sync-options": {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
-    f"{_FLUX}/prune": {"disabled"},
-    f"{_FLUX}/reconcile": {"disabled"},
-    f"{_FLUX}/ssa": {"ignore"},
-}
 _TRIES = 5
 
 
 class Kept(Exception):
     """The guard will not delete the object, and the message says why."""
-
-
-def protection(body: Json) -> str | None:
-    """What the object itself says against being deleted."""
-    for name, keeping in _PROTECTIONS.items():
-        marks = {"annotated": annotation(body, name)}
-        if name.startswith(_FLUX):  # which reads its marks from labels too
-            marks["labelled"] = dig(body, "metadata", "labels", name)
-        for how, text in marks.items():
-            for value in map(str.strip, (text or "").split(",")):
-                if value.lower() in keeping:
-                    return f'it is {how} {name}: "{value}"'
-    return None
-
-
-def is_custom(ref: ObjectRef) -> bool:
-    return "." in ref.group and not ref.group.endswith(".k8s.io")
 
 
 def is_last_root_grant(rules: Rules, ref: ObjectRef, leaving: Collection[ObjectRef]) -> bool:
@@ -112,7 +86,7 @@ class Guard:
             except StatusError as error:
                 if error.code != 409 or not tries_left:
                     raise
-        await session.announce("Deleted", f"Deleted {ref}: {why}")
+        session.announce(EventType.DELETED, f"Deleted {ref}: {why}")
         return await self._read(resource, ref) is None
 
     async def rehearse(self, resource: Resource, ref: ObjectRef, leaving: Collection[ObjectRef] = ()) -> None:
@@ -137,8 +111,8 @@ class Guard:
             await session.deployer.delete(
                 f"/api/v1/namespaces/{workload.ref.namespace}/pods/{pod.name}", pod.uid
             )
-            await session.announce(
-                "Deleted",
+            session.announce(
+                EventType.DELETED,
                 f"Deleted the pod {pod.name}: it is of an earlier revision, and holds up {workload.ref}",
             )
 

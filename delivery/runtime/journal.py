@@ -12,11 +12,12 @@ from contextlib import suppress
 from typing import Self, TypeVar
 
 from forestay.api.cluster import record_name
-from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Declared, Entry, Ledger, UpcomingUnit
+from forestay.api.ledger import CONTENT_RECORDS, LEDGER_RECORD, Content, Declared, Entry, Ledger
 from forestay.api.model import Model
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.model.desired import Target
+from forestay.delivery.ownership.declarations import Declaration
 from forestay.kube.objects import ObjectRef, group_of
 from forestay.storage.database import Fence
 from forestay.storage.errors import OverBudget, Stale
@@ -45,7 +46,6 @@ class Journal:
         self.ledger = ledger
         self.inventory = {ref_of(entry): entry for entry in ledger.inventory}
         self._declares = declared_in(ledger)
-        self._upcoming = ledger.declared.upcoming if ledger.declared else None
         self._records = records
         self._owner = owner
         self._prefix = record_name(cluster, "")
@@ -78,12 +78,12 @@ class Journal:
         entry.hook, entry.doomed = bool(target.events), False
         return entry
 
-    def note_declared(
-        self, refs: frozenset[ObjectRef] | None, upcoming: Collection[UpcomingUnit] = ()
-    ) -> None:
-        """A check of the source has ended. None: it is not known what that declares."""
-        self._declares, self._upcoming = refs, [*upcoming] or None
-        self.ledger.declared = Declared()
+    def note_declared(self, declaration: Declaration) -> None:
+        """A check of the source has ended. It is stored for the units in other replicas."""
+        self._declares = declaration.refs
+        self.ledger.declared = Declared(
+            upcoming=[*declaration.upcoming] or None, is_held=declaration.is_held or None
+        )
 
     async def save(self) -> None:
         """Write the ledger if it has changed, and only over the version that this process knows."""
@@ -166,11 +166,10 @@ class Journal:
 
     async def _stage_ledger(self) -> None:
         self.ledger.inventory = list(self.inventory.values())
-        if (refs := self._declares) is not None:
+        if (refs := self._declares) is not None and (declared := self.ledger.declared):
             beyond, dropped = refs - self.inventory.keys(), self.inventory.keys() - refs
-            self.ledger.declared = Declared.model_construct(
-                is_known=True, beyond=[*sorted(beyond)], dropped=[*sorted(dropped)], upcoming=self._upcoming
-            )
+            difference = {"is_known": True, "beyond": sorted(beyond), "dropped": sorted(dropped)}
+            self.ledger.declared = declared.model_copy(update=difference)
         data = await sized(len(self.inventory), lambda: _encode(self.ledger))
         if self._written[LEDGER_RECORD] != hash(data) and not self._stage(LEDGER_RECORD, data):
             await self._flush()  # the manifests that it names come first

@@ -1,12 +1,10 @@
-"""Counts of what the passes of units have done."""
+"""Metrics of syncs and rollbacks, made from the events that units store."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 
 from prometheus_client import Counter, Histogram
 
-from forestay.api.ledger import AUTOMATION, Ledger
+from forestay.api.events import Event, EventType
 
 _SYNCS = Counter(
     "forestay_syncs", "Syncs that ended or were refused, as lastSync shows them.", ["kind", "result"]
@@ -26,16 +24,11 @@ for _kind in ("Application", "Sync"):
     _ROLLBACKS.labels(_kind)
 
 
-@contextmanager
-def counted(kind: str, ledger: Ledger) -> Iterator[None]:
-    last = ledger.last_sync
-    newest = ledger.current.number if ledger.current else 0
-    yield
-    if (ended := ledger.last_sync) and ended is not last:
+def count(kind: str, event: Event) -> None:
+    if ended := event.sync:
         _SYNCS.labels(kind, "succeeded" if ended.succeeded else "failed").inc()
         if ended.succeeded:
             took = datetime.fromisoformat(ended.finished_at) - datetime.fromisoformat(ended.started_at)
             _SECONDS.labels(kind).observe(took.total_seconds())
-    current = ledger.current
-    if current and current.number > newest and current.restores and current.requested_by == AUTOMATION:
+    if event.type is EventType.ROLLING_BACK and event.warning:  # which one that someone asked for is not
         _ROLLBACKS.labels(kind).inc()

@@ -154,7 +154,9 @@ def _stored_declaration(ledger: Ledger) -> Declaration:
         return Declaration()
     refs = declared_in(ledger)
     knowledge = Knowledge.NO_CONTENT if refs is None else Knowledge.RENDERED
-    return Declaration(knowledge, refs, upcoming=tuple(ledger.declared.upcoming or ()))
+    return Declaration(
+        knowledge, refs, upcoming=tuple(ledger.declared.upcoming or ()), is_held=bool(ledger.declared.is_held)
+    )
 
 
 @contextmanager

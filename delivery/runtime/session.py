@@ -1,13 +1,14 @@
-"""What the stages of one unit share. Nothing here matters after a crash: the journal has all that does."""
+"""One unit's access to its cluster, its records and its neighbours. Only the journal outlives a crash."""
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.errors import StatusError
+from forestay.api.events import Event, EventType
 from forestay.api.ledger import Ledger
 from forestay.api.names import CLUSTER_DEPLOYER_USER
 from forestay.api.reasons import Reason
@@ -16,9 +17,11 @@ from forestay.delivery.masking import Masker
 from forestay.delivery.model.desired import SECRET
 from forestay.delivery.model.unit import Unit, Wake
 from forestay.delivery.observe.observer import Observer
+from forestay.delivery.ownership.declarations import Declaration
 from forestay.delivery.ownership.neighbours import Neighbours
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.runtime.deployers import Identities
+from forestay.delivery.runtime.events import Outbox
 from forestay.delivery.runtime.journal import Journal
 from forestay.delivery.runtime.other_replicas import Distant
 from forestay.delivery.runtime.traffic import Traffic
@@ -30,6 +33,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SECRET_STRINGS_KEPT = 2000
+_LONGEST_EVENT = 1000
+_REPOST_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,8 @@ class Shared:
     lookup_turn: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
     traffic: Traffic = field(default_factory=Traffic)
 
-
-class Wait(NamedTuple):
-    """A step is not done yet. Nothing blocks on it: the unit is woken when something changes."""
-
-    message: str
-    reason: Reason = Reason.TIMED_OUT
-    """What the step fails with if the wait lasts too long."""
+    async def cluster_version(self) -> str:
+        return str((await self.cluster.request("GET", "/version"))["gitVersion"])
 
 
 class Session:
@@ -72,7 +72,7 @@ class Session:
         self.source_seen_at = time.monotonic()
         """When the spec and the commit that this unit acts on had both been seen."""
         self.next_pass: float | None = None
-        self._untold: list[tuple[str, str]] = []
+        self._outbox = Outbox(journal.ledger)
 
     @property
     def ledger(self) -> Ledger:
@@ -116,20 +116,32 @@ class Session:
             self.ledger.secret_strings = [*older[-_SECRET_STRINGS_KEPT:], *sorted(latest)]
             self.masker = Masker(self.ledger.secret_strings)
 
-    async def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
-        if self._untold:
-            await self.flush()
-        await self.unit.announce(reason, self.masker.text(message), warning=warning)
+    def announce(self, event_type: EventType, message: str, *, warning: bool = False) -> None:
+        self.note_event(Event(type=event_type, message=message, warning=warning))
 
-    def announce_when_stored(self, reason: str, message: str) -> None:
-        """For what the journal has only staged."""
-        self._untold.append((reason, message))
+    def note_event(self, event: Event) -> None:
+        """It is stored with the ledger's next save, and posted after that."""
+        event.message = self.masker.text(event.message)[:_LONGEST_EVENT]
+        self._outbox.add(self.ledger, event)
+
+    async def declare(self, declaration: Declaration) -> None:
+        if any(each not in declaration.upcoming for each in self.neighbour.declaration.upcoming):
+            await self.shared.distant.catch_up()  # so that a unit which was just created speaks for itself
+        self.journal.note_declared(declaration)
+        self.shared.neighbours.note_declaration(self.neighbour, declaration)
+
+    async def save(self) -> None:
+        await self.journal.save()
+        await self._send_events()
 
     async def flush(self) -> None:
-        await self.journal.flush()
-        while self._untold:
-            reason, message = self._untold.pop(0)
-            await self.unit.announce(reason, self.masker.text(message))
+        """Store what has been staged, and any event since, and post the events."""
+        await (self.journal.save() if self._outbox.has_news else self.journal.flush())
+        await self._send_events()
+
+    async def _send_events(self) -> None:
+        if not await self._outbox.send(self.unit, self.ledger):
+            self.again_in(_REPOST_SECONDS)
 
 
 def as_failure(error: Failure | StatusError) -> Failure:

@@ -1,83 +1,76 @@
 """Plan a whole revision for display: for status, for `diff` and for a preview."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.calls import Diff, HookDiff, PolicyVerdict, ReleaseDiff
 from forestay.api.delivery_status import ReleaseAction
 from forestay.api.reasons import Reason
-from forestay.delivery.apply.workers import Stages
+from forestay.delivery.apply.workers import Workers
+from forestay.delivery.core.applying import without_refused_copies
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.masking import Masker
+from forestay.delivery.model.adoption import secret_refusal
 from forestay.delivery.model.changes import Action, Change, hook_refusal, refusal_up_front, was_applied
 from forestay.delivery.model.desired import Desired, Target
 from forestay.delivery.model.differences import Pair, unified_diffs
 from forestay.delivery.model.plan import Plan
 from forestay.delivery.model.steps import steps
-from forestay.delivery.runtime.traffic import for_each
-from forestay.delivery.survey.adoption import secret_refusal
-from forestay.delivery.survey.hook_plan import PlannedHook, plan_hooks
+from forestay.delivery.survey.hook_plan import plan_hooks
 from forestay.kube.offload import WorkerDied, offload
 
 _DIFF_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class _PlanWithHooks(Plan):
-    planned_hooks: Sequence[PlannedHook] = ()
-
-
-def _hooks_in(plan: Plan) -> Sequence[PlannedHook]:
-    return plan.planned_hooks if isinstance(plan, _PlanWithHooks) else ()
-
-
-async def make_plan(stages: Stages, desired: Desired, verdict: Verdict, running: Desired | None) -> Plan:
+async def make_plan(workers: Workers, desired: Desired, verdict: Verdict, running: Desired | None) -> Plan:
     """What is not allowed is not looked for in the cluster: it is compared with the stored manifests."""
     if verdict.allowed:
-        changes = await stages.survey.plan(desired)
+        changes = await workers.survey.plan(desired)
     else:
-        changes = {ref: _on_paper(stages, target, running) for ref, target in desired.objects.items()}
+        changes = {ref: _on_paper(workers, target, running) for ref, target in desired.objects.items()}
     is_new = running is None or running.digest != desired.digest
-    hooks = await examine_hooks(stages, desired) if verdict.allowed and is_new else []
-    leftovers, planned = await stages.pruner.leftovers(desired), await plan_hooks(stages, desired, changes)
-    return _PlanWithHooks(desired, verdict, changes, leftovers, hooks, planned_hooks=planned)
+    hooks = await workers.survey.examine_hooks(desired) if verdict.allowed and is_new else []
+    leftovers, planned = (
+        await workers.pruner.leftovers(desired),
+        await plan_hooks(workers.session, workers.checks, desired, changes),
+    )
+    return Plan(desired, verdict, changes, leftovers, hooks, planned)
 
 
-async def examine_hooks(stages: Stages, desired: Desired) -> list[Change]:
-    session = stages.session
-    await session.shared.identities.bind(session.unit, {hook.ref.namespace for hook in desired.hooks} - {""})
-    return await for_each(desired.hooks, stages.survey.examine)
-
-
-def _on_paper(stages: Stages, target: Target, running: Desired | None) -> Change:
-    if was_applied(target, stages.session.journal.inventory.get(target.ref)):
+def _on_paper(workers: Workers, target: Target, running: Desired | None) -> Change:
+    if was_applied(target, workers.session.journal.inventory.get(target.ref)):
         return Change(target, Action.UNCHANGED)
     before = running.objects.get(target.ref) if running else None
     return Change(target, Action.UPDATE, live=before.body) if before else Change(target, Action.CREATE)
 
 
-def obstacle(stages: Stages, plan: Plan) -> Failure | None:
+def obstacle(workers: Workers, plan: Plan) -> Failure | None:
     """What the plan already shows would stop a sync."""
     if not plan.verdict.allowed:
         return Stalled(Reason.NOT_ALLOWED, plan.verdict.message)
-    if not (plan.hooks or any(change.is_pending for change in plan.changes.values())):
+    if not (plan.hook_dry_runs or any(change.is_pending for change in plan.changes.values())):
         return None
-    events = {name: action for name, action in release_actions(stages, plan).items() if action != "unchanged"}
-    makes_room = stages.session.unit.policy.prune_first and bool(plan.leftovers)
+    events = {
+        name: action for name, action in release_actions(workers, plan).items() if action != "unchanged"
+    }
+    makes_room = workers.session.unit.policy.prune_first and bool(plan.leftovers)
+    # A sync goes on without the copies that a tenant refuses. Afterwards they are what status must name.
+    current = workers.session.ledger.current
+    is_synced = current is not None and current.content == plan.desired.digest
+    changes = plan.changes if is_synced else without_refused_copies(workers.session.unit, plan.changes)
     return (
-        refusal_up_front(plan.desired, steps(plan.desired, events), plan.changes, makes_room)
-        or hook_refusal(plan.desired, plan.hooks)
+        refusal_up_front(plan.desired, steps(plan.desired, events), changes, makes_room)
+        or hook_refusal(plan.desired, plan.hook_dry_runs)
         or secret_refusal(plan.changes.values())
     )
 
 
-def release_actions(stages: Stages, plan: Plan) -> dict[str, ReleaseAction]:
-    installed = stages.session.ledger.installed
+def release_actions(workers: Workers, plan: Plan) -> dict[str, ReleaseAction]:
+    installed = workers.session.ledger.installed
     changed = {each.target.release for each in plan.changes.values() if each.is_pending and not each.drifted}
     changed |= {each.entry.release for each in plan.leftovers if not each.objection}
-    changed |= {each.target.release for each in _hooks_in(plan)}
-    current = stages.session.ledger.current
+    changed |= {each.target.release for each in plan.hooks}
+    current = workers.session.ledger.current
     applied = {*installed, *(current.release_digests if current else ())}
     actions: dict[str, ReleaseAction] = {
         release.name: "install"
@@ -90,8 +83,8 @@ def release_actions(stages: Stages, plan: Plan) -> dict[str, ReleaseAction]:
     return actions | {name: "delete" for name in sorted(changed) if name not in actions}
 
 
-def pairs_by_release(stages: Stages, plan: Plan) -> dict[str, list[Pair]]:
-    pairs: dict[str, list[Pair]] = {name: [] for name in release_actions(stages, plan)}
+def pairs_by_release(workers: Workers, plan: Plan) -> dict[str, list[Pair]]:
+    pairs: dict[str, list[Pair]] = {name: [] for name in release_actions(workers, plan)}
     for ref, change in plan.changes.items():
         if change.action is Action.REPLACE or change.then_replace:
             pairs[change.target.release] += [
@@ -105,7 +98,7 @@ def pairs_by_release(stages: Stages, plan: Plan) -> dict[str, list[Pair]]:
     for leftover in plan.leftovers:
         if not leftover.objection:
             pairs[leftover.entry.release].append(Pair(leftover.ref, leftover.live, None))
-    for hook in _hooks_in(plan):
+    for hook in plan.hooks:
         if hook.change in ("added", "changed"):
             before = hook.before.body if hook.before else None
             pairs[hook.target.release].append(Pair(hook.target.ref, before, hook.target.body))
@@ -122,7 +115,7 @@ async def diff_texts(pairs: dict[str, list[Pair]], secrets: Sequence[str]) -> di
     return dict(zip(pairs, texts, strict=True))
 
 
-def diff_answer(stages: Stages, plan: Plan, texts: dict[str, str], masker: Masker) -> Diff:
+def diff_answer(workers: Workers, plan: Plan, texts: dict[str, str], masker: Masker) -> Diff:
     verdict = plan.verdict
     return Diff(
         planned=True,
@@ -130,7 +123,7 @@ def diff_answer(stages: Stages, plan: Plan, texts: dict[str, str], masker: Maske
             ReleaseDiff(
                 release=name, action=action, diff=texts.get(name, ""), hooks=_hook_diffs(plan, name, masker)
             )
-            for name, action in release_actions(stages, plan).items()
+            for name, action in release_actions(workers, plan).items()
         ],
         verdict=PolicyVerdict(
             allowed=verdict.allowed,
@@ -143,7 +136,7 @@ def diff_answer(stages: Stages, plan: Plan, texts: dict[str, str], masker: Maske
 def _hook_diffs(plan: Plan, release: str, masker: Masker) -> list[HookDiff]:
     return [
         HookDiff(**masker.value(each.target.ref._asdict()), change=each.change, runs=list(each.runs))
-        for each in _hooks_in(plan)
+        for each in plan.hooks
         if each.target.release == release
     ]
 

@@ -2,17 +2,17 @@
 
 from forestay.api.delivery_status import DeliveryStatus, Protection
 from forestay.api.protection import PROTECTION_RECORD, ProtectedObject, ProtectedObjects
-from forestay.delivery.apply.workers import Stages
+from forestay.delivery.apply.workers import Workers
+from forestay.delivery.core.findings import Findings
 from forestay.delivery.model.desired import Target, digest
-from forestay.delivery.model.plan import Findings
 from forestay.delivery.runtime.journal import sized
 from forestay.kube.objects import dig
 
 
 class Protector:
-    def __init__(self, stages: Stages) -> None:
-        self._survey = stages.survey
-        self._session = stages.session
+    def __init__(self, workers: Workers) -> None:
+        self._survey = workers.survey
+        self._session = workers.session
         self._published: Protection | None = None
 
     async def publish(self, found: Findings) -> None:

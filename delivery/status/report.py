@@ -17,21 +17,20 @@ from forestay.api.delivery_status import (
     Orphan,
     ReleaseAction,
     ReleaseStatus,
-    RequestAnswer,
     Summary,
     SyncState,
     SyncStatus,
 )
 from forestay.api.ledger import DIFF_RECORD, RESOURCES_RECORD, Content
 from forestay.api.reasons import Reason, State
-from forestay.delivery.apply.workers import Stages
+from forestay.delivery.apply.workers import Workers
+from forestay.delivery.core.findings import Findings, Memory
+from forestay.delivery.core.history import is_source_held, versions_of
 from forestay.delivery.failures import Failure, Retryable, listed
 from forestay.delivery.health.rules import worst
 from forestay.delivery.health.seen import settable
 from forestay.delivery.model.desired import digest
 from forestay.delivery.model.differences import Pair
-from forestay.delivery.model.history import versions_of
-from forestay.delivery.model.plan import Findings
 from forestay.delivery.render.compatibility import Incompatible
 from forestay.delivery.runtime.journal import sized
 from forestay.delivery.status.diff import (
@@ -77,10 +76,11 @@ class Report:
 
 
 class Reporter:
-    def __init__(self, stages: Stages) -> None:
-        self._stages = stages
-        self._session = stages.session
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._session = workers.session
         self._texts: tuple[str, dict[str, str]] = "", {}
+        self._memory: Memory
         self._published: tuple[bool, int] | None = None
 
     def removal_report(self, found: Findings) -> Report:
@@ -93,13 +93,14 @@ class Reporter:
             "Reconciling", Reason.PROGRESSING, message, DeliveryStatus(error=None), removed=not found.wait
         )
 
-    async def report(self, found: Findings, accepted: RequestAnswer | None) -> Report:
-        session, stages = self._session, self._stages
+    async def report(self, found: Findings, memory: Memory) -> Report:
+        session, workers, accepted = self._session, self._workers, found.accepted
+        self._memory = memory
         ledger, operation = session.ledger, session.ledger.operation
-        if found.failure is None and found.to_wanted and not self._is_held():
-            found.failure = obstacle(stages, found.to_wanted)
+        if found.failure is None and found.to_wanted and not is_source_held(ledger):
+            found.failure = obstacle(workers, found.to_wanted)
         size = len(session.journal.inventory) + len(found.wanted.objects if found.wanted else ())
-        states = await sized(size, lambda: list_resources(session, found, stages.pruner.postponed))
+        states = await sized(size, lambda: list_resources(session, found, memory.postponed))
         status = DeliveryStatus(
             held=ledger.held,
             operation=operation
@@ -112,7 +113,7 @@ class Reporter:
         if ledger.answered and accepted and ledger.answered.id == accepted.id:
             status.last_request = ledger.answered
         # While a check that was asked for runs, what was last said of the source stands.
-        if stages.intake.is_current or found.failure:
+        if found.source.is_current or found.failure:
             self._describe_source(status, found, states)
             try:
                 await self._publish(found, states, size)
@@ -122,7 +123,7 @@ class Reporter:
         state, reason, message = self._verdict(found, status)
         answered = ledger.answered.id if ledger.answered else None
         retry = found.retry or (
-            isinstance(found.failure, Retryable) and found.failure is not stages.intake.failure
+            isinstance(found.failure, Retryable) and found.failure is not found.source.failure
         )
         is_conclusive = status.sync is not None or operation is not None
         return Report(state, reason, session.masker.text(message), status, retry, answered, is_conclusive)
@@ -133,7 +134,7 @@ class Reporter:
         session = self._session
         status.sync = SyncStatus(
             state=self._sync_state(found),
-            revision=self._stages.intake.revision,
+            revision=found.source.revision,
             last_sync=session.ledger.last_sync,
         )
         status.error = session.masker.text(found.failure.message) if found.failure else None
@@ -156,7 +157,7 @@ class Reporter:
                 unchanged=actions["unchanged"],
                 drifted=len(drifted),
             )
-        elif isinstance(failure := self._stages.intake.failure, Incompatible):
+        elif isinstance(failure := found.source.failure, Incompatible):
             status.releases, status.releases_omitted = bounded(
                 self._refused_releases(failure, states.values())
             )
@@ -185,7 +186,7 @@ class Reporter:
         if found.to_wanted is None:
             return "Unknown"
         hooks_are_owed = ledger.current.unfinished is not None and bool(found.wanted.hooks)
-        return "Synced" if found.to_wanted.is_met and not hooks_are_owed else "OutOfSync"
+        return "Synced" if self._memory.is_met(found.to_wanted) and not hooks_are_owed else "OutOfSync"
 
     def _health(self, found: Findings, states: dict[ObjectRef, Listed]) -> HealthStatus:
         desired = found.running or found.wanted
@@ -207,7 +208,7 @@ class Reporter:
     def _releases(self, found: Findings, states: Collection[Listed]) -> list[ReleaseStatus]:
         installed = self._session.ledger.installed
         content = found.wanted.content if found.wanted else None
-        actions = release_actions(self._stages, found.to_wanted) if found.to_wanted else {}
+        actions = release_actions(self._workers, found.to_wanted) if found.to_wanted else {}
         releases = []
         for version, release in zip(versions_of(content), content.releases, strict=True) if content else ():
             own = [each for each in states if each.release == release.name and not _is_kept(each)]
@@ -223,7 +224,7 @@ class Reporter:
                     wave=release.wave,
                     sync="OutOfSync" if differs else "Synced",
                     health=worst(each.health for each in own),
-                    compat=_compat(release, self._stages.intake.cluster_version, compatible=True),
+                    compat=_compat(release, found.source.cluster_version, compatible=True),
                 )
             )
         return releases
@@ -252,10 +253,6 @@ class Reporter:
             )
         return releases
 
-    def _is_held(self) -> bool:
-        held, assessed = self._session.ledger.held, self._session.ledger.assessed
-        return bool(held and assessed and held.content == assessed.content)
-
     def _verdict(self, found: Findings, status: DeliveryStatus) -> tuple[State, Reason, str]:
         ledger, unit = self._session.ledger, self._session.unit
         current, health = ledger.current, status.health or HealthStatus()
@@ -267,7 +264,7 @@ class Reporter:
             return _state_for(found.failure), found.failure.reason, found.failure.message
         if status.sync is None:
             return "Reconciling", Reason.PROGRESSING, "checking the source"
-        if ledger.held and self._is_held() and not ledger.operation:
+        if ledger.held and is_source_held(ledger) and not ledger.operation:
             failed = f" The rollback failed too: {current.error}" if current and current.error else ""
             if status.not_restored:
                 failed += (
@@ -302,7 +299,7 @@ class Reporter:
                 Reason.DRIFTED,
                 listed([f"{ref}: {why}" for ref, why in found.unrepaired.items()]),
             )
-        postponed = [f"{ref} is not deleted: {why}" for ref, why in self._stages.pruner.postponed.items()]
+        postponed = [f"{ref} is not deleted: {why.message}" for ref, why in self._memory.postponed.items()]
         if found.wait or unit.policy.automated or ledger.operation:
             why = found.wait.message if found.wait else listed(postponed) if postponed else "applying"
             return "Reconciling", Reason.PROGRESSING, why
@@ -321,11 +318,11 @@ class Reporter:
             await session.journal.publish(RESOURCES_RECORD, resources, size)
             self._published = listing
         if found.to_wanted:
-            texts = await self._diff_texts(pairs_by_release(self._stages, found.to_wanted))
-            diff = diff_answer(self._stages, found.to_wanted, texts, session.masker)
+            texts = await self._diff_texts(pairs_by_release(self._workers, found.to_wanted))
+            diff = diff_answer(self._workers, found.to_wanted, texts, session.masker)
         else:
             diff = Diff()
-        diff.revision = self._stages.intake.revision
+        diff.revision = found.source.revision
         await session.journal.publish(DIFF_RECORD, with_failure(diff, found.failure, session.masker), 0)
 
     async def _diff_texts(self, pairs: dict[str, list[Pair]]) -> dict[str, str]:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from forestay.api.calls import Replicas, ResourceState
 from forestay.api.delivery_status import Drift, HealthState, SyncState
 from forestay.api.model import Json
+from forestay.delivery.core.findings import Findings, Postponement
 from forestay.delivery.health.rules import health_of
 from forestay.delivery.health.verdict import MISSING, SILENT, Health
 from forestay.delivery.masking import Masker
 from forestay.delivery.model.changes import Change, explain, leaving_to_others, was_applied
 from forestay.delivery.model.desired import Target
 from forestay.delivery.model.differences import changed_fields, declared_part
-from forestay.delivery.model.plan import Findings
 from forestay.delivery.runtime.session import Session
 from forestay.kube.objects import ObjectRef
 
@@ -45,14 +45,15 @@ class Listed(NamedTuple):
 
 
 def list_resources(
-    session: Session, found: Findings, postponed: Mapping[ObjectRef, str]
+    session: Session, found: Findings, postponed: Mapping[ObjectRef, Postponement]
 ) -> dict[ObjectRef, Listed]:
     targets: dict[ObjectRef, Target] = {}
     for desired in filter(None, (found.running, found.wanted)):
         targets |= desired.objects
     states = {ref: _declared(session, found, target) for ref, target in targets.items()}
     for leftover in found.to_running.leftovers if found.to_running else ():
-        ref, why = leftover.ref, leftover.objection or postponed.get(leftover.ref) or "it waits to be deleted"
+        ref = leftover.ref
+        why = leftover.objection or (postponed[ref].message if ref in postponed else "it waits to be deleted")
         state = states.get(ref) or _listed(
             session.masker, ref, leftover.entry.release, "OutOfSync", _health_of_leftover(leftover.live)
         )

@@ -17,7 +17,6 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
 from forestay.delivery.model.desired import Desired, build, kinds_defined_by, manifests_in
-from forestay.delivery.model.unit import Unit
 from forestay.delivery.runtime.journal import sized
 from forestay.delivery.runtime.session import Session
 from forestay.kube.objects import ObjectRef
@@ -49,7 +48,7 @@ class Checks:
         is_outdated = known is not None and any(
             map(self._session.shared.discovery.has_moved, known.resources)
         )
-        if known is None or known.content is not content or is_outdated:
+        if known is None or known.content is not content or is_outdated or known.unserved:
             self._verdicts.pop(digest, None)
             known = self._desired[digest] = await self.build(content, digest)
         return known
@@ -69,8 +68,11 @@ class Checks:
         unit = self._session.unit
         _require(check_claim(unit.claim(), await self._session.shared.policies.rules_for(unit.namespace)))
 
-    async def require(self, desired: Desired) -> None:
-        """Raises unless every object of `desired` may be written today."""
+    async def require(self, desired: Desired | None) -> None:
+        """Raises unless the spec is within its grants, and every object of `desired` may be written today."""
+        if desired is None:
+            await self.require_claim()
+            return
         _require(await self.verdict(desired))
         await self.require_claim()  # stored content may be for another destination than the spec's
         session = self._session
@@ -153,14 +155,6 @@ class Checks:
                     bodies |= {hook.ref: hook.declared for hook in desired.hooks}
                     charts = [chart for release in desired.content.releases for chart in release.charts]
         return bodies, charts
-
-
-def require_objects(desired: Desired, unit: Unit) -> None:
-    # The last namespace that loses its label must lose its objects too.
-    is_meant = desired.unmanaged or any(release.selections for release in desired.content.releases)
-    if not (desired.refs or is_meant or unit.policy.allow_empty):
-        advice = "check spec.source, or set spec.syncPolicy.allowEmpty"
-        raise Stalled(Reason.EMPTY_RENDER, f"the source declares no objects; {advice}")
 
 
 def _require(verdict: Verdict) -> None:

@@ -28,12 +28,13 @@ from forestay.delivery.model.changes import (
 )
 from forestay.delivery.model.desired import NAMESPACE, SECRET, Desired, Target
 from forestay.delivery.model.immutable_fields import asks_for_replacement
+from forestay.delivery.model.protection import protection
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.render.config_sync.annotations import left_alone, pointers_to_all
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.runtime.traffic import for_each
 from forestay.delivery.survey.update_prediction import Rehearsed, rehearse
-from forestay.delivery.survey.watched_objects import Sightings, Watched
+from forestay.delivery.survey.watched_objects import Watched, WatchedObjects
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig
 from forestay.kube.pacing import in_batches
@@ -45,7 +46,7 @@ _SPECIAL_KINDS = (_CLUSTER_ROLE[1], SECRET[1])
 
 class Survey:
     def __init__(self, session: Session) -> None:
-        self.sightings = Sightings(session)
+        self.watched = WatchedObjects(session)
         self._session = session
         self._this_pass: dict[tuple[ObjectRef, str], Change] = {}
         self._lasting: dict[tuple[ObjectRef, str], tuple[str, Change]] = {}
@@ -70,7 +71,7 @@ class Survey:
 
     def note_write(self, target: Target, stored: Json) -> None:
         self._doubted.discard(target.ref)
-        self.sightings.note_write(target, stored)
+        self.watched.note_write(target, stored)
 
     def keep_only(self, wanted: Iterable[Desired]) -> None:
         declared = [desired.objects for desired in wanted]
@@ -79,12 +80,12 @@ class Survey:
             for (ref, digest), known in self._lasting.items()
             if any(ref in objects and objects[ref].digest == digest for objects in declared)
         }
-        self.sightings.forget_departed()
+        self.watched.forget_departed()
 
     def glance(self, target: Target, watched: Watched) -> Seen | None:
         """As `look`, from the watches alone. So None proves nothing."""
         entry = self._session.journal.inventory.get(target.ref)
-        seen = entry and self.sightings.find(watched.get(target.resource), target.ref, entry)
+        seen = entry and self.watched.find(watched.get(target.resource), target.ref, entry)
         return seen if entry and seen and self._is_ours(entry, seen.uid, seen.mark) else None
 
     async def look(self, resource: Resource, ref: ObjectRef, *, confirm: bool = False) -> Seen | None:
@@ -92,7 +93,7 @@ class Survey:
         entry = self._session.journal.inventory.get(ref)
         if entry is None:
             return None
-        seen = self.sightings.find(await self.sightings.watch(resource), ref, entry) if entry.uid else None
+        seen = self.watched.find(await self.watched.watch(resource), ref, entry) if entry.uid else None
         if seen is None and (confirm or not entry.completed):
             live = await self._session.shared.cluster.find(resource.path(ref))
             seen = Seen.of(live) if live else None
@@ -139,7 +140,8 @@ class Survey:
             for ref in set(suspects) - desired.refs - desired.unmanaged:
                 entry = session.journal.inventory[ref]
                 resource = await session.shared.discovery.find_in_any_version(entry.api_version, entry.kind)
-                if resource and (live := await session.shared.cluster.find(resource.path(ref))):
+                live = resource and await session.shared.cluster.find(resource.path(ref))
+                if live and not protection(live):
                     rules[ref] = live
         return tuple(ref for ref, live in rules.items() if cluster_rules.is_part_of_rule(ref, live, error))
 
@@ -147,7 +149,7 @@ class Survey:
         session = self._session
         await session.shared.identities.bind(session.unit, {each.ref.namespace for each in targets} - {""})
         await self._learn_what_to_ignore(desired)
-        watched = await self.sightings.watch_all(self._compared_live(targets))
+        watched = await self.watched.watch_all(self._compared_live(targets))
         changes: dict[ObjectRef, Change] = {}
         unknown = []
         async for batch in in_batches(targets):
@@ -203,6 +205,13 @@ class Survey:
                 break
         return change
 
+    async def examine_hooks(self, desired: Desired) -> list[Change]:
+        session = self._session
+        await session.shared.identities.bind(
+            session.unit, {hook.ref.namespace for hook in desired.hooks} - {""}
+        )
+        return await for_each(desired.hooks, self.examine)
+
     async def _examine_once(self, target: Target) -> Change:
         session, ref = self._session, target.ref
         entry, change = session.journal.inventory.get(ref), self._as_absent(target)
@@ -221,7 +230,7 @@ class Survey:
         if is_new:
             self._likely_absent[kin] = live is None
         if live is None and entry and applied and ref.kind == "Job" and not entry.hook:
-            await self.sightings.await_departure(target, entry)
+            await self.watched.await_departure(target, entry)
             if entry.completed or self.expired_failure(target, entry):
                 return Change(target, Action.UNCHANGED)
         try:
@@ -285,7 +294,7 @@ class Survey:
             applied = was_applied(target, entry)
             if applied and not self._compares_live:
                 return Change(target, Action.UNCHANGED)
-            seen = self.sightings.find(watched.get(target.resource), ref, entry)
+            seen = self.watched.find(watched.get(target.resource), ref, entry)
             if seen is None and applied and (entry.completed or self.expired_failure(target, entry)):
                 return Change(target, Action.UNCHANGED)
             state = seen and (seen.fingerprint, self._ignored(target))

@@ -1,38 +1,34 @@
 """Which hooks a sync would run, and how they differ from those that were last applied."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from forestay.api.calls import HookChange
 from forestay.api.ledger import Revision
-from forestay.delivery.apply.workers import Stages
+from forestay.api.steps import StepKey
+from forestay.delivery.core import history
+from forestay.delivery.core.actions import HookEvents
 from forestay.delivery.failures import Failure
-from forestay.delivery.model import history
 from forestay.delivery.model.changes import Action, Changes
-from forestay.delivery.model.desired import Desired, Target, release_digests
+from forestay.delivery.model.desired import Desired, Target
+from forestay.delivery.model.plan import PlannedHook
+from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.steps import Step, steps
 from forestay.delivery.runtime.journal import sized
+from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.adoption import helm_records
-
-
-@dataclass(frozen=True)
-class PlannedHook:
-    target: Target
-    change: HookChange
-    before: Target | None
-    runs: tuple[str, ...] = ()
-    """The events at which this sync would run it."""
+from forestay.delivery.survey.content_checks import Checks
+from forestay.delivery.survey.dry_runs import Survey
 
 
 def compare_hooks(
-    before: Sequence[Target], after: Sequence[Target], order: Sequence[Step], done: Collection[str] = ()
+    before: Sequence[Target], after: Sequence[Target], order: Sequence[Step], done: Collection[StepKey] = ()
 ) -> list[PlannedHook]:
     """Those that run, in the order in which they do, and then the others that differ."""
     runs: dict[Target, tuple[str, ...]] = {}
     for step in order:
-        if step.action == "hook" and step.name not in done:
-            runs[step.targets[-1]] = (*runs.get(step.targets[-1], ()), step.occasion)
+        if step.key.action == "hook" and step.key not in done:
+            runs[step.targets[-1]] = (*runs.get(step.targets[-1], ()), step.key.occasion or "")
     planned, replaced = [], set()
     for hook in dict.fromkeys([*runs, *after]):
         # Hooks may share a name if they share no event.
@@ -45,53 +41,55 @@ def compare_hooks(
     return planned + [PlannedHook(each, "removed", each) for each in before if each not in replaced]
 
 
-async def plan_hooks(stages: Stages, desired: Desired, changes: Changes) -> list[PlannedHook]:
-    ledger, policy = stages.session.ledger, stages.session.unit.policy
+async def plan_hooks(
+    session: Session, checks: Checks, desired: Desired, changes: Changes
+) -> list[PlannedHook]:
+    ledger, policy = session.ledger, session.unit.policy
     current = ledger.current
     if current and current.content == desired.digest:
         # A sync of the same content only goes on with what was left undone.
         operation = ledger.operation or current.unfinished
         if not operation:
             return []
-        events, done = operation.events, operation.done
+        events, done = operation.events, operation.steps_done
         before = desired.hooks
     else:
         names = {each.name for each in desired.content.releases}
-        before = [each for each in await _hooks_of(stages, current) if each.release in names]
+        before = [each for each in await _hooks_of(checks, current) if each.release in names]
         if not (desired.hooks or before or ledger.installed.keys() - names):
             return []
-        events, done = await _events(stages, desired, changes), []
-    leaving = await _leaving(stages, events)
+        events, done = (await _events(session, Proposal(Cause.SYNC, desired), changes)).by_release, []
+    leaving = [
+        hook
+        for name, event in events.items()
+        if event == "delete"
+        for hook in await _hooks_of(checks, history.last_with(ledger, name))
+        if hook.release == name
+    ]
     order = steps(desired, events, leaving, prune_first=policy.prune_first)
     return compare_hooks([*before, *leaving], desired.hooks, order, done)
 
 
-async def _events(stages: Stages, desired: Desired, changes: Changes) -> dict[str, str]:
-    session, content = stages.session, desired.content
-    ledger, policy = session.ledger, session.unit.policy
-    digests = await sized(len(desired.objects), lambda: release_digests(content, ledger.salt))
-    revision = Revision.model_construct(namespace=content.namespace, release_digests=digests)  # type: ignore[call-arg]
+async def hook_events(session: Session, survey: Survey, proposal: Proposal) -> HookEvents:
+    is_sync = proposal.cause is Cause.SYNC
+    return await _events(session, proposal, await survey.plan(proposal.desired) if is_sync else {})
+
+
+async def _events(session: Session, proposal: Proposal, changes: Changes) -> HookEvents:
+    """The install hooks of a release that Helm or a former owner installed must not run over live data."""
+    ledger, policy, desired = session.ledger, session.unit.policy, proposal.desired
+    content = desired.content
+    digests = await sized(len(desired.objects), lambda: desired.release_digests(ledger.salt))
     adopted = {each.target.release for each in changes.values() if each.action is Action.TAKE_OVER}
     adopted -= {each.target.release for each in changes.values() if each.action is not Action.TAKE_OVER}
-    if policy.adopt and digests.keys() - ledger.installed_in(content.namespace).keys():
+    has_new = bool(digests.keys() - ledger.installed_in(content.namespace).keys())
+    if policy.adopt and has_new and proposal.cause is Cause.SYNC:
         adopted.update(await helm_records(session.shared.cluster, content.namespace))
-    return history.hook_events(
-        ledger, revision, rollback=False, force=False, prune=policy.prune, adopted=adopted
-    )
+    return HookEvents(history.hook_events(ledger, proposal, digests, adopted, prune=policy.prune), digests)
 
 
-async def _leaving(stages: Stages, events: Mapping[str, str]) -> list[Target]:
-    """The hooks of each release that would be deleted, from the last revision that had it."""
-    hooks = []
-    for name in (name for name, event in events.items() if event == "delete"):
-        revisions = reversed(stages.session.ledger.revisions)
-        last = next((each for each in revisions if name in each.release_digests), None)
-        hooks += [hook for hook in await _hooks_of(stages, last) if hook.release == name]
-    return hooks
-
-
-async def _hooks_of(stages: Stages, revision: Revision | None) -> list[Target]:
+async def _hooks_of(checks: Checks, revision: Revision | None) -> list[Target]:
     with suppress(Failure):  # an old revision that can no longer be built must not stop a new one
         if revision:
-            return (await stages.checks.desired(revision.content)).hooks
+            return (await checks.desired(revision.content)).hooks
     return []

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
 
 from forestay.api.ledger import Entry
 from forestay.api.scalars import seconds
@@ -14,6 +13,7 @@ from forestay.delivery.health.stability import Stability
 from forestay.delivery.health.verdict import HEALTHY, MISSING, SILENT, Health, failing, progressing, resting
 from forestay.delivery.model.changes import is_transient
 from forestay.delivery.model.desired import Target
+from forestay.delivery.model.plan import Standing
 from forestay.delivery.observe.status_habits import age, patience
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.runtime.traffic import for_each
@@ -26,23 +26,6 @@ _RUN_NO_PODS = ("PodTemplate", "CronJob")
 _RETRY_SECONDS = 2
 # How old the knowledge of a kind may be: for an object that is being waited for, and for one that has passed.
 _FRESH_SECONDS, _SETTLED_SECONDS = 5, 600
-
-
-class Standing(NamedTuple):
-    target: Target
-    health: Health
-    seen: Seen | None = None
-    in_window: bool = False
-    """Healthy, but not yet for long enough."""
-
-    @property
-    def is_stable(self) -> bool:
-        return self.health.state == "Healthy" and not self.in_window
-
-    def __str__(self) -> str:
-        return (
-            f"{self.target.ref}: {'it is in its stability window' if self.in_window else self.health.message}"
-        )
 
 
 def is_workload(ref: ObjectRef) -> bool:
@@ -77,7 +60,7 @@ class Monitor:
         self._silent_since: dict[ObjectRef, float] = {}
 
     async def standings(self, targets: Collection[Target]) -> list[Standing]:
-        watched = await self._survey.sightings.watch_all(targets)
+        watched = await self._survey.watched.watch_all(targets)
         known: dict[Target, Standing] = {}
         async for batch in in_batches(targets):
             for target in batch:

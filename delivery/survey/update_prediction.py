@@ -15,9 +15,10 @@ from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.api.names import FIELD_MANAGER
 from forestay.delivery.model import field_sets, immutable_fields
+from forestay.delivery.model.adoption import inherited_entries
 from forestay.delivery.model.changes import Action, Change, leaving_to_others
 from forestay.delivery.model.strategic_merge import Stray, fields_of, merge
-from forestay.delivery.survey.adoption import dry_run_as, inherited_entries, predict_adoption
+from forestay.delivery.survey.adoption import dry_run_as, predict_adoption
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Discovery
 from forestay.kube.objects import dig

@@ -22,7 +22,7 @@ _LONGEST_FAILURE = 500
 Watched = Mapping[Resource, Informer[Seen]]
 
 
-class Sightings:
+class WatchedObjects:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._written: dict[ObjectRef, str] = {}

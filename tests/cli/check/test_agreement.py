@@ -36,7 +36,7 @@ def test_both_refuse_in_the_same_words(apps, checking, cluster, policies, reposi
                 obj("ClusterRole", "reader"),
                 config_map("a", {"namespace": "elsewhere"}),
             ],
-            "twice/a.yaml": [config_map("a"), config_map("a")],
+            "twice/a.yaml": [config_map("a"), config_map("a", other="value")],
             "broken/a.yaml": "a: [b",
             "misspelt/a.yaml": config_map("a") | {"kind": "ConfigMop"},
             "tree/cluster/a.yaml": config_map("a"),

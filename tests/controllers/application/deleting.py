@@ -87,10 +87,10 @@ def wide(policies, namespace, cluster):
 
 
 @contextmanager
-def refusing_deletes(cluster, namespace, name):
-    """Of one ConfigMap, which must exist."""
+def refusing_deletes(cluster, namespace, name, api="/api/v1", plural="configmaps"):
+    """Of one object, which must exist."""
     group = "admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]}
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [plural]}
     here = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
     specs = {
         "ValidatingAdmissionPolicy": {
@@ -101,10 +101,10 @@ def refusing_deletes(cluster, namespace, name):
     }
     for kind, spec in specs.items():
         cluster.apply({"apiVersion": group, "kind": kind, "metadata": {"name": namespace}, "spec": spec})
-    path = f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+    path = f"{api}/namespaces/{namespace}/{plural}/{name}"
     try:
         eventually(lambda: "not today" in cluster.request("DELETE", path, params={"dryRun": "All"}).text)
         yield
     finally:
-        for plural in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
-            cluster.request("DELETE", f"/apis/{group}/{plural}/{namespace}")
+        for each in ("validatingadmissionpolicybindings", "validatingadmissionpolicies"):
+            cluster.request("DELETE", f"/apis/{group}/{each}/{namespace}")

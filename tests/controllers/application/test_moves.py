@@ -115,3 +115,15 @@ def test_a_rollback_past_a_good_revision_keeps_what_that_one_created(apps, repos
     app.until(lambda status: ready(status)["reason"] == "Held")
     orphans(app, "second")
     assert (bool(apps.live("configmaps", "second")), apps.live("configmaps", "third")) == (True, None)
+
+
+def test_an_object_that_moves_and_is_marked_to_be_left_alone_stays(apps, repository):
+    repository.commit({**BASES, "a/moving.yaml": config_map("moving")})
+    giver = follow(apps, "a")
+    follow(apps, "b").synced()
+    giver.synced()
+    before = uid(apps.live("configmaps", "moving"))
+    paused = config_map("moving", {"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}})
+    push(giver, repository, move("a", "b", body=paused))
+    assert "leave it alone" in orphans(giver, "moving")["moving"]
+    assert uid(apps.live("configmaps", "moving")) == before

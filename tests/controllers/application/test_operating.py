@@ -73,7 +73,9 @@ def test_a_preview_shows_another_revision_and_changes_nothing(apps, repository):
     assert (missing["planned"], missing["reason"]) == (False, "RevisionNotFound")
     assert app.call("diff", revision="--upload-pack=x").status == 422
 
-    assert app.read("diff")["releases"] == [{"release": "web", "action": "unchanged", "diff": ""}]
+    assert app.read("diff")["releases"] == [
+        {"release": "web", "action": "unchanged", "diff": "", "hooks": []}
+    ]
     assert (colour(apps), app.history(), "previews" in app.status) == ("red", [(1, "Good")], False)
     assert apps.live("configmaps", "old")
 

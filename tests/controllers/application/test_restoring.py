@@ -3,7 +3,8 @@
 import pytest
 
 from tests.controllers.application.charts import finish, job
-from tests.controllers.application.deleting import CLAIMS, PROTECTED, claim, push
+from tests.controllers.application.deleting import CLAIMS, PROTECTED, claim, push, refusing_deletes
+from tests.controllers.application.test_keeping import Widgets
 from tests.controllers.application.test_rollouts import image_of
 from tests.support.applications import config_map, deployment, ready
 from tests.support.waiting import eventually
@@ -100,3 +101,30 @@ def test_a_fix_in_git_gets_past_the_broken_pod_of_a_stateful_set(apps, repositor
     push(app, repository, {"db.yaml": deployment("db", good, kind="StatefulSet")})
     app.reports("Synced")
     assert apps.live("pods", "db-0")["spec"]["containers"][0]["image"] == good
+
+
+def test_a_kind_that_is_no_longer_served_does_not_stop_a_rollback(apps, repository, cluster, namespace, wide):
+    widgets = Widgets(cluster, namespace)
+    cluster.apply(widgets.definition("v1", "v2"))
+    repository.commit({"all.yaml": [widgets.manifest("v1", "old"), config_map("settings", v="1")]})
+    app = apps.create(spec=wide, automated=True, prune=True, stabilityWindow="0s", interval="1h")
+    app.reports("Synced")
+    widgets.serve("v2")
+    push(app, repository, {"all.yaml": [widgets.manifest("v2", "old"), config_map("settings", v="2")]})
+    assert "refusal" not in app.ask("rollback", to=1)["lastRequest"]
+    assert "serves no kind Widget" in not_restored(app)["old"]
+    assert (apps.live("configmaps", "settings")["data"], bool(widgets.find("v2", "old"))) == (
+        {"v": "1"},
+        True,
+    )
+
+
+def test_a_refused_delete_does_not_stop_a_rollback_that_prunes_first(apps, repository, cluster, namespace):
+    repository.commit({"all.yaml": config_map("settings", v="1")})
+    app = apps.create(automated=True, prune=True, pruneFirst=True, stabilityWindow="0s", interval="1h")
+    app.reports("Synced")
+    push(app, repository, {"all.yaml": [config_map("settings", v="2"), config_map("new")]})
+    with refusing_deletes(cluster, namespace, "new"):
+        app.ask("rollback")
+        assert "not today" in app.reports("PruneFailed")
+        assert apps.live("configmaps", "settings")["data"] == {"v": "1"}

@@ -87,9 +87,12 @@ class Story:
         statuses = {unit: body.get("status", {}) for unit, body in self._stored()}
         for unit, status in statuses.items():
             is_behind = status.get("sync", {}).get("revision") != self._head
-            is_asked = unit.name == self._manual and status.get("sync", {}).get("state") == "OutOfSync"
+            is_due = unit.name == self._manual and status.get("sync", {}).get("state") == "OutOfSync"
+            is_asked = is_due or (
+                "held" in status and not is_behind
+            )  # the set's content may not have changed
             if (is_behind or is_asked) and not {"request", "operation"} & status.keys():
-                unit.call("sync", refreshOnly=not is_asked)
+                unit.call("sync", refreshOnly=not is_asked, overrideHold=is_asked and not is_behind)
         summary = {unit.name: ready(status) for unit, status in statuses.items() if "conditions" in status}
         assert summary.keys() == expected, (self.told, summary)
         for unit, status in statuses.items():
@@ -103,15 +106,16 @@ class Story:
         return True
 
     def runs_nothing_rejected(self):
-        """Asserts that all have come to rest, and that none which has rolled back still has a bad release."""
+        """Asserts that all have come to rest, and that none which can roll back still has a bad release."""
         for unit, body in self._stored():
             status = body.get("status", {})
             if "suspended" in status or body["spec"]["syncPolicy"].get("suspend"):
                 continue
             assert not {"request", "operation"} & status.keys(), (self.told, unit.name, status)
-            if "held" in status:
-                release = self._live("configmaps").get(f"release-{unit.name}", {})
-                assert not release.get("data", {}).get("job"), (self.told, unit.name, status)
+            release = self._live("configmaps").get(f"release-{unit.name}", {})
+            if release.get("data", {}).get("job"):
+                can_go_back = any(each == "Good" for _, each in unit.history())
+                assert not can_go_back, (self.told, unit.name, status)
         return True
 
     def check(self):
@@ -126,9 +130,9 @@ class Story:
             for folder in self._tree.folders
             for each in self._tree.manifests(folder)
         }
-        # An Application that is deleted and declared again at once says what it leaves to its successor.
+        # An Application that is deleted while the set declares it says what it leaves to its successor.
         left = " ".join(
-            each for each in self._events("Orphaned") if "will create this Application again" in each
+            each for each in self._events("Orphaned") if "still declares this Application" in each
         )
         found = {
             name: (body["data"], body["metadata"]["annotations"]["forestay.dev/owner"].rpartition("/")[2])
@@ -188,8 +192,8 @@ class Story:
         return folder, self._move(folder), self._add(folder)
 
     def _roll_back(self):
-        name = self._folder()
-        return name, App(self._cluster, self._namespace, name).call("rollback").status
+        unit = self._random.choice(self._units())
+        return unit.name, unit.call("rollback").status
 
     def _suspend(self):
         unit, call = self._random.choice(self._units()), self._random.choice(["suspend", "suspend", "resume"])

@@ -3,7 +3,9 @@
 import pytest
 import yaml
 
-from tests.support.applications import App, config_map, ready
+from tests.controllers.application.charts import chart, hook, job
+from tests.controllers.application.deleting import find, refusing_deletes, uid
+from tests.support.applications import API, App, config_map, ready
 from tests.support.waiting import eventually
 
 
@@ -120,3 +122,50 @@ def test_one_commit_changes_the_set_and_moves_an_object(cluster, syncs, apps, re
     sync.synced(commit)
     App(cluster, namespace, "b").synced(commit)
     assert apps.live("configmaps", "moving")["metadata"]["uid"] == before
+
+
+def test_rolling_a_set_back_deletes_what_its_new_application_created_and_no_more(
+    cluster, syncs, apps, repository, namespace
+):
+    files = {"a/base.yaml": config_map("a"), "a/moving.yaml": config_map("moving")}
+    repository.commit(files | app_set(repository, True, a="a"))
+    sync, added = syncs.create(sourceFormat="appSet", policy={"prune": True}), App(cluster, namespace, "b")
+    eventually(lambda: sync.history() == [(1, "Good")])
+    before = uid(apps.live("configmaps", "moving"))
+    moved = {"a/moving.yaml": None, "b/all.yaml": [config_map("moving"), config_map("new")]}
+    commit = repository.commit(moved | app_set(repository, True, a="a", b="b"))
+    sync.follows(commit)
+    added.synced(commit)
+    sync.ask("rollback")
+    eventually(lambda: find(cluster, added.path) is None)
+    assert (apps.live("configmaps", "new"), uid(apps.live("configmaps", "moving"))) == (None, before)
+
+
+def test_an_application_that_its_set_makes_again_runs_no_delete_hook_and_loses_nothing(
+    cluster, syncs, apps, repository, namespace
+):
+    entry = {"name": "web", "source": {"repoURL": repository.url, "chart": {"path": "chart"}}}
+    entry["syncPolicy"] = {"automated": True, "deletionPolicy": "delete"}
+    files = chart(config_map("data"), job("wipe", hook("pre-delete")))
+    repository.commit(files | {"applications.yaml": yaml.safe_dump({"applications": [entry]})})
+    syncs.create(sourceFormat="appSet").reports("Synced")
+    app = App(cluster, namespace, "web")
+    first, before = uid(cluster.get(app.path)), uid(apps.live("configmaps", "data"))
+    app.delete()
+    eventually(lambda: uid(find(cluster, app.path)) not in (None, first))
+    app.reports("Synced")
+    assert (uid(apps.live("configmaps", "data")), apps.live("jobs", "wipe")) == (before, None)
+
+
+def test_an_application_whose_delete_is_refused_keeps_its_own_deletion_policy(
+    cluster, syncs, repository, namespace
+):
+    files = {f"{name}/a.yaml": config_map(name) for name in ("web", "db")}
+    repository.commit(files | app_set(repository, web="web", db="db"))
+    sync, db = syncs.create(sourceFormat="appSet", policy={"prune": True}), App(cluster, namespace, "db")
+    sync.reports("Synced")
+    with refusing_deletes(cluster, namespace, "db", API, "applications"):
+        repository.commit(app_set(repository, web="web"))
+        sync.refresh()
+        assert "not today" in sync.reports("PruneFailed")
+        assert cluster.get(db.path)["spec"]["syncPolicy"]["deletionPolicy"] == "orphan"

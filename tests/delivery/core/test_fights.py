@@ -16,7 +16,7 @@ def test_repairs_of_one_object_stay_within_the_threshold_in_any_minute():
     fights, repaired = Fights(3), []
     for now in range(150):
         if not fights.back_off(FOUGHT, now):
-            fights.note_repairs([FOUGHT], now)
+            fights = fights.after_repairs([FOUGHT], now)
             repaired.append(now)
     assert repaired == [0, 1, 2, 60, 61, 62, 120, 121, 122]
     assert (fights.back_off(FOUGHT, 150), fights.back_off(CALM, 150)) == (30, 0)

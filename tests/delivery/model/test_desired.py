@@ -94,7 +94,7 @@ def test_every_problem_is_listed_with_its_file():
 
 def test_an_unknown_kind_alone_is_worth_another_try():
     with pytest.raises(Retryable, match="install its CRD"):
-        bodies(manifest("Gadget", "unknown"))
+        desired(release(manifest("Gadget", "unknown"))).require_served()
 
 
 def test_hooks_may_share_a_name_but_not_an_event_too():

@@ -1,4 +1,4 @@
-from forestay.delivery.prune.running_pods import RunningPod, users_of
+from forestay.delivery.model.pod_use import RunningPod, users_of
 from forestay.kube.objects import ObjectRef
 
 RBAC = "rbac.authorization.k8s.io"

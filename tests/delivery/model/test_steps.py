@@ -9,10 +9,10 @@ from tests.delivery.building import desired, hook, manifest, release, widget_def
 
 def outline(order):
     def names(step):
-        members = step.targets[-1:] if step.action == "hook" else step.targets
-        return [] if step.action == "clean" else [target.ref.name for target in members]
+        members = step.targets[-1:] if step.key.action == "hook" else step.targets
+        return [] if step.key.action == "clean" else [target.ref.name for target in members]
 
-    return [" ".join([step.action, *names(step)]) for step in order]
+    return [" ".join([step.key.action, *names(step)]) for step in order]
 
 
 def test_definitions_come_before_hooks_and_webhooks_after_all_that_they_could_refuse():
@@ -31,7 +31,7 @@ def test_definitions_come_before_hooks_and_webhooks_after_all_that_they_could_re
         *("apply account", "apply login", "apply widget", "apply guard"),
         *("hook after", "clean", "prune"),
     ]
-    assert not [step for step in steps(desired(chart), {}) if step.action in ("hook", "clean")]
+    assert not [step for step in steps(desired(chart), {}) if step.key.action in ("hook", "clean")]
 
 
 def test_hooks_go_by_weight_as_a_number_then_by_name_then_by_what_the_others_need():
@@ -44,7 +44,9 @@ def test_hooks_go_by_weight_as_a_number_then_by_name_then_by_what_the_others_nee
         hook("Job", "z", "Pre-Install", "-1"),
     )
     hooks = [
-        step.targets[-1].ref for step in steps(desired(chart), {"web": "install"}) if step.action == "hook"
+        step.targets[-1].ref
+        for step in steps(desired(chart), {"web": "install"})
+        if step.key.action == "hook"
     ]
     assert [f"{ref.kind} {ref.name}" for ref in hooks] == [
         *("Job z", "Pod other", "ServiceAccount same", "Job same", "Job b", "Job a")
@@ -90,8 +92,8 @@ def test_each_object_is_applied_once_in_wave_order_under_a_name_that_no_other_st
     ]
     wanted = desired(*releases)
     order = steps(wanted, {each.name: "install" for each in releases}, wait=wait)
-    applied = [target for step in order if step.action == "apply" for target in step.targets]
+    applied = [target for step in order if step.key.action == "apply" for target in step.targets]
     assert sorted(target.ref for target in applied) == sorted(wanted.objects)
     assert [target.wave for target in applied] == sorted(target.wave for target in applied)
-    assert sum(step.action == "hook" for step in order) == sum(len(each.events) for each in wanted.hooks)
-    assert len({step.name for step in order}) == len(order)
+    assert sum(step.key.action == "hook" for step in order) == sum(len(each.events) for each in wanted.hooks)
+    assert len({step.key for step in order}) == len(order)

@@ -1,0 +1,71 @@
+"""Which fields of an object become ours when we take it over from kubectl, Helm or another tool."""
+
+from collections.abc import Collection, Iterable
+
+from forestay.api.model import Json
+from forestay.api.names import FIELD_MANAGER
+from forestay.api.reasons import Reason
+from forestay.delivery.failures import Stalled, listed
+from forestay.delivery.model import field_sets
+from forestay.delivery.model.changes import EVERYTHING, Action, Change
+from forestay.delivery.model.desired import SECRET
+from forestay.delivery.model.exemptions import keeps_edits
+from forestay.kube.objects import dig
+
+# Tools whose place we take. Their fields become ours, or one that is dropped from Git would stay for good.
+_PREDECESSORS = {
+    "helm",
+    "kubectl",
+    "kubectl-create",
+    "kubectl-client-side-apply",
+    "before-first-apply",
+    "argocd-controller",
+    "kustomize-controller",
+    "helm-controller",
+    "configsync.gke.io",
+}
+
+
+def managers_after_adoption(live: Json) -> list[Json] | None:
+    """The `managedFields` in which our predecessors' fields are ours. None if there are no such fields."""
+    if not (inherited := inherited_entries(live)):
+        return None
+    others = [entry for entry in live["metadata"]["managedFields"] if entry not in inherited]
+    return [field_sets.our_entry(live["apiVersion"], field_sets.union(inherited)), *others]
+
+
+def secret_refusal(changes: Iterable[Change]) -> Stalled | None:
+    """A chart that makes up passwords would replace the live ones, and a stored Secret cannot be had back."""
+    problems = []
+    for change in changes:
+        is_new_to_us = change.action is Action.ADOPT or (
+            change.action is Action.TAKE_OVER and not change.drifted
+        )
+        if is_new_to_us and change.target.ref.group_kind == SECRET and change.live:
+            keys = ", ".join(_changed_keys(change.live, change.target.body, change.ignored))
+            if keys:
+                problems.append(f"{change.target}: adopting it would change the keys {keys}")
+    advice = '\nGive the chart the live values, or accept the change with a sync of {"force": true}.'
+    return Stalled(Reason.AWAITING_SYNC, listed(problems) + advice) if problems else None
+
+
+def _changed_keys(live: Json, wanted: Json, ignored: Collection[str]) -> list[str]:
+    """A key that is not declared goes only if it becomes ours. One that a controller added stays."""
+    before, after = live.get("data") or {}, wanted.get("data") or {}
+    inherited = {name for entry in inherited_entries(live) for name in dig(entry, "fieldsV1", "f:data") or ()}
+
+    def changes(key: str) -> bool:
+        if key not in after:
+            return f"f:{key}" in inherited
+        return before[key] != after[key] and "/data" not in ignored and f"/data/{key}" not in ignored
+
+    return [] if EVERYTHING in ignored else sorted(filter(changes, before))
+
+
+def inherited_entries(live: Json) -> list[Json]:
+    """In whatever API version they were written. A field that today's version lacks does no harm."""
+    managers = {*_PREDECESSORS, FIELD_MANAGER}
+    if keeps_edits(live):
+        managers = {name for name in managers if not name.startswith("kubectl")}
+    entries = live["metadata"].get("managedFields", [])
+    return [entry for entry in entries if entry["manager"] in managers and not entry.get("subresource")]

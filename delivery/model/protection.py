@@ -1,0 +1,31 @@
+"""The marks, ours and other tools', by which an object says that it must not be deleted."""
+
+from forestay.api.model import Json
+from forestay.api.names import GROUP
+from forestay.kube.objects import annotation, dig
+
+_FLUX = "kustomize.toolkit.fluxcd.io"
+# An annotation keeps an object if one of its comma-separated values is among these, in any case.
+_PROTECTIONS = {
+    f"{GROUP}/prune": {"false"},
+    "helm.sh/resource-policy": {"keep"},
+    "client.lifecycle.config.k8s.io/deletion": {"detach"},
+    "cli-utils.sigs.k8s.io/on-remove": {"keep"},
+    "argocd.argoproj.io/sync-options": {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
+    f"{_FLUX}/prune": {"disabled"},
+    f"{_FLUX}/reconcile": {"disabled"},
+    f"{_FLUX}/ssa": {"ignore"},
+}
+
+
+def protection(body: Json) -> str | None:
+    """What the object itself says against being deleted."""
+    for name, keeping in _PROTECTIONS.items():
+        marks = {"annotated": annotation(body, name)}
+        if name.startswith(_FLUX):  # which reads its marks from labels too
+            marks["labelled"] = dig(body, "metadata", "labels", name)
+        for how, text in marks.items():
+            for value in map(str.strip, (text or "").split(",")):
+                if value.lower() in keeping:
+                    return f'it is {how} {name}: "{value}"'
+    return None

@@ -1,0 +1,59 @@
+"""Turn the events that a ledger has stored into Kubernetes Events and metrics.
+
+An event stays in the ledger until a later one replaces it, so whoever runs the unit after a crash posts it
+again. Its Kubernetes Event has a fixed name, so the cluster keeps only one.
+"""
+
+import time
+
+from forestay.api.events import Event, EventType
+from forestay.api.ledger import Ledger
+from forestay.delivery.model.unit import Unit
+from forestay.delivery.runtime.metrics import count
+from forestay.delivery.runtime.traffic import for_each
+
+# By default Kubernetes forgets an Event after an hour, and an older one would appear a second time.
+_OLDEST_NANOSECONDS = 3600 * 10**9
+_MOST_POSTED_KEPT, _MOST_UNPOSTED_KEPT = 8, 500
+
+
+class Outbox:
+    def __init__(self, ledger: Ledger) -> None:
+        self._unposted = [
+            each for each in ledger.events if time.time_ns() - each.nanoseconds < _OLDEST_NANOSECONDS
+        ]
+        self._uncounted: list[Event] = []
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._uncounted)
+
+    def add(self, ledger: Ledger, event: Event) -> None:
+        last = ledger.events[-1].nanoseconds if ledger.events else 0
+        event = event.model_copy(update={"nanoseconds": max(time.time_ns(), last + 1)})
+        self._unposted.append(event)
+        self._uncounted.append(event)
+        ledger.events = self._unposted[-_MOST_UNPOSTED_KEPT:]
+
+    async def send(self, unit: Unit, ledger: Ledger) -> bool:
+        """For when the ledger is stored. Whether all have been posted."""
+        while self._uncounted:
+            count(unit.kind, self._uncounted.pop(0))
+        if not (due := self._unposted):
+            return True
+
+        async def post(event: Event) -> bool:
+            return event.type is EventType.SYNC_REFUSED or await unit.announce(
+                event.type, event.message, warning=event.warning, nanoseconds=event.nanoseconds
+            )
+
+        # A few go one by one, so that the log has them in order.
+        posted = (
+            await for_each(due, post) if len(due) > _MOST_POSTED_KEPT else [await post(each) for each in due]
+        )
+        self._unposted = [each for each, is_posted in zip(due, posted, strict=True) if not is_posted][
+            -_MOST_UNPOSTED_KEPT:
+        ]
+        if len(ledger.events) > _MOST_POSTED_KEPT:
+            ledger.events = list(self._unposted)
+        return not self._unposted

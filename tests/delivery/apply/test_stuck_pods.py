@@ -1,0 +1,16 @@
+from forestay.delivery.apply.stuck_pods import stuck_among
+from forestay.delivery.health.pods import Dependent
+
+
+def stuck(*pods, follows_a_bad_one):
+    old = [Dependent("", name, "", "old", **state) for name, state in pods]
+    return [pod.name for pod in stuck_among(old, follows_a_bad_one=follows_a_bad_one)]
+
+
+def test_of_pods_that_are_only_not_ready_just_the_next_in_line_goes():
+    assert stuck(("db-9", {}), ("db-10", {}), ("db-0", {}), follows_a_bad_one=True) == ["db-10"]
+    assert stuck(("db-1", {"ready": True}), ("db-0", {}), follows_a_bad_one=True) == []
+
+
+def test_after_a_good_revision_only_a_pod_that_cannot_start_goes():
+    assert stuck(("db-1", {}), ("db-0", {"crash_loop": "crashes"}), follows_a_bad_one=False) == ["db-0"]
