@@ -17,7 +17,7 @@ from forestay.api.plain_json import Json
 from forestay.kube.kubeconfig import Kubeconfig, KubeconfigError
 
 _RENEW_EARLY = timedelta(seconds=30)
-_TOKEN_FILE_SECONDS = 60  # as client-go; the kubelet replaces a pod's token long before it expires
+_TOKEN_FILE_SECONDS = 60  # as client-go
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -66,6 +66,8 @@ class Credentials:
 
     async def _authorization(self) -> str | None:
         user = self._config.user
+        if self._config.authorization:
+            return await self._config.authorization()
         if token := (
             await self._token_from_file()
             or self._config.token

@@ -1,13 +1,14 @@
 """Find, merge and read kubeconfigs by kubectl's rules, for the commands, the server and Clusters alike.
 
-kubernetes-asyncio's loader lets the last file choose the context where kubectl lets the first, so a command
-could act on another cluster than the one that kubectl shows. It also hides a login plugin's prompts, and
-leaves private keys in temporary files.
+kubernetes-asyncio reads a pod's service account. Its loader for files lets the last one choose the context
+where kubectl lets the first, so a command could act on another cluster than the one that kubectl shows. It
+also hides a login plugin's prompts, and leaves private keys in temporary files.
 """
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from urllib.parse import urlsplit
 
 from forestay.api.limits import Limits
 from forestay.api.plain_json import Json
+from forestay.kube.library import load_credential_readers
 from forestay.kube.yaml_reader import YamlError, read_settings
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -37,6 +39,8 @@ class Kubeconfig:
     certificate: bytes = field(default=b"", repr=False)
     key: bytes = field(default=b"", repr=False)
     proxy: str | None = field(default=None, repr=False)
+    authorization: Callable[[], Awaitable[str]] | None = field(default=None, repr=False, compare=False)
+    """For a pod's service account: the header's value, which kubernetes-asyncio keeps fresh."""
     context: str = ""
     namespace: str = "default"
     cluster: Json = field(default_factory=dict, repr=False, compare=False)
@@ -102,16 +106,32 @@ def load(kubeconfig: Path | None, context: str | None, environment: Mapping[str,
 def of_this_pod(environment: Mapping[str, str]) -> Kubeconfig:
     if not _is_in_pod(environment):
         raise KubeconfigError("this is not a pod with a service account")
-    host = environment["KUBERNETES_SERVICE_HOST"]
-    address = f"[{host}]" if ":" in host else host
-    cluster = {
-        "server": f"https://{address}:{environment.get('KUBERNETES_SERVICE_PORT', '443')}",
-        "certificate-authority": str(_SERVICE_ACCOUNT / "ca.crt"),
-    }
-    config = Kubeconfig.of(cluster, {"tokenFile": str(_SERVICE_ACCOUNT / "token")})
+    load_credential_readers()
+    from kubernetes_asyncio.client import Configuration
+    from kubernetes_asyncio.config.config_exception import ConfigException
+    from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
+
+    token, authority, account = (
+        str(_SERVICE_ACCOUNT / "token"),
+        str(_SERVICE_ACCOUNT / "ca.crt"),
+        Configuration(),
+    )
+    try:
+        InClusterConfigLoader(
+            token, authority, environ={"KUBERNETES_SERVICE_PORT": "443", **environment}
+        ).load_and_set(account)
+    except (ConfigException, OSError) as error:
+        raise KubeconfigError(f"the pod's service account cannot be used: {error}") from None
+
+    async def authorization() -> str:
+        with suppress(ConfigException, OSError):  # the last token is probably still good
+            await account.get_api_key_with_prefix("BearerToken")
+        return str(account.api_key["BearerToken"]).strip()
+
+    config = Kubeconfig.of({"server": account.host, "certificate-authority": authority}, {})
     named = _SERVICE_ACCOUNT / "namespace"  # a projected volume may leave it out
     namespace = named.read_text().strip() if named.exists() else "default"
-    return replace(config, context="in-cluster", namespace=namespace)
+    return replace(config, context="in-cluster", namespace=namespace, authorization=authorization)
 
 
 def _is_in_pod(environment: Mapping[str, str]) -> bool:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
@@ -21,18 +22,26 @@ async def authorization(of):
 
 async def test_a_pods_token_is_read_again_and_outlasts_a_failed_read(tmp_path, monkeypatch):
     monkeypatch.setattr(kubeconfig, "_SERVICE_ACCOUNT", tmp_path)
-    token = tmp_path / "token"
-    token.write_text("first\n")
+    monkeypatch.setattr("kubernetes_asyncio.config.incluster_config.TOKEN_REFRESH_PERIOD", timedelta(0))
+    (tmp_path / "ca.crt").write_text("not read here")
+    (token := tmp_path / "token").write_text("first\n")
     config = of_this_pod({"KUBERNETES_SERVICE_HOST": "::1", "KUBERNETES_SERVICE_PORT": "6443"})
     assert config.server == "https://[::1]:6443"
-    pod = Credentials(config)
-    assert await authorization(pod) == "Bearer first"
-    token.write_text("second\n")
-    assert await authorization(pod) == "Bearer first"
+    await assert_follows(token, Credentials(config))
+
+
+async def test_a_token_file_is_read_again_and_outlasts_a_failed_read(tmp_path, monkeypatch):
     monkeypatch.setattr(credentials, "_TOKEN_FILE_SECONDS", -1)
-    assert await authorization(pod) == "Bearer second"
+    (token := tmp_path / "token").write_text("first\n")
+    await assert_follows(token, Credentials(Kubeconfig.of(CLUSTER, {"tokenFile": str(token)})))
+
+
+async def assert_follows(token, login):
+    assert await authorization(login) == "Bearer first"
+    token.write_text("second\n")
+    assert await authorization(login) == "Bearer second"
     token.unlink()
-    assert await authorization(pod) == "Bearer second"
+    assert await authorization(login) == "Bearer second"
 
 
 async def test_outside_a_pod_a_server_does_not_fall_back_on_the_users_kubeconfig(tmp_path, monkeypatch):
