@@ -35,16 +35,14 @@ lock:
 demo: install
 	@$(BIN)/python -m examples.demo $(ARGS)
 
-# A test that fails while others load both cores is run once more, alone. If it fails again, so does the run.
-AGAIN_ALONE := { [ $$? = 1 ] && $(BIN)/pytest --last-failed --last-failed-no-failures none; }
-
 # First the tests that need the cluster to themselves, beside those that need none. Then the rest, side by side.
 test: install
-	$(BIN)/pytest --cache-clear --numprocesses 2 -m '(exclusive or not cluster) and not long' || $(AGAIN_ALONE)
-	$(BIN)/pytest --cache-clear --numprocesses 4 -m 'cluster and not exclusive and not long' || $(AGAIN_ALONE)
+	$(BIN)/pytest --numprocesses 2 -m '(exclusive or not cluster) and not long'
+	$(BIN)/pytest --numprocesses 4 -m 'cluster and not exclusive and not long'
 
 test-long: install
-	$(BIN)/pytest -m long --ignore tests/faults
+	$(BIN)/pytest --numprocesses 2 -m '(exclusive or not cluster) and long' --ignore tests/faults
+	$(BIN)/pytest --numprocesses 4 -m 'cluster and not exclusive and long' --ignore tests/faults
 
 # The installation in pods, under load, through every fault. It needs root, or FORESTAY_TEST_DRIVER=kind.
 test-faults: install
