@@ -35,12 +35,12 @@ class Assessed(Model):
 
     source_revision: str
     inputs: str
-    """A digest of what went into it besides the source's files."""
+    """A digest of the render's inputs other than the source's files."""
     content: str
 
 
 class Entry(Model):
-    """An object that we own, or are about to."""
+    """An inventory entry: an object that the unit owns, or is about to create or adopt."""
 
     api_version: str
     kind: str
@@ -51,19 +51,19 @@ class Entry(Model):
     uid: str = ""
     """Empty from the intent to create the object until the cluster's answer is stored."""
     digest: str = ""
-    """Of the manifest that was last applied."""
+    """The digest of the manifest that was last applied."""
     fingerprint: str = ""
-    """Of the object as that left it."""
+    """A hash of the live object just after that apply, which shows whether it has changed since."""
     ignored: list[str] = Field(default_factory=list)
-    """The fields that were left to others then."""
+    """JSON pointers to the fields that the last apply left at their live values."""
     revision: int = 0
     """The number of the revision that last wrote it."""
     created_by: int = 0
     """The number of the revision that created it. Zero if it was there before it became ours."""
     proven: bool = False
-    """A workload that passed the stability window since it was last written."""
+    """The workload or custom resource has passed its stability check since it was last written."""
     completed: bool = False
-    """A Job that finished, and may since have been removed by its TTL."""
+    """The Job succeeded. Its TTL may have removed it since."""
     failure: str = ""
     """Why a Job failed, which must still be known once its TTL has removed it."""
     doomed: bool = False
@@ -93,7 +93,7 @@ class Operation(OperationStatus):
     hook_started: StoredStep | None = Field(
         default=None, validation_alias=AliasChoices("hookStarted", "hook")
     )
-    """The step whose hook has been cleared to start."""
+    """The hook step whose previous run has been cleared away, so that its object may be created."""
     force: bool = False
     failed_hook: FailedHook | None = None
     setback: Setback | None = None
@@ -107,11 +107,11 @@ class Revision(HistoryEntry):
     undoes_after: int | None = None
     """For a rollback: the revisions after this number are the ones that it rejects."""
     left_out: list[LeftOut] | None = None
-    """What the cluster refused, and the revision went on without."""
+    """The objects that the cluster refused, and that the revision went on without."""
     reason: str | None = None
-    """The name of the failure."""
+    """If the revision failed, the reason, as conditions name it."""
     unfinished: Operation | None = None
-    """The attempt that failed, so that the next does not repeat the hooks that it got through."""
+    """The operation that failed, kept so that a retry does not repeat the hooks that had finished."""
 
 
 class InstalledRelease(Model):
@@ -121,7 +121,7 @@ class InstalledRelease(Model):
 
 
 class UpcomingUnit(Model):
-    """An Application or Sync that a Sync's source declares, and that it has not yet applied like that."""
+    """An Application or Sync that a Sync's source declares, and that is not yet applied in that form."""
 
     kind: str
     namespace: str
@@ -131,7 +131,11 @@ class UpcomingUnit(Model):
 
 
 class Declared(Model):
-    """What the source declares, as its difference from the inventory: group, kind, namespace and name."""
+    """The objects that the source declares, stored as a difference from the inventory.
+
+    `beyond` is declared but not in the inventory, and `dropped` the reverse. Each item is a group, kind,
+    namespace and name.
+    """
 
     is_known: bool = False
     beyond: list[tuple[str, str, str, str]] = Field(default_factory=list)
@@ -142,34 +146,34 @@ class Declared(Model):
 
 class Ledger(Model):
     salt: str
-    """Keys every digest, so that one shown in status gives no way to guess a Secret."""
+    """The key of the content digests, so that one shown in status gives no way to guess a Secret."""
     assessed: Assessed | None = None
     inventory: list[Entry] = Field(default_factory=list)
     declared: Declared | None = None
-    """For units in other replicas. None until a check of the source has ended."""
+    """What the source declares, for units in other replicas to read. None until a source check has ended."""
     revisions: list[Revision] = Field(default_factory=list)
     """Oldest first. The last one is what the cluster should be running."""
     installed: dict[str, InstalledRelease] = Field(default_factory=dict)
-    """The releases that have been through all their steps."""
+    """The releases that have completed all their steps, by name."""
     operation: Operation | None = None
     held: Hold | None = None
     last_sync: LastSync | None = None
     answered: RequestAnswer | None = None
     events: list[Event] = Field(default_factory=list)
-    """The latest, oldest first."""
+    """The latest events, oldest first."""
     secret_strings: list[str] = Field(default_factory=list, repr=False)
-    """From every render so far, since live objects may still hold the old ones."""
+    """The strings to mask. Those of earlier renders are kept, since live objects may still hold them."""
     pruned_applications: list[str] = Field(default_factory=list)
-    """The last that an app set deleted, oldest first."""
+    """The names of the Applications that an app set deleted most recently, oldest first."""
     cluster_labels: dict[str, dict[str, str]] | None = None
-    """What a Sync's ClusterSelectors last knew of its Cluster, under that Cluster's name."""
+    """The last known labels of a Sync's Cluster, by its name, for ClusterSelectors if it is deleted."""
 
     @property
     def current(self) -> Revision | None:
         return self.revisions[-1] if self.revisions else None
 
     def installed_in(self, namespace: str) -> dict[str, InstalledRelease]:
-        """To a chart, another destination is a new install."""
+        """The releases installed in this namespace. A release whose destination changes is a new install."""
         return {name: each for name, each in self.installed.items() if each.namespace == namespace}
 
     def revision(self, number: int) -> Revision | None:

@@ -1,4 +1,4 @@
-"""How a stage of delivery says that it cannot go on. Users see the messages, so they hold no secret."""
+"""The errors by which delivery stops. Users see their messages, so those must hold no secret."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ def listed(problems: Sequence[str], most: int = 20) -> str:
 
 
 class Refusals:
-    """Gathers failures. Leaving it raises them as one, with the type and reason of the first."""
+    """A context manager that collects failures and raises them as one, with the first's type and reason."""
 
     def __init__(self) -> None:
         self._found: dict[str, Failure] = {}
@@ -64,7 +64,7 @@ class Refusals:
 
     @contextmanager
     def gathering(self, prefix: str = "") -> Iterator[None]:
-        """Go on after a failure, unless more tries could cost much time or room, or lock an account."""
+        """Collect a failure and go on, unless more tries could be costly or lock an account."""
         try:
             yield
         except Failure as failure:

@@ -18,7 +18,7 @@ _OPENING = 6
 
 
 class _Parts:
-    """Strings to look for. One Secret may hold thousands, and those are found by how they begin."""
+    """A set of substrings to search for. A large set is indexed by prefix, as a Secret may hold thousands."""
 
     def __init__(self, parts: set[str]) -> None:
         self.all = parts
@@ -37,7 +37,7 @@ class _Parts:
 
 
 class Masker:
-    """Make one for many texts, since it works out every form of every secret first."""
+    """Masks secrets in text. Reuse an instance, since it first works out every encoding of every secret."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         distinct = {secret for secret in secrets if secret.strip()}
@@ -74,7 +74,7 @@ class Masker:
         for core in self._cores.within(text):
             done = 0
             for start, end in _occurrences(core, text):
-                if end > done:  # the letters next to a core hold bits of the secret, so the whole run goes
+                if end > done:  # neighbouring base64 letters hold bits of the secret, so mask them too
                     while start and _BASE64_LETTER.match(text, start - 1):
                         start -= 1
                     tail = _BASE64_TAIL.match(text, end)
@@ -119,7 +119,7 @@ def _forms(secret: str) -> Iterator[str]:
 
 
 def _base64_cores(secret: str) -> Iterator[str]:
-    """What a secret looks like inside a longer text in base64, at each of the three alignments."""
+    """Yield what a secret looks like inside a longer base64 text, at each of the three alignments."""
     data = secret.encode()
     if len(data) >= _SHORTEST_INSIDE_A_WORD:
         for shift, skipped in enumerate((0, 2, 3)):

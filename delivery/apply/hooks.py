@@ -55,16 +55,16 @@ class Hooks:
         standing = await self._monitor.standing(hook)
         seen = session.shared.observer.finished(entry.uid) or standing.seen
         if seen is None:
-            # The watch may yet tell how it ended. If it does not, nobody saw it, and it runs again.
+            # The hook is gone. The watch may still report how it ended; if not, the hook is run again.
             if time.monotonic() - self._missed.setdefault(entry.uid, time.monotonic()) > _WATCH_LAG_SECONDS:
                 entry.uid, self._missed = "", {}
             session.again_in(1)
         return HookRun(True, seen.health) if seen and seen.finished else HookRun(False, standing.health)
 
     async def awaiting_force(self, desired: Desired, targets: Iterable[Target]) -> set[ObjectRef]:
-        """Webhook configurations that were deleted, and must not come back without their release's hooks.
+        """The deleted webhook configurations that must not be recreated unless their release's hooks run.
 
-        A hook may have to add the CA. Without it, the webhook would refuse every write that it covers.
+        A hook may have to add the CA bundle. Without it, the webhook would refuse every write that it covers.
         """
         session = self._session
         operation, inventory = session.ledger.operation, session.journal.inventory

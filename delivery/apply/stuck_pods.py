@@ -1,4 +1,4 @@
-"""A StatefulSet never replaces a pod that is not Ready, so the pod of a bad revision would block its fix."""
+"""Delete the broken pods of a bad revision. A StatefulSet never replaces them, so they would block a fix."""
 
 from collections.abc import Collection
 
@@ -29,7 +29,10 @@ async def clear_stuck_pods(session: Session, stateful_sets: Collection[Standing]
 
 
 def stuck_among(old: Collection[Dependent], *, follows_a_bad_one: bool) -> list[Dependent]:
-    """One that is merely not Ready may be restarting, so it goes only if it is the next to be replaced."""
+    """Choose the pods of an old template to delete: unready ones that crash or cannot pull their image.
+
+    Any other unready pod may be restarting, so it goes only after a bad revision, if it is next in line.
+    """
     last = max(old, key=lambda pod: (len(pod.name), pod.name), default=None)
     return [
         pod

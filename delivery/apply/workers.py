@@ -1,4 +1,4 @@
-"""The objects that do one unit's work in the cluster, made together because each needs those before it."""
+"""The components that do one unit's work in the cluster, built together since they depend on each other."""
 
 from forestay.delivery.apply.hooks import Hooks
 from forestay.delivery.apply.writer import Writer

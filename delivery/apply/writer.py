@@ -37,7 +37,7 @@ from forestay.kube.objects import ObjectRef, dig
 from forestay.kube.pacing import in_batches
 
 _TRIES = 6
-# The cluster admits by cached rules, and a quota counts only once its controller has seen it.
+# How long a changed admission rule or quota may take to apply, since the cluster admits from caches.
 _RULE_LAG_SECONDS = 10
 
 
@@ -55,7 +55,7 @@ class Writer:
         return sync is not None and sync.namespace_strategy == "explicit"
 
     async def create_namespaces(self, desired: Desired) -> bool:
-        """The granted ones that are missing, unless the render brings them. Whether there were any."""
+        """Create the missing granted namespaces that the content does not declare. Returns whether it did."""
         session, created = self._session, False
         for name in () if self._is_explicit else _undeclared_namespaces(desired):
             if await session.shared.identities.create_namespace(session.unit, name):
@@ -65,7 +65,7 @@ class Writer:
         return created
 
     async def require_namespaces(self, desired: Desired) -> None:
-        """Raises for those that are missing and that nobody will create."""
+        """With `namespaceStrategy: explicit`, raise if a namespace in use is neither declared nor present."""
         names = _undeclared_namespaces(desired) if self._is_explicit else ()
         if missing := [name for name in names if not await self._session.shared.identities.exists(name)]:
             users = {each.ref.namespace: each for each in (*desired.hooks, *desired.objects.values())}
@@ -101,7 +101,11 @@ class Writer:
     async def _change_rules_first(
         self, desired: Desired, changes: Sequence[Change], failure: Failure
     ) -> Applied:
-        """Change, out of turn, the rules that refuse these. Raises `failure` if that cannot help them all."""
+        """Write the quotas and admission rules that refuse these changes ahead of their own stage.
+
+        Rules that must be deleted are returned to the core. Raises `failure` unless every refusal can be
+        cured.
+        """
         refused = [change for change in changes if refusal([change])]
         if not all(change.lifted_by or self._awaits_a_rule(desired, change) for change in refused):
             raise failure
@@ -117,7 +121,7 @@ class Writer:
         return Applied(Wait(f"waiting for the cluster to judge {refused[0].target.ref} by its new rules"))
 
     def _awaits_a_rule(self, desired: Desired, change: Change) -> bool:
-        """Whether we have changed the refusing rule so lately that the cluster may not know yet."""
+        """Whether we changed the refusing rule so recently that the cluster may still apply the old one."""
         error, changed = change.rejection, self._changed_lately()
         suspects = cluster_rules.suspects(change.target.ref, error, desired, changed) if error else ()
         return not changed.isdisjoint(suspects)
@@ -142,7 +146,7 @@ class Writer:
             self._survey.forget_dry_runs()
 
     async def claim(self, target: Target, version: str) -> None:
-        """What Helm or another unit left behind becomes ours first, like anything else that we delete."""
+        """Put our owner mark on an object that Helm or another unit left, so that the guard may delete it."""
         session, metadata = self._session, target.body["metadata"]
         entry = session.journal.enter(target)
         entry.uid, entry.created_by = "", 0
@@ -155,8 +159,8 @@ class Writer:
         await session.deployer.request("PATCH", target.path, {"metadata": marks}, content_type=MERGE_PATCH)
 
     async def _taken_over(self, change: Change) -> Change:
-        """What is left to do once the object is ours."""
-        if why := protection(change.target.body):  # claimed without that annotation, it could be pruned
+        """Claim an object that must be replaced, and return the change that it then still needs."""
+        if why := protection(change.target.body):  # a claim omits the annotation, so would allow a prune
             raise Stalled(Reason.APPLY_FAILED, _irreplaceable(change.target, why))
         await self.claim(change.target, dig(change.live, "metadata", "resourceVersion"))
         self._survey.forget_dry_runs()
@@ -166,13 +170,13 @@ class Writer:
         return rest
 
     async def _intend(self, pending: Sequence[Change]) -> None:
-        """Store which UID each will have, where that is known, so that a crash leaves none a stranger."""
+        """Save the intent to write each object, so that it is still recognised as ours after a crash."""
         async for batch in in_batches(pending):
             for change in batch:
                 entry = self._session.journal.enter(change.target)
                 note_intent(entry, change, self._session.ledger)
                 if self._session.unit.spec.drift_detection == "manifest":
-                    entry.digest = ""  # nothing else would tell, after a crash, that the write went through
+                    entry.digest = ""  # after a crash, nothing else would show that it may have changed
         await self._session.journal.save()
 
     async def _write(self, change: Change) -> Wait | None:
@@ -194,7 +198,7 @@ class Writer:
                 if error.code != 409 or not tries_left:
                     kind = Retryable if is_transient(error) else Stalled
                     raise kind(Reason.APPLY_FAILED, explain(target, error, change.live)) from None
-            # Someone wrote in between, so whose it is must be judged again.
+            # Someone else wrote the object meanwhile, so check its owner and dry-run it again.
             change = await self._survey.examine(target)
             if failure := refusal([change]):
                 raise failure
@@ -206,7 +210,7 @@ class Writer:
 
     async def _send(self, change: Change) -> Json:
         session, target, live = self._session, change.target, change.live
-        if target.ref.kind in ("Job", "Pod"):  # it may end and be removed before a later watch could list it
+        if target.ref.kind in ("Job", "Pod"):  # watch first: it may finish and be removed very quickly
             await session.shared.observer.objects(session.unit.mark, target.resource)
         inherited = managers_after_adoption(live) if live and change.action is Action.ADOPT else None
         if live and (managers := change.managers or inherited):
@@ -215,7 +219,7 @@ class Writer:
         return await session.deployer.apply(target.path, with_version(body, live), FIELD_MANAGER)
 
     async def _require_replaceable(self, changes: Sequence[Change]) -> None:
-        """A commit that protects an object and changes it at once has protected it."""
+        """Raise if an object to be replaced may not be deleted, even if only the new manifest protects it."""
         refusals = [
             _irreplaceable(change.target, why)
             for change in changes

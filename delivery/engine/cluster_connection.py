@@ -15,7 +15,7 @@ class Interrupted(Exception):
 
 
 class Passes:
-    """Those that are under way."""
+    """The passes running against one cluster, so that they can be interrupted when its connection ends."""
 
     def __init__(self) -> None:
         self._limits: set[asyncio.Timeout] = set()
@@ -44,13 +44,13 @@ class Site(Passes):
         super().__init__()
         self.shared = shared
         self.marks: set[str] = set()
-        """The units that run here."""
-        # Apart from any task group: whatever another cluster answers, the rest must go on.
+        """The owner marks of the units that deliver to this cluster."""
+        # Not in a task group, so that a failure in one cluster does not stop the others.
         self._upkeep = asyncio.create_task(shared.identities.run())
         self._upkeep.add_done_callback(_note_end)
 
     def close(self) -> None:
-        """Passes end at once, so that no outage is stored as a failed sync."""
+        """Stop all work here. Passes are interrupted, so that an outage is not stored as a failed sync."""
         self.interrupt()
         self._upkeep.cancel()
         self.shared.observer.watches.close()

@@ -35,7 +35,7 @@ async def answer(question: actions.Question[Any], workers: Workers) -> object:
         case actions.PassGates(proposal):
             return await pass_gates(proposal, workers)
         case actions.PlanHooks(proposal):
-            if proposal.restores:  # a rollback may leave other fields alone than those dry runs did
+            if proposal.restores:  # a rollback may ignore other fields than earlier dry runs did
                 workers.survey.forget_dry_runs()
             return await hook_events(session, workers.survey, proposal)
         case actions.DryRun(desired, targets):

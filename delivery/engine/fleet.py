@@ -49,7 +49,10 @@ class Outcome:
 
 
 class Fleet:
-    """Made anew for each term of this replica's lease, since another replica may have acted in between."""
+    """Runs this replica's units.
+
+    It is rebuilt for each term of the lease, since another replica may have acted in between.
+    """
 
     def __init__(
         self,
@@ -98,14 +101,14 @@ class Fleet:
                 self._leave(cluster)
 
     def expect(self, mark: str, generation: int, *, here: bool) -> None:
-        """A unit exists, here or in another replica. Until it is expected, its objects look abandoned."""
+        """Register a unit that runs here or in another replica. Until then its objects look abandoned."""
         neighbour = self._neighbours.add(mark)
         self._neighbours.note_generation(neighbour, generation)
         if neighbour.is_distant == here:
             self.restart(mark, here=here)
 
     def restart(self, mark: str, *, here: bool) -> None:
-        """Whoever runs it next starts from its records."""
+        """Drop a unit's state in memory, so that the replica that runs it next starts from its records."""
         self._drop(mark)
         self._neighbours.renew(mark, distant=not here)
 
@@ -114,13 +117,13 @@ class Fleet:
         self._neighbours.remove(mark)
 
     def retain(self, owner: str, clusters: Collection[str]) -> None:
-        """Forget the units of the object with the mark `owner`, but for those in these clusters."""
+        """Forget the units of the Application or Sync with the mark `owner`, except those in `clusters`."""
         for cluster in self._neighbours.clusters_of(owner):
             if cluster not in clusters:
                 self.forget(on_cluster(owner, cluster))
 
     def set_aside(self, mark: str) -> None:
-        """A unit exists and cannot run. It keeps its objects, and nobody waits for it to check its source."""
+        """Note that a unit cannot run. It keeps its objects, and nobody waits for it to check its source."""
         self._drop(mark)
         self._neighbours.note_declaration(self._neighbours.add(mark), Declaration(Knowledge.SET_ASIDE))
 
@@ -136,7 +139,7 @@ class Fleet:
                 self._home.wake(mark)
 
     def pushed(self, push: Push) -> None:
-        """All get the same time, so that one look at the remote serves them all."""
+        """Ask each unit that a push concerns to check its source. One timestamp lets them share one fetch."""
         now = time.monotonic()
         for loop, _ in self._units.values():
             session = loop.session
@@ -144,18 +147,18 @@ class Fleet:
                 self._neighbours.ask_to_check(session.neighbour, now)
 
     async def advance(self, unit: Unit, previews: Sequence[PendingPreview], fence: Fence) -> Outcome:
-        """`fence` is that of the unit's shard."""
-        if self._fence.only_report:  # as if suspended, and a rollback waits too
+        """Run one pass of a unit, and answer its previews. `fence` is the fence of the unit's shard."""
+        if self._fence.only_report:  # act as if suspended, and leave any rollback request waiting
             is_rollback = unit.request is not None and unit.request.type == "rollback"
             unit = replace(unit, suspended=True, request=None if is_rollback else unit.request)
         known = self._units.get(unit.mark)
-        if known and known[0].session.unit.owner != unit.owner:  # deleted, and made again
+        if known and known[0].session.unit.owner != unit.owner:  # deleted and recreated under the same name
             self.forget(unit.mark)
         try:
             return await self._advance(unit, previews, fence)
         finally:
             if (neighbour := self._neighbours.by_mark.get(unit.mark)) and neighbour.is_distant:
-                self.restart(unit.mark, here=False)  # it left during the pass
+                self.restart(unit.mark, here=False)  # it moved to another replica during the pass
 
     async def _advance(self, unit: Unit, previews: Sequence[PendingPreview], fence: Fence) -> Outcome:
         while True:
@@ -170,7 +173,7 @@ class Fleet:
                     return await self._pass(site, unit, previews, fence)
             except Interrupted:
                 self._drop(unit.mark)
-                site.close()  # again, for what the pass began in its last moment
+                site.close()  # close again, to stop any watch that the pass started meanwhile
 
     async def _site_for(self, unit: Unit) -> Site:
         if name := unit.cluster:
@@ -198,7 +201,7 @@ class Fleet:
         self, site: Site, unit: Unit, previews: Sequence[PendingPreview], fence: Fence
     ) -> Outcome:
         known = self._units.get(unit.mark)
-        if known and known[0].session.shared is not site.shared:  # its last pass outran the closing
+        if known and known[0].session.shared is not site.shared:  # left over from a closed connection
             self._stop(*self._units.pop(unit.mark))
         if unit.mark not in self._units:
             journal = await Journal.open(self._records, unit.owner, fence, unit.cluster)
@@ -223,7 +226,10 @@ class Fleet:
     async def _stand_by(
         self, unit: Unit, failure: Failure, previews: Sequence[PendingPreview], fence: Fence, retry: bool
     ) -> Outcome:
-        """No timer is needed: a change of the cluster's standing, or of a Policy, wakes it."""
+        """Report on a unit whose cluster is unreachable or not granted.
+
+        No timer is set, since a change to the connection or to a Policy wakes the unit.
+        """
         self._drop(unit.mark)
         neighbour = self._neighbours.add(unit.mark)
         # When the cluster is back, nothing is pruned there until each of its units has seen the source.

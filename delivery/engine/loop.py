@@ -112,13 +112,13 @@ class Loop:
             return Failed(as_failure(error))
 
     async def _operate(self) -> None:
-        """The watches report the operation's own writes, which need no other pass once it has ended."""
+        """Run the stored operation, holding back the wake-ups that its own writes would cause."""
         session, survey = self.session, self.workers.survey
         if not session.ledger.operation:
             return
         with session.shared.observer.holding_back(session.unit.mark) as changed:
             await self._run(Phase.OPERATE)
-            if self._has_arrived():  # the rest of this pass looks at every object afresh
+            if self._has_arrived():  # the rest of this pass rereads every object, so no wake-up is needed
                 await survey.watched.catch_up()
                 survey.begin_pass()
                 changed.clear()
@@ -126,7 +126,7 @@ class Loop:
                 session.again_in(0)  # a request or newer content may be waiting
 
     def _has_arrived(self) -> bool:
-        """Whether the operation has brought what the source gives, and nothing was waiting for its end."""
+        """Whether the operation has applied the source's content, and no request, hold or failure remains."""
         ledger, found = self.session.ledger, self._findings
         if self.session.unit.request or ledger.operation or ledger.held or found.failure:
             return False
@@ -136,7 +136,11 @@ class Loop:
         )
 
     def _is_all_watched(self) -> bool:
-        """No watch tells of a Sync's rivals, of an object that lost our label, or when an orphan may go."""
+        """Whether watches would report every change that matters, so that routine passes can be skipped.
+
+        They miss other units' claims on a Sync's objects, objects that lose our label, and when an orphan may
+        go.
+        """
         unit, plan = self.session.unit, self._findings.to_running
         return not unit.sync and unit.spec.drift_detection == "live" and bool(plan and not plan.leftovers)
 

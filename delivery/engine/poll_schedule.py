@@ -1,7 +1,7 @@
-"""Routine source checks, timed so that all who follow one repository share one look in each interval.
+"""Time routine source checks so that the units of one repository share one remote lookup per interval.
 
-A unit counts its interval from the look that it last used, not from its own check. So units fall into step,
-and a commit waits no longer than an interval however old a look was when it was shared.
+A unit counts its interval from the lookup that it last used, not from its own check. So units fall into step,
+and a commit waits no longer than an interval, however old the shared lookup was.
 """
 
 import random
@@ -31,16 +31,19 @@ class Schedule:
             self.due = now + until_next_check(interval, 0 if failure else now - looked_at, crowd)
 
     def seconds_left(self, unit: Unit, now: float) -> float:
-        """The interval may have been shortened since the last check."""
+        """Seconds until the next check, allowing for an interval that was shortened since the last one."""
         return min(self.due, self._ended_at + unit.policy.interval_seconds) - now
 
 
 def oldest_shared_look(interval: float) -> float:
-    """Under an interval, or a timer that fires a moment early would be given the same look again."""
+    """The greatest age, in seconds, of a remote lookup that a routine check may reuse.
+
+    It is under an interval, or a timer that fires a moment early would get the same lookup again.
+    """
     return interval * (1 - _LEEWAY)
 
 
 def until_next_check(interval: float, age_of_look: float, crowd: int) -> float:
-    """A crowd is spread over a few seconds, since starting all at once would block the event loop."""
+    """Seconds until the next check, with jitter so that `crowd` units do not all start at once."""
     leeway = interval * _LEEWAY
     return max(interval - age_of_look, leeway) + random.uniform(0, min(crowd * _SECONDS_FOR_A_CHECK, leeway))

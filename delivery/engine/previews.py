@@ -49,7 +49,7 @@ class Previews:
             task.cancel()
 
     async def answer(self, pending: Sequence[PendingPreview]) -> list[str]:
-        """Start the new ones, and store the answers that are ready. Returns the ids of those."""
+        """Start rendering new previews, store the diffs of finished ones, and return the finished IDs."""
         answered = []
         for preview in pending:
             if preview.id not in self._renders:
@@ -68,7 +68,7 @@ class Previews:
         source, refusal = session.unit.spec.source, None
         try:
             source = source_at(source, preview.revision)
-        except ValueError as error:  # the spec has changed since the API took the question
+        except ValueError as error:  # the spec has changed since the API accepted the preview
             refusal = Stalled(Reason.REVISION_NOT_FOUND, f"revision: {error}")
         fetch = Fetch(session, workers.checks, source)
 

@@ -18,7 +18,7 @@ from forestay.kube.client import METADATA_LIST
 
 
 def numbering(ledger: Ledger, release: str, namespace: str, helm_revision: int) -> Numbering:
-    """A release's first install is 1 whenever it comes, since charts test for that."""
+    """Number a release's next render. A fresh install is always revision 1, since charts test for that."""
     is_known = release in ledger.installed_in(namespace) or any(
         each.namespace == namespace and release in each.release_digests for each in ledger.revisions
     )
@@ -41,7 +41,10 @@ async def releases_of(session: Session, holder: Revision | Hold | Assessed | Non
 
 
 async def _last_of_helm(session: Session, release: str) -> int:
-    """Retired records count too: a chart may begin to use the number long after its adoption."""
+    """The highest revision in Helm's Secrets for a release, or 0.
+
+    Retired Secrets count too, since a chart may start to use the number long after its adoption.
+    """
     unit = session.unit
     owners = [*(["helm"] if unit.policy.adopt else []), *([RETIRED_OWNER] if session.ledger.current else [])]
     if not owners:
@@ -57,7 +60,10 @@ async def _last_of_helm(session: Session, release: str) -> int:
 
 
 async def known_releases(session: Session) -> list[Release]:
-    """Held ones come first: rendered again, they could get another digest and slip past the hold."""
+    """The stored releases that a render may reuse.
+
+    Held ones come first: rendered again, they could get another digest and slip past the hold.
+    """
     ledger = session.ledger
     holders = (ledger.held, ledger.assessed, ledger.current, ledger.last_good())
     return [release for holder in holders for release in await releases_of(session, holder)]

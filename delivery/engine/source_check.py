@@ -39,15 +39,15 @@ class Rendered:
 
 
 class Fetch:
-    """Made for one check. It may run beside the unit's passes, so it changes nothing that they use."""
+    """Resolves and renders a source once. It runs beside the unit's passes, and leaves their state alone."""
 
     def __init__(self, session: Session, checks: Checks, source: Source) -> None:
         self.revision: str | None = None
         self.resolved_at = 0.0
         self.cluster_version = ""
-        """Known once it is resolved, if the source has charts."""
+        """The cluster's Kubernetes version. `resolve` sets it if the source has charts."""
         self.declares: frozenset[ObjectRef] | None = None
-        """Set if the render worked, but not with everything that it looked up."""
+        """The objects that a render declared, if it was refused because a lookup's result was withheld."""
         self._session = session
         self._checks = checks
         self._unit = session.unit
@@ -68,7 +68,7 @@ class Fetch:
     async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
         unit, session = self._unit, self._session
         order, ledger = await self._order(rendering=True), session.ledger
-        if known and self._has_charts:  # a forced sync knows none, and is an upgrade even if nothing differs
+        if known and self._has_charts:  # a forced sync passes no `known`, and always upgrades
             running, held = (
                 await releases_of(session, ledger.current),
                 await releases_of(session, ledger.held),
@@ -79,7 +79,7 @@ class Fetch:
         try:
             releases = await session.shared.renderer.render(order, revision, known)
         except Failure as failure:
-            # A name that the failure has masked came from a Secret, and stays out of the refusal.
+            # Leave out namespace names that the failure masked, since those came from a Secret.
             shown = (name for name in self._ungranted if quoted(name) in failure.message)
             self._withheld.update(ObjectRef("", "objects", name, "*") for name in shown)
             if self._withheld:
@@ -97,7 +97,7 @@ class Fetch:
 
     @property
     def is_overtaken(self) -> bool:
-        """Whether a revision has begun since a chart was given its number, and so has taken that number."""
+        """Whether a new revision has taken the number behind this render's `.Release.Revision`."""
         return self._numbered_for not in (None, next_number(self._session.ledger))
 
     async def _numbering(self, release: str) -> Numbering:
@@ -105,9 +105,10 @@ class Fetch:
         return await number_for(self._session, release)
 
     def _suits(self, known: Release, order: Order, waiting: Sequence[Release]) -> bool:
-        """A render for an install is no good for an adoption, nor one for an upgrade for a fresh install.
+        """Whether an earlier render of a release may be reused.
 
-        And a return to an earlier chart is a new upgrade, which needs a new number.
+        A render for an install does not suit an adoption, nor one for an upgrade a fresh install. A return to
+        an earlier chart is a new upgrade, which needs a new revision number.
         """
         if known.revision and known not in (*order.running, *order.held, *waiting):
             return False
@@ -116,7 +117,11 @@ class Fetch:
         return is_applied or known.is_upgrade == (known.name in order.installed)
 
     async def _refusal(self, content: Content, content_digest: str) -> Failure:
-        """A render that was told a falsehood must never be applied: it may have made up a new password."""
+        """The failure for a render from which a lookup's result was withheld.
+
+        The chart took the object for missing and may have generated a new password, so it must not be
+        applied.
+        """
         desired = await self._checks.build(content, content_digest)
         desired.require_served()
         self.declares = desired.refs
@@ -169,7 +174,7 @@ class Fetch:
         return resource.namespaced if resource else None
 
     async def _lookup(self, path: str) -> Json:
-        """What `allow` does not name never reaches the chart, which could print it in an error."""
+        """Serve Helm's `lookup`. Withhold what the unit may not see, which a chart could print in errors."""
         unit, shared = self._unit, self._session.shared
         namespace, _, rest = path.partition("/namespaces/")[2].partition("/")
         if rest:
@@ -189,7 +194,7 @@ class Fetch:
         return answer
 
     async def _require_granted(self, namespaces: Iterable[str]) -> None:
-        """The cluster deployer can read anything, and a refusal must not tell what it found there."""
+        """Refuse a lookup in a namespace that is not granted, even if the cluster deployer can read it."""
         reaches = partial(self._session.shared.identities.reaches, self._unit)
         if ungranted := sorted([name for name in namespaces if name and not await reaches(name)]):
             self._ungranted = ungranted

@@ -25,18 +25,18 @@ _WILL_FAIL_AGAIN = (Reason.INVALID_MANIFEST, Reason.PATH_NOT_FOUND)
 
 
 class _Running(NamedTuple):
-    """A check that has begun. Its result is taken in by a pass, or by `_check_ended` if it has no news."""
+    """A source check in progress. `poll` collects its result, or `_check_ended` does if nothing changed."""
 
     task: asyncio.Task[Rendered | None]
     fetch: Fetch
     started_at: float
     not_before: float
-    """It shares no look at the remote from before this time."""
+    """The check may not reuse a remote lookup made before this time."""
     held: Hold | None
 
 
 class SourcePoller:
-    """It is either checking or waiting for its timer. `last.state` says what is known meanwhile."""
+    """Schedules and runs one unit's source checks. `last` holds the latest result."""
 
     def __init__(self, session: Session, checks: Checks) -> None:
         self.last = SourceCheck()
@@ -47,7 +47,7 @@ class SourcePoller:
         self._schedule = Schedule()
         self._quiet_checks_left = 0
         self._needed_at = 0.0
-        """What is known stays outdated until a check ends that began after this."""
+        """`last` stays outdated until a check that began at or after this time has ended."""
         self._inputs = ""
         self._request_id = ""
         self._reselection: list[Selection] | None = None
@@ -57,15 +57,15 @@ class SourcePoller:
         self._needed_at, self.last = time.monotonic(), replace(self.last, state=CheckState.OUTDATED)
 
     def check_now(self) -> None:
-        """As if the interval were over. What is known of the source stands meanwhile."""
+        """Make the next check due now, without marking the last result as outdated."""
         self._schedule.due = 0
 
     def render_again(self) -> None:
-        """The same commit may lead to other objects, through a remote base."""
+        """Make a check due that renders even an unchanged commit, since a remote base may have changed."""
         self._schedule.due, self._renders_again = 0, True
 
     def rest(self) -> None:
-        """The pass has left nothing to look at again, so a check with no news need not lead to another."""
+        """Note that the unit is settled, so the next few checks that find no change need not wake it."""
         if not self._running:
             self._quiet_checks_left = _CHECKS_WITHOUT_A_PASS
 
@@ -80,9 +80,9 @@ class SourcePoller:
             self._session.shared.neighbours.ask_to_check(self._session.neighbour, time.monotonic())
 
     async def poll(self, request: PendingRequest | None) -> SourceCheck:
-        """Take in a check that has ended, and start one that is due."""
+        """Collect the result of a finished check, start a check if one is due, and return what is known."""
         session, self._quiet_checks_left = self._session, 0
-        self._stop_timer()  # it would check the new spec under the old inputs
+        self._stop_timer()  # the timer would check the new spec under the old inputs
         if (inputs := await self._digest_inputs()) != self._inputs:
             self.cancel()
             self._inputs, self.last = inputs, replace(self.last, failure=None)
@@ -90,8 +90,8 @@ class SourcePoller:
         if request and request.id != self._request_id:
             self._request_id = request.id
             self.check_again()
-        # One that began before a hold may be rendering the rejected chart anew. One whose chart has been
-        # given a number that a revision has taken since must get a free one. Both start again below.
+        # Restart a check that began before a hold, since it may be rendering the rejected chart again, or
+        # whose `.Release.Revision` number a newer revision has taken.
         if self._running and (
             session.ledger.held not in (None, self._running.held) or self._running.fetch.is_overtaken
         ):
@@ -147,15 +147,15 @@ class SourcePoller:
     async def _check(
         self, fetch: Fetch, not_before: float, request: PendingRequest | None
     ) -> Rendered | None:
-        """None means that the last render stands."""
+        """Resolve the source, and render it if needed. Returns None if the last render is still valid."""
         revision = await fetch.resolve(time.monotonic() - not_before)
         ledger = self._session.ledger
-        inputs = self._inputs + fetch.cluster_version  # with another version, the charts are judged again
+        inputs = self._inputs + fetch.cluster_version  # after a cluster upgrade, check the charts again
         if request and request.force and not request.refresh_only:
             # A new render of held content would differ in its random values, and so slip past the hold.
             may_differ = request.override_hold or not ledger.held
             if may_differ and revision.startswith(request.expect_revision or ""):
-                self._renders_again = True  # if this fails, the last render must not pass for its result
+                self._renders_again = True  # if this render fails, do not fall back on the last one
                 return await fetch.render(revision, inputs, ())
         assessed, failure = ledger.assessed, self.last.failure
         if self._renders_again and not ledger.held:
@@ -180,10 +180,10 @@ class SourcePoller:
 
     def _note_end(self, running: _Running, failure: Failure | None) -> None:
         session, fetch, started_at = self._session, running.fetch, running.started_at
-        # Units that wait for each other would ask for checks without end if one with no news counted.
+        # Move `source_seen_at` only on news, or units that wait for each other would ask for checks forever.
         if started_at >= self._needed_at and not self.last.is_current:
             session.source_seen_at = max(started_at, fetch.resolved_at)
-        elif fetch.revision != self.last.revision:  # the same moment for all who shared the look
+        elif fetch.revision != self.last.revision:  # all units that shared the lookup get the same time
             session.source_seen_at = max(session.source_seen_at, fetch.resolved_at or started_at)
         state = CheckState.FAILED if failure else CheckState.RENDERED
         self.last = SourceCheck(
@@ -205,7 +205,7 @@ class SourcePoller:
         session.ledger.assessed = rendered.assessed
 
     async def _select_again(self) -> list[Selection] | None:
-        """What the dynamic NamespaceSelectors find now, if the last render saw something else."""
+        """What the dynamic NamespaceSelectors select now, or None if the last render selected the same."""
         session = self._session
         unit, ledger = session.unit, session.ledger
         # During a hold, another selection would be new content, and so bring the rejected commit back.
@@ -213,7 +213,7 @@ class SourcePoller:
             return None
         try:
             content = await session.journal.content(ledger.assessed.content)
-        except Failure:  # the pass reports it
+        except Failure:  # the pass reports missing manifests
             return None
         if not (before := [each for release in content.releases for each in release.selections]):
             return None
@@ -222,14 +222,14 @@ class SourcePoller:
         return None if now == before else now
 
     async def _digest_inputs(self) -> str:
-        """All but the source's own files that a render depends on. Naming a Secret here also watches it."""
+        """Digest all that a render depends on besides the source's files, and watch the objects it reads."""
         unit, observer = self._session.unit, self._session.shared.home_observer
         spec = unit.spec
         versions = [
             await observer.version_of(unit.mark, f"{kind.lower()}s", unit.namespace, name)
             for kind, name in sorted(render_references(spec.source))
         ]
-        if unit.cluster:  # the rest of its watches are there
+        if unit.cluster:  # its other watches are on the remote cluster, which `Loop` tidies
             observer.watches.drop_unused(unit.mark)
         looks_up_with = spec.allow.to_json(), unit.policy.adopt, unit.user
         inputs = spec.source.to_json(), unit.destination, spec.registry_auth, versions, looks_up_with

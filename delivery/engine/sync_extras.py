@@ -22,7 +22,10 @@ from forestay.kube.objects import ObjectRef
 
 
 def with_last_labels(unit: Unit, ledger: Ledger) -> Unit:
-    """A Cluster's labels outlast it, or its deletion would prune what they selected."""
+    """Remember the Cluster's labels in the ledger, and use those if the Cluster object is deleted.
+
+    Otherwise deleting a Cluster would prune everything that its labels selected.
+    """
     if not (layout := unit.layout):
         return unit
     name = layout.cluster_name
@@ -32,14 +35,14 @@ def with_last_labels(unit: Unit, ledger: Ledger) -> Unit:
 
 
 class Backoff:
-    """By the clock, since a unit is woken for many reasons besides a retry."""
+    """Exponential backoff that grows with time, not per pass, since a unit wakes for many other reasons."""
 
     def __init__(self) -> None:
         self.due: float | None = None
         self._delay = 0.0
 
     def fail(self, now: float, first: float, longest: float) -> float:
-        """When to try again."""
+        """Note a failure, and return the time of the next try."""
         if self.due is None or now >= self.due:
             self._delay = min(self._delay * 2 or first, longest)
             self.due = now + self._delay
@@ -99,7 +102,7 @@ class SyncExtras:
         self._rivals = set(session.shared.neighbours.rivals(session.unit.mark))
         news = sorted(self._rivals - before)
         for mark in {mark for ref, mark in news if ref not in inventory}:
-            session.shared.wake(mark)  # the owner reports it too
+            session.shared.wake(mark)  # wake the object's owner, so that it reports the conflict too
         if disputed := [f"{describe(mark)} declares {ref} too" for ref, mark in news if ref in inventory]:
             session.announce(
                 EventType.CONFLICT, f"This Sync keeps its objects: {listed(disputed)}", warning=True

@@ -26,7 +26,10 @@ from forestay.delivery.status.report import TO_ORPHAN, Report
 async def stand_by(
     unit: Unit, journal: Journal, failure: Failure, previews: Sequence[PendingPreview]
 ) -> Report:
-    """Every preview is answered. A sync or a rollback waits for the cluster, but not for a grant."""
+    """Report `failure` in status and in each preview.
+
+    A sync or rollback request stays pending while the cluster is unreachable, but is refused without a grant.
+    """
     ledger, message = journal.ledger, failure.message
     state: State = "Stalled" if isinstance(failure, Stalled) else "Reconciling"
     if unit.deleting:
@@ -42,7 +45,7 @@ async def stand_by(
     request = unit.request
     is_new = request and not (ledger.answered and ledger.answered.id == request.id)
     if failure.reason is Reason.NOT_ALLOWED:
-        journal.note_declared(Declaration())  # so that no other replica waits for it to check its source
+        journal.note_declared(Declaration())  # so that other replicas do not wait for its source check
         if request and is_new:
             ledger.answered = RequestAnswer(id=request.id, refusal=message[:2000])
         await journal.save()

@@ -27,7 +27,7 @@ def is_built_in(group: str) -> bool:
 
 def built_in_health(body: Json) -> Health:
     generation, observed = dig(body, "metadata", "generation"), dig(body, "status", "observedGeneration")
-    is_pod = body["kind"] == "Pod"  # its observedGeneration lags for changes that do not matter
+    is_pod = body["kind"] == "Pod"  # a Pod's observedGeneration lags for changes that do not matter
     if isinstance(observed, int) and generation is not None and observed != generation and not is_pod:
         return UNSEEN
     if reconciling := _condition(body, "Reconciling", "True"):
@@ -38,7 +38,7 @@ def built_in_health(body: Json) -> Health:
 
 
 def replicas_of(body: Json) -> tuple[int, int] | None:
-    """Desired and ready."""
+    """A workload's desired and ready pod counts, or None for other kinds."""
     group_kind = group_of(body["apiVersion"]), body["kind"]
     if group_kind == ("apps", "DaemonSet"):
         return _count(body, "desiredNumberScheduled"), _count(body, "numberReady")
@@ -51,7 +51,7 @@ def _deployment(body: Json) -> Health:
     rollout = _rollout(body)
     if rollout.state == "Healthy" or not body["spec"].get("paused"):
         return rollout
-    # No new pods will come, so those that it has are all that can be judged.
+    # A paused Deployment rolls out no new pods, so judge only the ones that it has.
     running = min(_wanted(body), _count(body, "replicas"))
     return _short_of(body, running, {"readyReplicas": "ready"}) or resting("its rollout waits to be resumed")
 
@@ -95,7 +95,10 @@ def _daemon_set(body: Json) -> Health:
 
 
 def _on_delete(unready: Health | None, old: int) -> Health:
-    """Its author replaces the pods, so old ones are no failure. Unlike in kstatus, they must be Ready."""
+    """The health of a workload with `updateStrategy: OnDelete`.
+
+    Old pods are no failure, since the user replaces them. Unlike in kstatus, they must be Ready.
+    """
     if old <= 0:
         return unready or HEALTHY
     waiting = f"{_pods(old)} {'waits' if old == 1 else 'wait'} to be deleted, as updateStrategy is OnDelete"
@@ -129,12 +132,12 @@ def _job(body: Json) -> Health:
         return HEALTHY
     if dig(body, "spec", "suspend"):
         return resting("it is suspended")
-    # kstatus is content once a Job has started, but a later wave needs its result.
+    # kstatus accepts a Job once it has started, but a later wave needs its result.
     return progressing("it has not completed")
 
 
 def has_finished(body: Json) -> bool:
-    """For a Job or a Pod: whether it ran to its end, well or not."""
+    """Whether the object is a Job or Pod that has succeeded or failed."""
     if (body["apiVersion"], body["kind"]) == ("v1", "Pod"):
         return dig(body, "status", "phase") in ("Succeeded", "Failed")
     is_job = (body["apiVersion"], body["kind"]) == ("batch/v1", "Job")
@@ -150,7 +153,7 @@ def _claim(body: Json) -> Health:
 
 def _api_service(body: Json) -> Health:
     if unavailable := _condition(body, "Available", "False"):
-        return failing(_said(unavailable))  # as it also is until the pods behind it are Ready
+        return failing(_said(unavailable))  # it may only be waiting for its pods to be Ready
     return HEALTHY if _condition(body, "Available", "True") else progressing("it is not Available")
 
 

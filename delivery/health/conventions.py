@@ -54,14 +54,14 @@ def is_behind(body: Json) -> bool:
     oldest = _oldest_current_generation(body)
     if (observed := _number(dig(body, "status", "observedGeneration"))) is not None and observed < oldest:
         return True
-    # Operators leave behind conditions that they no longer set, so only Ready and the newest one tell.
+    # Operators leave stale conditions behind, so go by Ready's generation, or else by the newest one.
     dated = [each for each in _conditions(body.get("status")) if each.generation]
     telling = [each for each in dated if each.type == "Ready"] or dated
     return bool(telling) and max(each.generation or 0 for each in telling) < oldest
 
 
 def by_convention(body: Json, needs: str = "") -> Health:
-    """`needs` names a condition that this kind must have."""
+    """Judge a custom resource by its status. `needs` names a condition that this kind must have."""
     if not has_status(body):
         return SILENT if vocabulary.SCHEDULE.isdisjoint(words(body["kind"])) else HEALTHY
     if is_behind(body):
@@ -83,7 +83,7 @@ def by_convention(body: Json, needs: str = "") -> Health:
 
 
 def _precedence(health: Health) -> tuple[int, bool]:
-    """A pause explains why an object is not ready, but does not excuse an error."""
+    """A sort key for findings: an error outranks a pause, and a pause outranks not being ready."""
     return ("Degraded", "Healthy", "Progressing").index(health.state), health.may_recover
 
 
@@ -100,7 +100,8 @@ def _of_condition(condition: Condition, is_ready: bool) -> Health | None:
         return progressing(said) if says_busy(condition.reason) and not says_failure(name) else failing(said)
     has_error = says_failure(condition.reason) or condition.severity == "Error"
     if last in vocabulary.ACTIVITY:
-        if condition.status == "True":  # a Deployment's Progressing stays true, and many operators copy it
+        # Progressing stays True after a Deployment's rollout, and many operators copy that.
+        if condition.status == "True":
             return progressing(said) if vocabulary.GOOD.isdisjoint(words(condition.reason)) else None
         return failing(said) if has_error else None
     if condition.status == "True" and says_busy(name) and says_paused(condition.reason):
@@ -117,19 +118,20 @@ def _of_condition(condition: Condition, is_ready: bool) -> Health | None:
 def _of_states(status: Json, is_ready: bool) -> Iterator[Health]:
     why = next((text for name in ("message", "reason") if (text := _text(status.get(name)))), "")
     for name, value in _states(status):
-        if is_ready and name.split()[0] not in vocabulary.STATE_FIELD:  # as backupStatus, it is of one part
+        # When the object is Ready, ignore fields such as backupStatus that describe only one part.
+        if is_ready and name.split()[0] not in vocabulary.STATE_FIELD:
             continue
         said = f"its {name} is {value}" + (f": {why}" if why else "")
         if says_failure(value) or words(value) == ("warning",):
             yield failing(said)
         elif says_paused(value):
             yield resting(said)
-        elif says_busy(value) and not (is_ready and "scaling" in words(value)):  # as an autoscaler keeps it
+        elif says_busy(value) and not (is_ready and "scaling" in words(value)):  # routine under autoscaling
             yield progressing(said)
 
 
 def _states(status: Json) -> Iterator[tuple[str, str]]:
-    """Such as `phase`, `jobStatus.state`, and `statuses.NAME.state` where several controllers report."""
+    """Yield each state field and its value, such as `phase`, `jobStatus.state` or `statuses.NAME.state`."""
     for name, value in status.items():
         said = words(name)
         if not said or not vocabulary.PAST.isdisjoint(said):
@@ -154,7 +156,7 @@ def _of_flags(status: Json) -> Iterator[Health]:
 
 
 def _of_counts(spec: Any, status: Json) -> Iterator[Health]:
-    """For kinds that count their pods as the built-in workloads do."""
+    """Report missing pods, for kinds whose status counts them as the built-in workloads do."""
     strategy = dig(spec, "updateStrategy")
     keeps_old_pods = (
         dig(strategy, "type") == "OnDelete"
@@ -174,14 +176,14 @@ def _of_counts(spec: Any, status: Json) -> Iterator[Health]:
 
 
 def _conditions(status: Any) -> Iterator[Condition]:
-    """Its own, and those of each part that it lists, such as a route's parents or a gateway's listeners."""
+    """The object's conditions, and those of its parts, such as a route's parents or a gateway's listeners."""
     if not isinstance(status, dict):
         return
     yield from _listed(status.get("conditions"))
     for name, parts in status.items():
         if isinstance(parts, list) and vocabulary.PAST.isdisjoint(words(name)):
             for part in parts:
-                # One part that is sound does not speak for the whole.
+                # A part's `Ready: True` must not count as the whole object's.
                 of_part = _listed(dig(part, "conditions"))
                 yield from (
                     each for each in of_part if each.type not in vocabulary.SUMMARY or each.status != "True"
@@ -189,7 +191,10 @@ def _conditions(status: Any) -> Iterator[Condition]:
 
 
 def _listed(conditions: Any) -> Iterator[Condition]:
-    """Some operators append to the list, so the last of each type holds. NotReady is of Ready's type."""
+    """Parse conditions, keeping the last of each type, since some operators only append to the list.
+
+    `NotReady` and `PartiallyReady` count as the same type as `Ready`.
+    """
     latest = {
         each["type"].removeprefix("Not").removeprefix("Partially"): each
         for each in (conditions if isinstance(conditions, list) else ())
@@ -204,14 +209,17 @@ def _listed(conditions: Any) -> Iterator[Condition]:
 
 
 def _oldest_current_generation(body: Json) -> int:
-    """Without a status subresource, writing the status raises the generation past the one it names."""
+    """The lowest `observedGeneration` that still describes the current spec.
+
+    Without a status subresource, writing the status raises the generation, so it may be one behind.
+    """
     writers = dig(body, "metadata", "managedFields") or ()
     ways = {each.get("subresource") for each in writers if "f:status" in (each.get("fieldsV1") or ())}
     return (_number(dig(body, "metadata", "generation")) or 0) - (ways == {None})
 
 
 def _number(value: Any) -> int | None:
-    """Some operators write a generation as a string. Others put a hash there, which says nothing."""
+    """Parse a generation, which some operators write as a string. Returns None for a hash or other value."""
     if isinstance(value, str) and value.isdecimal() and len(value) <= _LONGEST_GENERATION:
         return int(value)
     return value if type(value) is int else None

@@ -18,7 +18,7 @@ class Known(NamedTuple):
     needs: str = ""
     """A condition that appears late. The object is not healthy without it."""
     signs: tuple[tuple[Test, Health], ...] = ()
-    """The first that fits decides, ahead of the conventions."""
+    """Pairs of a test and the health that it implies. The first match overrides the conventions."""
 
 
 def _is(path: str, *values: object) -> Test:
@@ -100,7 +100,7 @@ _KNOWN: dict[str, Known] = {
         signs=((_is_short("currentHealthy", "expectedMachines"), failing("some machines are unhealthy")),)
     ),
     "*cluster.x-k8s.io *Template": _QUIET,
-    # One of type oci is only an address, and nothing reconciles it.
+    # A HelmRepository of type oci is only an address, and nothing reconciles it.
     "source.toolkit.fluxcd.io HelmRepository": _QUIET,
     "networking.istio.io *": _QUIET,
     "security.istio.io *": _QUIET,

@@ -27,7 +27,10 @@ class Pull(NamedTuple):
     is_retried: bool = False
 
     def after(self, before: "Pull | None") -> "Pull":
-        """The kubelet backs off after the very first failure. Only a failure that follows that is a retry."""
+        """Return this pull with `is_retried` worked out from the pod's previous state.
+
+        The kubelet backs off after the very first failure, so only a failure after a back-off is a retry.
+        """
         if before is None or before.image != self.image:
             return self
         failed_again = before.reason == _PULL_POSTPONED and self.reason in _PULL_FAILED
@@ -40,7 +43,7 @@ class Pull(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Dependent:
-    """A Pod or a ReplicaSet."""
+    """What health checks need to know about a Pod or a ReplicaSet."""
 
     uid: str
     name: str
@@ -51,7 +54,7 @@ class Dependent:
     pull: Pull | None = None
     crash_loop: str = ""
     restarted: str = ""
-    """When the last container that has restarted began its present run."""
+    """The latest start time among the running containers that have restarted."""
 
     @classmethod
     def of_replica_set(cls, body: Json) -> Self:
@@ -100,7 +103,7 @@ class Dependents:
             self._by_owner[new.owner][new.uid] = new
 
     def lineage(self, dependent: Dependent) -> tuple[str, str]:
-        """The uids of its owner, and of that one's."""
+        """The UIDs of its owner and of its owner's owner, such as a pod's ReplicaSet and Deployment."""
         return dependent.owner, self._owner_of.get(dependent.owner, "")
 
     def of(self, uid: str) -> list[Dependent]:
@@ -112,7 +115,10 @@ class Dependents:
                 yield from self.of(dependent.uid) if workload.ref.kind == "Deployment" else [dependent]
 
     def health(self, workload: Seen, retried_pulls: Container[str] = ()) -> Health:
-        """`retried_pulls` are the uids of pods for which Events tell of a second failed pull."""
+        """The workload's health, allowing for current pods that crash or cannot pull their image.
+
+        `retried_pulls` holds the UIDs of pods whose Events report a second failed pull.
+        """
         health = workload.health
         for pod in sorted(self.current_pods(workload), key=lambda pod: pod.name):
             if pod.pull and (pod.pull.has_failed or pod.uid in retried_pulls):

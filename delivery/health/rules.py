@@ -11,13 +11,13 @@ __all__ = ["HEALTHY", "MISSING", "Health", "health_if_resumed", "health_of", "wo
 
 
 def health_of(body: Json, knowledge: Known | None = None) -> Health:
-    """`knowledge` stands in for what is known of a custom kind."""
+    """Judge one object. `knowledge` overrides the entry for its kind in `known_kinds.py`."""
     if dig(body, "metadata", "deletionTimestamp"):
         return progressing("it is being deleted")
     group = group_of(body["apiVersion"])
     if is_built_in(group):
         return built_in_health(body)
-    if flag := pause_flag(body):  # its operator may not even look at it, so the status proves nothing
+    if flag := pause_flag(body):  # its operator may ignore a paused object, so status proves nothing
         return resting(f"it waits while spec.{flag} is true")
     knowledge = knowledge or known(group, body["kind"])
     if not has_status(body) and knowledge.reports == "not always":
@@ -27,7 +27,10 @@ def health_of(body: Json, knowledge: Known | None = None) -> Health:
 
 
 def health_if_resumed(body: Json) -> Health | None:
-    """For a Deployment or a custom resource whose spec pauses it. A queue suspends Jobs as its daily work."""
+    """The health that a paused Deployment or custom resource would have if it were not paused, or None.
+
+    Jobs are left out, because queueing controllers suspend them routinely.
+    """
     flag = pause_flag(body)
     if flag and (body["kind"] == "Deployment" or not is_built_in(group_of(body["apiVersion"]))):
         return health_of(body | {"spec": body["spec"] | {flag: False}})

@@ -1,4 +1,4 @@
-"""The little that is kept in memory about each live object."""
+"""A small summary of a live object, which watches keep in memory instead of its body."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -29,12 +29,12 @@ class Seen:
     replicas: tuple[int, int] | None
     finished: bool
     template: str | None
-    """What tells a workload's current pods from older ones. None while its controller has not said."""
+    """The revision that identifies a workload's current pods. None until its controller has seen the spec."""
     version: str = field(compare=False)
     if_resumed: Health | None = None
-    """For an object whose spec pauses it: its health without that excuse."""
+    """For an object whose spec pauses it, the health that it would have without the pause."""
     awaited_class: str = ""
-    """For a claim that no pod and no volume has been chosen for: its StorageClass."""
+    """The StorageClass of a PersistentVolumeClaim for which no node or volume has been chosen yet."""
     created: str = ""
     has_status: bool = False
 
@@ -58,7 +58,7 @@ class Seen:
 
 
 def settable(body: Json) -> Json:
-    """An object without the parts that change although nobody edited it."""
+    """The object without status and the metadata that changes even when nobody edits it."""
     metadata = {key: value for key, value in body["metadata"].items() if key not in _CHANGES_BY_ITSELF}
     return {key: value for key, value in body.items() if key != "status"} | {"metadata": metadata}
 

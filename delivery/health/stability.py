@@ -30,10 +30,10 @@ class Stability:
         self._clocks.pop(ref, None)
 
     def crashes(self, ref: ObjectRef, restarts: Mapping[str, int], recent: Container[str]) -> dict[str, int]:
-        """For each pod that has any, its restarts since the workload was written or was last stable.
+        """Count each pod's restarts since the workload was written or last stable, omitting pods with none.
 
-        A pod that is seen for the first time may have restarted long ago. So its past counts only if it is
-        among `recent`, and then as one.
+        A pod seen for the first time may have restarted long ago. Its earlier restarts count, as one, only if
+        it is in `recent`.
         """
         known = self._forgiven.get(ref, {})
         forgiven = {pod: known.get(pod, count - (pod in recent)) for pod, count in restarts.items()}
@@ -41,11 +41,11 @@ class Stability:
         return {pod: count - forgiven[pod] for pod, count in restarts.items() if count > forgiven[pod]}
 
     def forgive(self, ref: ObjectRef, restarts: Mapping[str, int]) -> None:
-        """Note that a workload has been stable for the window."""
+        """Stop counting the restarts so far, because the workload has been stable for the whole window."""
         self._forgiven[ref] = dict(restarts)
 
     def stable_for(self, ref: ObjectRef, restarts: Mapping[str, int], now: float) -> float:
-        """Note that an object is healthy now. `restarts` counts them for each of its pods."""
+        """Note that an object is healthy. Returns the seconds for which it has been, with no pod restart."""
         clock = self._clocks.setdefault(ref, _Clock(now, restarts))
         if any(count > clock.restarts.get(pod, 0) for pod, count in restarts.items()):
             clock.since = now

@@ -12,7 +12,7 @@ _LONGEST_MESSAGE = 300
 class Health(NamedTuple):
     state: HealthState
     message: str = ""
-    """What is wrong. For a healthy object, what waits because its author chose so."""
+    """What is wrong or, for a healthy object, what is paused or waiting on purpose."""
     may_recover: bool = False
     """Degraded, but its controller tries again. A sync waits for such an object until the timeout."""
 
@@ -29,7 +29,7 @@ def worst(states: Iterable[HealthState]) -> HealthState:
 
 
 def resting(message: str) -> Health:
-    """In a state that its author chose, which is no failure."""
+    """Healthy, but paused or waiting on purpose, as a suspended Job is."""
     return Health("Healthy", message[:_LONGEST_MESSAGE])
 
 

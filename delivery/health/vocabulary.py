@@ -48,13 +48,13 @@ GOOD = _set(
     programmed provisioned ready reconciled resolved succeeded success successful synced valid
     """
 )
-"""A condition whose type ends in one of these must be true."""
+"""Words for success. A condition whose type ends in one of these is expected to be True."""
 NEGATION = _set("no non not without")
 
 SUMMARY = _set("Complete Completed Ready Succeeded")
-"""Conditions that speak for the whole object. While one is true, those about its parts need not be."""
+"""Conditions that sum up the whole object. While one is True, only `ESSENTIAL` ones must also be."""
 ESSENTIAL = _set("Accepted Available Healthy Programmed Ready Reconciled ResolvedRefs Synced")
-"""Conditions that count even beside a true summary, which may describe the previous spec."""
+"""Conditions that must be True even when a `SUMMARY` one is, since that may describe the previous spec."""
 ACTIVITY = _set("issuing progressing reconciling updating upgrading")
 """A condition whose type ends in one of these is true while a change is under way."""
 SCHEDULE = _set("cron schedule scheduled")
@@ -79,7 +79,7 @@ def says_failure(name: object) -> bool:
 
 
 def says_not_good(name: object) -> bool:
-    """As `NotReady` does, which may be a failure or only a start."""
+    """True for names such as `NotReady`, which may mean a failure or only that the object is starting."""
     said = words(name)
     return len(said) > 1 and said[-2] in ("not", "partially") and said[-1] in GOOD
 

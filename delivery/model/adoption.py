@@ -12,7 +12,7 @@ from forestay.delivery.model.desired import SECRET
 from forestay.delivery.model.exemptions import keeps_edits
 from forestay.kube.objects import dig
 
-# Tools whose place we take. Their fields become ours, or one that is dropped from Git would stay for good.
+# Field managers that Forestay replaces. It takes over their fields, or a field dropped from Git would stay.
 _PREDECESSORS = {
     "helm",
     "kubectl",
@@ -27,7 +27,7 @@ _PREDECESSORS = {
 
 
 def managers_after_adoption(live: Json) -> list[Json] | None:
-    """The `managedFields` in which our predecessors' fields are ours. None if there are no such fields."""
+    """Return `managedFields` with the inherited fields moved to Forestay, or None if none are inherited."""
     if not (inherited := inherited_entries(live)):
         return None
     others = [entry for entry in live["metadata"]["managedFields"] if entry not in inherited]
@@ -35,7 +35,10 @@ def managers_after_adoption(live: Json) -> list[Json] | None:
 
 
 def secret_refusal(changes: Iterable[Change]) -> Stalled | None:
-    """A chart that makes up passwords would replace the live ones, and a stored Secret cannot be had back."""
+    """Refuse to adopt a Secret if that would change or remove any of its keys.
+
+    A chart that generates passwords would overwrite the live ones, which could not be recovered.
+    """
     problems = []
     for change in changes:
         is_new_to_us = change.action is Action.ADOPT or (
@@ -50,7 +53,10 @@ def secret_refusal(changes: Iterable[Change]) -> Stalled | None:
 
 
 def _changed_keys(live: Json, wanted: Json, ignored: Collection[str]) -> list[str]:
-    """A key that is not declared goes only if it becomes ours. One that a controller added stays."""
+    """The live Secret's keys that adoption would change or remove.
+
+    An undeclared key is removed only if Forestay inherits it. One that a controller added stays.
+    """
     before, after = live.get("data") or {}, wanted.get("data") or {}
     inherited = {name for entry in inherited_entries(live) for name in dig(entry, "fieldsV1", "f:data") or ()}
 
@@ -63,7 +69,7 @@ def _changed_keys(live: Json, wanted: Json, ignored: Collection[str]) -> list[st
 
 
 def inherited_entries(live: Json) -> list[Json]:
-    """In whatever API version they were written. A field that today's version lacks does no harm."""
+    """The `managedFields` entries that Forestay takes over on adoption, in any API version."""
     managers = {*_PREDECESSORS, FIELD_MANAGER}
     if keeps_edits(live):
         managers = {name for name in managers if not name.startswith("kubectl")}

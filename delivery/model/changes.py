@@ -27,10 +27,10 @@ from forestay.delivery.model.steps import Step, stage_of
 from forestay.kube.objects import ObjectRef, dig
 
 EVERYTHING = ""
-"""The pointer to a whole object."""
+"""The JSON pointer to a whole object."""
 REPLICAS = "/spec/replicas"
 
-# A create ignores the version, and no object that exists has this one. So it turns an apply into a create.
+# A create ignores resourceVersion, and no live object has this one, so an apply with it can only create.
 _ONLY_IF_ABSENT = "1"
 _ABSENT = object()
 _NEEDS_SOMETHING_ELSE = ("not found", "was found")
@@ -47,7 +47,7 @@ class Action(Enum):
     UPDATE = auto()
     REPLACE = auto()
     TAKE_OVER = auto()
-    """From a unit that gave it up."""
+    """Take the object from a unit that no longer claims it."""
     ADOPT = auto()
     CONFLICT = auto()
 
@@ -58,7 +58,7 @@ class Change:
     action: Action
     ignored: tuple[str, ...] = ()
     drifted: bool = False
-    """The manifest is what was applied, and the cluster has left it."""
+    """The manifest is unchanged since it was last applied, so any difference is drift in the cluster."""
     live: Json | None = None
     predicted: Json | None = None
     """What the dry run said the object would become."""
@@ -68,9 +68,9 @@ class Change:
     then_replace: bool = False
     """A takeover that also changes an immutable field. The object must be ours before it can be replaced."""
     managers: list[Json] | None = None
-    """The `managedFields` to give the object first, so that the apply clears what is in its way."""
+    """`managedFields` to set before the apply, so that the apply removes the fields that block it."""
     lifted_by: tuple[ObjectRef, ...] = ()
-    """For a rejection, the parts of the refusing rule that the same content changes or removes."""
+    """For a rejection, the objects behind the refusing rule that this same content changes or removes."""
 
     @property
     def is_pending(self) -> bool:
@@ -81,21 +81,25 @@ Changes = Mapping[ObjectRef, Change]
 
 
 def with_version(body: Json, live: Json | None) -> Json:
-    """An apply of this is refused unless the object is still `live`, or still absent."""
+    """Add a resourceVersion, so the apply fails if the object has changed or appeared since it was read."""
     version = live["metadata"]["resourceVersion"] if live else _ONLY_IF_ABSENT
     return body | {"metadata": body["metadata"] | {"resourceVersion": version}}
 
 
 def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:
-    """Declare the live value of each ignored field. Leaving one out would reset it, if we own it alone."""
+    """Copy the live value of each ignored field into the manifest.
+
+    Omitting the field instead would reset it whenever Forestay is its only manager.
+    """
     if not pointers:
         return body
     result: Json = orjson.loads(orjson.dumps(body))
     if "/data" in pointers and ObjectRef.of(body).group_kind == SECRET:
-        result.setdefault("data", {})  # or restoring a Secret that was empty would empty it
-    if EVERYTHING in pointers:  # or a field that has left the manifest would leave the object
+        result.setdefault("data", {})  # or restoring a Secret that was empty would wipe its live data
+    if EVERYTHING in pointers:  # also keep top-level fields that the manifest has dropped
         result |= {field: value for field, value in live.items() if field not in (*result, "status")}
-    # Dropped from the manifest, the count would fall to 1 until the autoscaler acts. None acts on 0.
+    # Keep the live count even if the manifest omits it, or it would fall to 1 until the autoscaler acts. A
+    # count of 0 is not kept, since an autoscaler never scales up from it.
     if REPLICAS in pointers and isinstance(result.get("spec"), dict) and dig(live, "spec", "replicas"):
         result["spec"]["replicas"] = live["spec"]["replicas"]
     for text in filter(None, pointers):
@@ -104,7 +108,7 @@ def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:
             continue
         holder, key = pointer.to_last(result)
         if isinstance(holder, str) or (isinstance(holder, list) and key == "-"):
-            continue  # the library also resolves a letter of a string, and the end of a list
+            continue  # jsonpointer also resolves a character of a string, and the end of a list
         value = _counterpart(result, live, pointer.parts)
         if value is _ABSENT:
             del holder[key]
@@ -114,7 +118,10 @@ def leaving_to_others(body: Json, live: Json, pointers: Sequence[str]) -> Json:
 
 
 def _counterpart(declared: Any, live: Any, parts: Sequence[str]) -> Any:
-    """A pointer counts the items of the manifest. In the cluster, others may have put theirs in between."""
+    """Find the live value for a JSON pointer into the manifest.
+
+    List items are matched by name where they have one, since others may have inserted items in the live list.
+    """
     for depth, part in enumerate(parts, 1):
         if isinstance(declared, dict):
             declared, live = declared[part], live.get(part, _ABSENT) if isinstance(live, dict) else _ABSENT
@@ -124,7 +131,7 @@ def _counterpart(declared: Any, live: Any, parts: Sequence[str]) -> Any:
         place = index if name is None else sum(dig(each, "name") == name for each in declared[:index])
         items = [each for each in _items(live) if name is None or dig(each, "name") == name]
         declared = declared[index]
-        # An item that is being added starts as it is declared.
+        # A list item that is not live yet keeps its declared values.
         live = items[place] if place < len(items) else declared if depth < len(parts) else _ABSENT
     return live
 
@@ -138,9 +145,9 @@ def was_applied(target: Target, entry: Entry | None) -> bool:
 
 
 def stays_failed(target: Target, entry: Entry, operation: Operation | None) -> bool:
-    """For a Job that failed and is gone: whether that run still counts, so that it is not made again.
+    """Whether a failed Job that is gone still counts as failed, and so is not created again.
 
-    A forced sync runs it once more. So does deleting one that has no TTL, which only a person would do.
+    A forced sync reruns it. So does deleting a Job that has no TTL, which only a person would do.
     """
     has_ttl = dig(target.body, "spec", "ttlSecondsAfterFinished") is not None
     is_retried = operation is not None and operation.force and entry.revision != operation.revision
@@ -161,7 +168,7 @@ def is_kind_leaving(error: StatusError) -> bool:
 
 
 def unserved(target: Target) -> StatusError:
-    """In place of the bare 404 for a kind that has gone since the content was resolved."""
+    """A clear error to replace the bare 404 for a kind that was removed after the content was resolved."""
     kind = f"{target.ref.kind} in {target.resource.api_version}"
     return StatusError(410, Reason.UNKNOWN_KIND.value, f"the cluster serves no kind {kind}; install its CRD")
 
@@ -169,7 +176,7 @@ def unserved(target: Target) -> StatusError:
 def explain(target: Target, error: StatusError, live: Json | None = None) -> str:
     def hidden(text: str) -> str:
         text = without_values_of(target.body, text)
-        return without_values_of(live, text) if live else text  # a refusal may quote what is there now
+        return without_values_of(live, text) if live else text  # an error may also quote the live values
 
     message, causes = hidden(error.message), error.details.get("causes") or ()
     if error.code == 422 and any(map(immutable_fields.is_immutable, causes)):
@@ -184,7 +191,7 @@ def explain(target: Target, error: StatusError, live: Json | None = None) -> str
 
 
 def refusal(changes: Iterable[Change]) -> Failure | None:
-    """Everything that stands in the way of writing these, in one failure."""
+    """Combine the conflicts and dry-run rejections among `changes` into one failure, if there are any."""
     blocked = [change for change in changes if change.action is Action.CONFLICT or change.rejection]
     if not blocked:
         return None
@@ -207,7 +214,7 @@ def refusal(changes: Iterable[Change]) -> Failure | None:
 def refusal_up_front(
     desired: Desired, order: Sequence[Step], changes: Changes, makes_room: bool
 ) -> Failure | None:
-    """The same before the first write, except for what the revision's own earlier steps may cure."""
+    """Like `refusal`, before the first write: skip rejections that the revision's earlier steps may cure."""
     decided = []
     after_a_write = False
     for step in order:
@@ -228,7 +235,7 @@ def hook_refusal(desired: Desired, hooks: Iterable[Change]) -> Failure | None:
 
 
 def _is_faulty(hook: Change, desired: Desired) -> bool:
-    """Whether it is someone else's, or malformed. Most else about a hook depends on the steps before it."""
+    """Whether a hook has another owner or is malformed. Earlier steps may cure any other rejection."""
     error = hook.rejection
     if error is None or hook.target.ref.group_kind in desired.definitions:
         return hook.action is Action.CONFLICT
@@ -245,7 +252,7 @@ def _may_clear(
     definition = desired.definitions.get(change.target.ref.group_kind)
     if definition and changes[definition].is_pending:
         return True
-    # Forestay's own admission judges by objects of its kinds, which earlier stages may be changing.
+    # Forestay's admission depends on objects such as Policies, which an earlier stage may be about to change.
     is_own_verdict = error.code == 403 and (change.target.ref.group == GROUP or 'Policy "' in error.message)
     if is_own_verdict and any(
         changes[ref].is_pending and stage_of(ref) < stage_of(change.target.ref) for ref in desired.own_kinds

@@ -16,7 +16,7 @@ from forestay.kube.objects import ObjectRef, dig
 
 _ADMISSION = "admissionregistration.k8s.io"
 _WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-# These answer through one webhook, and name the policy in their message.
+# These engines serve all policies through one webhook, and name the policy in their message.
 _POLICY_ENGINES = ("kyverno.io", "gatekeeper.sh", "kubewarden.io")
 
 _QUOTA = re.compile(r"(?:exceeded|failed|status unknown for) quota: ([a-z0-9.-]+)")
@@ -29,7 +29,7 @@ _POD_SECURITY = "violates PodSecurity"
 def suspects(
     refused: ObjectRef, error: StatusError, desired: Desired, owned: Iterable[ObjectRef]
 ) -> list[ObjectRef]:
-    """Those that are declared or `owned`, and that may be part of the rule."""
+    """The declared or `owned` objects that may be part of the rule behind `error`."""
     named = set(_named(refused, error, desired))
     has_limits, webhook = _LIMITS.search(error.message), _WEBHOOK.search(error.message)
     if not (named or has_limits):
@@ -51,14 +51,14 @@ def quota_behind(refused: ObjectRef, error: StatusError) -> ObjectRef | None:
 
 
 def is_part_of_rule(ref: ObjectRef, live: Json | None, error: StatusError) -> bool:
-    """For a suspect. Only its content tells whether a configuration has the webhook that refused."""
+    """Confirm a suspect. A webhook configuration counts only if it holds the webhook that refused."""
     if _has_webhooks(ref) and (webhook := _WEBHOOK.search(error.message)):
         return any(each["name"] == webhook[1] for each in dig(live, "webhooks") or ())
     return True
 
 
 def alters_rule(change: Change) -> bool:
-    """Whether writing a suspect could change what the cluster accepts."""
+    """Whether writing this object, one of the `suspects`, could change what the cluster accepts."""
     if change.rejection or change.objection or not change.is_pending:
         return False
     return change.live is None or _substance(change.live) != _substance(
@@ -81,7 +81,7 @@ def _named(refused: ObjectRef, error: StatusError, desired: Desired) -> Iterator
                 if ref.name == dig(parameters, "name") and ref.namespace in (where, "")
             )
     if policy or _WEBHOOK.search(error.message) or _POD_SECURITY in error.message:
-        yield ObjectRef(*NAMESPACE, "", refused.namespace)  # whose labels say which rules apply in it
+        yield ObjectRef(*NAMESPACE, "", refused.namespace)  # its labels select the rules that apply
     elif is_malformed(error) and (definition := desired.definitions.get(refused.group_kind)):
         yield definition
 

@@ -1,4 +1,4 @@
-"""Turn stored content into the objects to write, each with its namespace, its marks and its place in line."""
+"""Turn stored content into the objects to write, each with its namespace, owner mark and wave."""
 
 import base64
 import hashlib
@@ -39,7 +39,7 @@ _SET_BY_THE_SERVER = (
 )
 
 Kinds = Mapping[tuple[str, str], Resource]
-"""By apiVersion and kind."""
+"""API resources by apiVersion and kind."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,9 @@ class Target:
     file: str
     release: str
     wave: tuple[int, int]
-    """The release's, then the object's."""
+    """The release's wave, then the object's wave within the release."""
     events: frozenset[str] = frozenset()
-    """For a hook, when it runs."""
+    """For a hook, the Helm events at which it runs, such as `pre-install`."""
     weight: int = 0
     warnings: tuple[str, ...] = ()
 
@@ -74,11 +74,11 @@ class Desired:
     objects: dict[ObjectRef, Target]
     hooks: list[Target]
     skipped: frozenset[ObjectRef] = frozenset()
-    """Declared with another tool's annotation that says not to apply them."""
+    """Objects that a Flux annotation says not to apply."""
     unserved: Mapping[ObjectRef, str] = field(default_factory=dict)
     """Objects of kinds that the cluster does not serve now, each with a message that says so."""
     orders: dict[object, object] = field(default_factory=dict, repr=False)
-    """The last result of `steps`, by its arguments."""
+    """Caches the last result of `steps.steps`, keyed by its arguments."""
     _digests: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
 
     def release_digests(self, salt: str) -> dict[str, str]:
@@ -87,20 +87,23 @@ class Desired:
         return self._digests[salt]
 
     def require_served(self) -> None:
-        """New content must be whole. A stored revision is still restored and repaired without the rest."""
+        """Raise if the cluster does not serve a declared kind.
+
+        This is for new content. A stored revision is still restored and repaired without such objects.
+        """
         if self.unserved:
             advice = "\nCheck the spelling, or install its CRD."
             raise Retryable(Reason.UNKNOWN_KIND, listed([*self.unserved.values()]) + advice)
 
     @cached_property
     def refs(self) -> frozenset[ObjectRef]:
-        # Nothing tells whether a kind that is not served has namespaces.
+        # The scope of an unserved kind is unknown, so list its objects with and without a namespace.
         unserved = {*self.unserved, *(ref._replace(namespace="") for ref in self.unserved)}
         return frozenset(self.objects).union(unserved, (hook.ref for hook in self.hooks))
 
     @cached_property
     def unmanaged(self) -> frozenset[ObjectRef]:
-        """Declared only to be let go of."""
+        """Objects that the source names but asks Forestay to leave alone: neither applied nor pruned."""
         return self.skipped.union(
             ObjectRef(**dict(each)) for release in self.content.releases for each in release.unmanaged
         )
@@ -111,7 +114,7 @@ class Desired:
 
     @cached_property
     def own_kinds(self) -> list[ObjectRef]:
-        """The objects of Forestay's kinds."""
+        """The declared objects in Forestay's own API group."""
         return [ref for ref in self.objects if ref.group == GROUP]
 
     @cached_property
@@ -135,7 +138,7 @@ class Desired:
 
     @cached_property
     def left_to_autoscalers(self) -> frozenset[ObjectRef]:
-        """The objects that declare no replicas, and that one of its own autoscalers scales."""
+        """The objects that omit `spec.replicas` and are scaled by an autoscaler in the same content."""
         scaled = (_scaled_by(each) for ref, each in self.objects.items() if ref.group_kind in _AUTOSCALERS)
         return frozenset(
             ref
@@ -145,7 +148,7 @@ class Desired:
 
     @cached_property
     def definitions(self) -> dict[tuple[str, str], ObjectRef]:
-        """The CRDs that it declares, by the group and kind that each defines."""
+        """The declared CRDs, by the group and kind that each defines."""
         return {
             (str(dig(target.body, "spec", "group")), str(dig(target.body, "spec", "names", "kind"))): ref
             for ref, target in self.objects.items()
@@ -167,7 +170,7 @@ def digest(value: object, salt: str) -> str:
 
 
 def release_digests(content: Content, salt: str) -> dict[str, str]:
-    """Only what would be written counts: not the files that objects came from, nor their order."""
+    """Digest what each release would write, ignoring file names and the order of objects."""
 
     def of(release: Release) -> str:
         bodies = sorted(digest(manifest.body, salt) for manifest in (*release.objects, *release.hooks))
@@ -178,18 +181,18 @@ def release_digests(content: Content, salt: str) -> dict[str, str]:
 
 
 def manifests_in(content: Content) -> Iterator[tuple[Release, Manifest, bool]]:
-    """With whether each is a hook."""
+    """Yield `(release, manifest, is_hook)` for every object and hook."""
     for release in content.releases:
         yield from ((release, manifest, False) for manifest in release.objects)
         yield from ((release, manifest, True) for manifest in release.hooks)
 
 
 def kinds_defined_by(content: Content) -> Kinds:
-    """These may not be served yet, since the same revision brings them."""
+    """The kinds that the content's own CRDs define, which the cluster may not serve yet."""
     kinds = {}
     for _, manifest, _ in manifests_in(content):
         if (manifest.body["apiVersion"], manifest.body["kind"]) == (f"{DEFINITION[0]}/v1", DEFINITION[1]):
-            with suppress(KeyError, TypeError):  # the cluster will say what is wrong with it
+            with suppress(KeyError, TypeError):  # the cluster will report a malformed CRD
                 spec = manifest.body["spec"]
                 kind, plural = str(spec["names"]["kind"]), str(spec["names"]["plural"])
                 for version in spec["versions"]:
@@ -203,7 +206,10 @@ def kinds_defined_by(content: Content) -> Kinds:
 def build(
     content: Content, content_digest: str, kinds: Kinds, mark: str, writes: Callable[[ObjectRef], bool]
 ) -> Desired:
-    """`writes` says whether the destination Namespace, if it is declared, may be written."""
+    """Resolve content into targets that carry the owner mark. Raises Stalled for invalid manifests.
+
+    If the content declares the destination Namespace, that is left out unless `writes` permits it.
+    """
     objects: dict[ObjectRef, Target] = {}
     hooks: list[Target] = []
     unserved, problems, skipped = {}, [], set()
@@ -232,7 +238,7 @@ def build(
                 hooks.append(target)
         elif (first := objects.setdefault(target.ref, target)).digest != target.digest:
             problems.append(f"{target.ref} is declared twice: in {first.file} and in {target.file}")
-        elif target.wave < first.wave:  # equal copies count once, and each release needs it in time
+        elif target.wave < first.wave:  # identical copies are applied once, in the earliest wave
             objects[target.ref] = target
     problems += _repeated_hooks(hooks, objects)
     if problems:
@@ -241,7 +247,7 @@ def build(
 
 
 def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) -> Iterator[str]:
-    """Hooks may share a name only if they never share an event."""
+    """Report hooks that share a name with an ordinary object, or with another hook of the same event."""
     firsts: dict[tuple[ObjectRef, str], Target] = {}
     for hook in hooks:
         others = [firsts.setdefault((hook.ref, event), hook) for event in sorted(hook.events)]
@@ -253,7 +259,7 @@ def _target(
     content: Content, release: Release, manifest: Manifest, is_hook: bool, resource: Resource, mark: str
 ) -> Target:
     metadata = dict(manifest.body["metadata"])
-    body = manifest.body | {"metadata": metadata}  # all else is shared with the content, and never changed
+    body = manifest.body | {"metadata": metadata}  # a shallow copy: never edit nested values
     body.pop("status", None)
     for name in _SET_BY_THE_SERVER:
         metadata.pop(name, None)
@@ -306,13 +312,16 @@ def _number(body: Json, name: str) -> int:
 
 
 def _hook_weight(body: Json) -> int:
-    with suppress(ValueError):  # Helm takes what is no number for 0
+    with suppress(ValueError):  # Helm treats a weight that is not a number as 0
         return _number(body, "helm.sh/hook-weight")
     return 0
 
 
 def _fold_string_data(secret: Json) -> None:
-    """Nobody owns the keys that stringData turns into, so a key dropped from it would stay for good."""
+    """Move `stringData` into `data`.
+
+    No field manager owns the `data` keys made from `stringData`, so an apply would never remove one.
+    """
     texts, data = secret.pop("stringData", None) or {}, secret.get("data") or {}
     if not isinstance(texts, dict) or not isinstance(data, dict):
         raise ValueError("data and stringData must be mappings")

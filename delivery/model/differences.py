@@ -26,7 +26,7 @@ class Pair(NamedTuple):
 
 
 def unified_diffs(groups: Sequence[Sequence[Pair]], secrets: Sequence[str]) -> list[str]:
-    """One text for each group. Meant for a worker process, since writing YAML is slow."""
+    """One masked diff for each group of pairs. Run it in a worker process, since writing YAML is slow."""
     masker = Masker(secrets)
     return ["".join(line for pair in pairs for line in _unified(pair, masker)) for pairs in groups]
 
@@ -44,7 +44,7 @@ def changed_fields(live: Json, desired: Json, masker: Masker) -> list[FieldDrift
 
 
 def declared_part(live: Any, declared: Any) -> Any:
-    """`live` without what the cluster and others have added, for when no dry run can be had."""
+    """Reduce `live` to the fields that `declared` has, to compare the two when there is no dry-run result."""
     if isinstance(live, dict) and isinstance(declared, dict):
         return {key: declared_part(live[key], declared[key]) for key in declared if key in live}
     if (found := _by_name(live)) and (named := _by_name(declared)):

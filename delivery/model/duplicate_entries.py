@@ -1,4 +1,4 @@
-"""Fold the items that a pod spec lists twice. kubectl and Helm accept that, unlike server-side apply."""
+"""Merge duplicate list items in a pod spec. kubectl and Helm accept them, but server-side apply does not."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,10 @@ from forestay.kube.pod_specs import CONTAINER_LISTS, pod_specs
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 Fold = Callable[[Json, list[Any]], str]
-"""Takes an item and those after it, up to its repeat. Edits them so that it can go, and says how."""
+"""Merges an item into its duplicate, given the item and those after it up to that duplicate.
+
+Returns words for the warning, or "" if the two cannot be merged.
+"""
 
 
 class _List(NamedTuple):
@@ -23,7 +26,10 @@ class _List(NamedTuple):
 
 
 def without_repeats(body: Json) -> tuple[Json, list[str]]:
-    """The object, copied if it had to change, and a warning for each repeat. Raises ValueError."""
+    """Return the object with duplicates merged, copied if it changed, and a warning for each.
+
+    Raises ValueError if a duplicate variable refers to an earlier one that uses `valueFrom`.
+    """
     if not any(_first_repeat(items, kind) for _, items, kind in _lists(body)):
         return body, []
     body, warnings = orjson.loads(orjson.dumps(body)), []
@@ -31,7 +37,7 @@ def without_repeats(body: Json) -> tuple[Json, list[str]]:
         while repeat := _first_repeat(items, kind):
             first, second = repeat
             if not (outcome := kind.fold(items[first], items[first + 1 : second + 1])):
-                break  # the cluster will name it
+                break  # leave the duplicate for the cluster to reject
             warnings.append(
                 f"{where} lists {kind.key(items[first])} more than once in {kind.field}; {outcome}"
             )
@@ -63,7 +69,7 @@ def _first_repeat(items: list[Any], kind: _List) -> tuple[int, int] | None:
 
 
 def _fold_variable(first: Json, later: list[Any]) -> str:
-    """Variables are expanded in order, so `$(NAME)` up to the repeat means the first value."""
+    """Keep the last value, and expand `$(NAME)` up to it with the first value, as the kubelet would."""
 
     def expand(reference: re.Match[str]) -> str:
         if reference[1] != first["name"]:
@@ -87,7 +93,7 @@ def _fold_alias(first: Json, later: list[Any]) -> str:
 
 
 def _fold_agreeing(first: Json, later: list[Any]) -> str:
-    """Two names for one port cannot become one, since a Service or a probe may use either."""
+    """Merge duplicates only if no field differs: a Service or a probe may use either name of a port."""
     if any(later[-1].get(field, value) != value for field, value in first.items()):
         return ""
     later[-1].update(first)

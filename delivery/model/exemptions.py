@@ -17,17 +17,17 @@ def is_only_created(manifest: Json) -> bool:
 
 
 def is_paused(manifest: Json, live: Json) -> bool:
-    """Someone has marked the object in the cluster, and the manifest does not take that back."""
+    """Whether a Flux annotation pauses the live object, and the manifest does not explicitly enable it."""
     return _is_switched_off(live) and not _says(manifest, _RECONCILE, "enabled")
 
 
 def may_drift(body: Json) -> bool:
-    """It is written when its manifest changes, and not repaired in between."""
+    """Whether drift detection is off, so the object is written only when its manifest changes."""
     return _says(body, _DRIFT, "disabled")
 
 
 def keeps_edits(body: Json) -> bool:
-    """Fields that people added with kubectl are meant to stay."""
+    """Whether Flux's `ssa: merge` asks to keep the fields that people added with kubectl."""
     return _says(body, _APPLY, "merge")
 
 

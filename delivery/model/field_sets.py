@@ -31,7 +31,7 @@ def our_entry(api_version: str, fields: Json) -> Json:
 
 
 def in_version(entries: Iterable[Json], api_version: str) -> list[Json]:
-    """A manager has one entry for each version that it wrote in, and those become one."""
+    """Relabel the entries as `api_version`, merging those that one manager wrote in several versions."""
     groups: dict[tuple[str, str, str], list[Json]] = {}
     for entry in entries:
         groups.setdefault((entry["manager"], entry["operation"], entry.get("subresource", "")), []).append(
@@ -41,7 +41,7 @@ def in_version(entries: Iterable[Json], api_version: str) -> list[Json]:
 
 
 def disowned(entries: Iterable[Json], paths: Sequence[Sequence[str]]) -> list[Json]:
-    """The entries without these fields and all that is below them."""
+    """Remove the fields at `paths`, and all below them, from `managedFields` entries."""
     left = (entry | {"fieldsV1": _less(entry.get("fieldsV1", {}), of_paths(paths))} for entry in entries)
     return [entry for entry in left if entry["fieldsV1"]]
 
@@ -57,7 +57,7 @@ def _less(fields: Json, gone: Json) -> Json:
 
 
 def without(value: Any, dropped: Json, kept: Json) -> Any:
-    """`value` less the fields that are in `dropped` and have no part in `kept`, as an apply removes them."""
+    """Remove from `value` the fields that are in `dropped` but not in `kept`, as server-side apply would."""
     if isinstance(value, dict):
         members = [(f"f:{name}", name, inner) for name, inner in value.items()]
     elif isinstance(value, list):
@@ -77,7 +77,7 @@ def without(value: Any, dropped: Json, kept: Json) -> Any:
 
 
 def item_key(item: Any, fields: Json) -> str:
-    """The member of `fields` that stands for this item of a list, or nothing."""
+    """The `k:` or `v:` key in `fields` that identifies this list item, or "" if there is none."""
     for key in fields:
         if key.startswith("v:") and orjson.loads(key[2:]) == item:
             return key

@@ -1,4 +1,4 @@
-"""Changes that only a new object can bring: how to know one, and how to say so briefly."""
+"""Recognise the cluster's refusal to change an immutable field, and explain it briefly."""
 
 import re
 from collections.abc import Collection
@@ -37,9 +37,9 @@ def cure(body: Json) -> str:
 
 
 def silently_kept(body: Json, predicted: Json, ours: Json, ignored: Collection[str]) -> StatusError | None:
-    """The refusal that the cluster does not give when a Service is to stop being headless.
+    """Return an error if a Service drops `clusterIP: None` but would stay headless.
 
-    It takes a missing `clusterIP` to mean "keep the address", and `None` counts as one.
+    The cluster accepts that apply: it takes a missing `clusterIP` to mean "keep it", even if it is `None`.
     """
     if (body["apiVersion"], body["kind"]) != ("v1", "Service") or {"", "/spec", "/spec/clusterIP"} & {
         *ignored
@@ -54,5 +54,5 @@ def silently_kept(body: Json, predicted: Json, ours: Json, ignored: Collection[s
 
 
 def _detail(message: str) -> str:
-    """Without the quoted value, and without the diff that follows the first line for some kinds."""
+    """Strip from a message the long quoted value, and the diff that some kinds add after the first line."""
     return _QUOTED_VALUE.sub("", message).partition("\n")[0].strip()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FOLDERS = SYSTEM, REGISTRY, CLUSTER_WIDE, NAMESPACES = "system", "clusterregistry", "cluster", "namespaces"
-"""Those at the top of a hierarchy."""
+"""The top-level folders of a repository in Config Sync's hierarchy format."""
 
 NamespaceLabels = Mapping[str, Mapping[str, str]]
 """The labels of each namespace, by its name."""
@@ -17,19 +17,19 @@ class Layout:
     is_root: bool = False
     cluster_name: str = ""
     cluster_labels: dict[str, str] = field(default_factory=dict)
-    """Those of its Cluster in Forestay. They win over those of a Cluster in the repository."""
+    """The labels of the Forestay Cluster object. They override those of a Cluster in the repository."""
     allow_empty: bool = False
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What only the cluster can tell."""
+    """The facts about the live cluster that rendering a Sync needs."""
 
     is_namespaced: Callable[[str, str], Awaitable[bool | None]]
-    """By apiVersion and kind. None if the kind is unknown."""
+    """Takes an apiVersion and a kind. Returns None if the kind is unknown."""
     namespaces: Callable[[], Awaitable[NamespaceLabels]]
-    """The live ones that may be selected. Asked only for a dynamic NamespaceSelector."""
+    """Lists the live namespaces that may be selected. Called only for a dynamic NamespaceSelector."""
     knows_every_kind: bool = True
-    """Without a cluster, an unknown kind is taken to be in its right place."""
+    """False when there is no cluster to ask. An unknown kind is then assumed to be in the right place."""
     filled_folders: frozenset[str] = frozenset()
     """The folders of a hierarchy from which the running revision has objects."""

@@ -34,9 +34,9 @@ class Leftover:
     resource: Resource
     live: Json
     is_doomed: bool
-    """Whether a sync had decided to delete it when this was gathered."""
+    """Whether a sync had already decided to delete the object when this value was made."""
     objection: str | None = None
-    """Why it is not to be deleted."""
+    """Why the object must not be deleted, if there is a reason."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class PlannedHook:
     change: HookChange
     before: Target | None
     runs: tuple[str, ...] = ()
-    """The events at which this sync would run it."""
+    """The Helm events at which this sync would run the hook."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Plan:
     changes: Changes
     leftovers: list[Leftover]
     hook_dry_runs: Sequence[Change] = ()
-    """Made only for content that has yet to be synced."""
+    """Dry runs of the hooks, made only for content that has not been synced yet."""
     hooks: Sequence[PlannedHook] = ()
 
 
@@ -66,7 +66,7 @@ class Standing(NamedTuple):
     health: Health
     seen: Seen | None = None
     in_window: bool = False
-    """Healthy, but not yet for long enough."""
+    """The object is healthy, but its stability window has not passed yet."""
 
     @property
     def is_stable(self) -> bool:

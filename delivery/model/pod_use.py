@@ -54,8 +54,8 @@ class RunningPod(NamedTuple):
 def users_of(leaving: Mapping[ObjectRef, Json], pods: list[RunningPod]) -> dict[ObjectRef, list[RunningPod]]:
     """The pods that use each of the objects that are to be deleted.
 
-    An account that stays for a pod keeps the bindings and roles that leave with it. A binding that leaves
-    alone is deleted at once, since the commit means to take a permission away.
+    A pod also counts as using the bindings and roles that are deleted together with its ServiceAccount. A
+    binding that is removed without its account is not held up, since the commit means to revoke a permission.
     """
     users: dict[ObjectRef, list[RunningPod]] = {}
     for pod in sorted(pods, key=lambda pod: pod.ref):

@@ -24,7 +24,7 @@ class Proposal:
     source_revision: str = ""
     force: bool = False
     restores: int | None = None
-    """The number of the revision that it brings back, if it is a rollback or another try at one."""
+    """For a rollback or a retry of one, the number of the revision that it restores."""
     keep_secrets: bool = False
     hold_reason: str = ""
 

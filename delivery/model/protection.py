@@ -1,4 +1,4 @@
-"""The marks, ours and other tools', by which an object says that it must not be deleted."""
+"""The annotations and labels, Forestay's and other tools', that protect an object from deletion."""
 
 from forestay.api.model import Json
 from forestay.api.names import GROUP
@@ -19,10 +19,10 @@ _PROTECTIONS = {
 
 
 def protection(body: Json) -> str | None:
-    """What the object itself says against being deleted."""
+    """Describe the annotation or label that protects the object from deletion, or return None."""
     for name, keeping in _PROTECTIONS.items():
         marks = {"annotated": annotation(body, name)}
-        if name.startswith(_FLUX):  # which reads its marks from labels too
+        if name.startswith(_FLUX):  # Flux also reads these keys as labels
             marks["labelled"] = dig(body, "metadata", "labels", name)
         for how, text in marks.items():
             for value in map(str.strip, (text or "").split(",")):

@@ -15,11 +15,11 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _ENVIRONMENT = re.compile(r"(env|\w+Env)(s|Vars)?")
 
 Slot = tuple[tuple[Any, ...], Json, str]
-"""A name that is the same in two versions of an object, the mapping that holds the value, and its key."""
+"""Where a sensitive value is: a path that matches across versions of the object, its mapping, and its key."""
 
 
 def hide_values(before: Json | None, after: Json | None) -> None:
-    """In place: a value reads `set`, or in `after` `differs` if it is not what it was."""
+    """Replace each sensitive value in place with `set`, or in `after` with `differs` if it has changed."""
     earlier = {}
     for name, holder, key in _slots(before):
         earlier[name], holder[key] = holder[key], "set"
@@ -28,7 +28,7 @@ def hide_values(before: Json | None, after: Json | None) -> None:
 
 
 def without_values_of(body: Json, message: str) -> str:
-    """Servers quote their input when they refuse it."""
+    """Mask the object's Secret data and environment values in an error message, which may quote them."""
     values = [text for _, holder, key in _slots(body) for text in strings_in(holder[key])]
     for text in list(values) if _is_secret(body) else ():
         with suppress(binascii.Error, ValueError):
@@ -49,7 +49,10 @@ def _slots(body: Json | None) -> Iterator[Slot]:
 
 
 def _nested_slots(value: Any, path: tuple[Any, ...], in_list: bool = False) -> Iterator[Slot]:
-    """At any depth, since custom resources embed pod specs, or have an `extraEnv` of their own."""
+    """Find environment values and kubectl's last-applied annotation at any depth.
+
+    Custom resources embed pod specs, or have fields such as `extraEnv`.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             is_listed = key == "value" and _is_environment(path[-2:-1])

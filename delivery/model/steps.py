@@ -13,7 +13,7 @@ from forestay.kube.objects import ObjectRef
 _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 
-# Each stage holds what a later one cannot be created, or cannot start well, without.
+# Kinds are applied in these stages, in order, so that what an object needs exists before it does.
 _STAGES: dict[str, set[tuple[str, str]]] = {
     "definitions": {
         ("apiextensions.k8s.io", "CustomResourceDefinition"),
@@ -57,7 +57,7 @@ class Step:
     key: StepKey
     """Unique within an operation, and stored once the step is done."""
     targets: tuple[Target, ...] = ()
-    """For a hook: the event's hooks up to this one, which is the last."""
+    """The step's objects. For a hook step, the event's hooks so far, ending with the one to run."""
 
     def __str__(self) -> str:
         return (
@@ -76,7 +76,7 @@ def is_custom(ref: ObjectRef) -> bool:
 
 
 def deletion_order(ref: ObjectRef) -> tuple[int, bool]:
-    """The stages backwards, and within one, custom resources first."""
+    """A sort key for deletion: the apply stages in reverse, with custom resources first in each."""
     return -stage_of(ref), not is_custom(ref)
 
 
@@ -93,7 +93,11 @@ def steps(
     wait: bool = False,
     prune_first: bool = False,
 ) -> list[Step]:
-    """`events` names the releases whose hooks run. `leaving` are the hooks of releases that are deleted."""
+    """The steps of an operation, in order.
+
+    `events` gives the Helm event of each release whose hooks run. `leaving` holds the hooks of the releases
+    that are being deleted.
+    """
     asked = tuple(events.items()), tuple(leaving), wait, prune_first
     if asked not in desired.orders:  # the core asks again for each step, and there may be many objects
         desired.orders.clear()
@@ -110,7 +114,7 @@ def _order(
         *_hooks(leaving, events, "post"),
     ]
     if leaving:
-        removal.append(Step(StepKey(action="prune", occasion="post-delete")))  # for the hooks themselves
+        removal.append(Step(StepKey(action="prune", occasion="post-delete")))  # prunes the hooks themselves
     release_waves = sorted({target.wave[0] for target in (*desired.objects.values(), *desired.hooks)})
     installation = []
     for wave in release_waves:

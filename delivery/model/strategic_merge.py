@@ -19,13 +19,13 @@ _DEFAULT_KEYS = {"protocol": "TCP"}
 
 class Place(NamedTuple):
     steps: tuple[str, ...] = ()
-    """The way there, as `managedFields` spells it."""
+    """The path to the field, in FieldsV1 keys such as `f:spec`."""
     pointer: str = ""
-    """The same as a JSON pointer into the manifest. An item that the manifest lacks is `-`."""
+    """The same path as a JSON pointer into the manifest. A list item that the manifest lacks is `-`."""
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The fields on the way, without the items of lists."""
+        """The field names in the path, without the keys of list items."""
         return tuple(step[2:] for step in self.steps if step.startswith("f:"))
 
     def field(self, name: str) -> "Place":
@@ -61,7 +61,10 @@ class Merged(NamedTuple):
 
 
 def merge(live: Json, declared: Json, ours: Json, theirs: Json) -> Merged:
-    """`ours` are the fields that the last apply set, and `theirs` those of all other managers."""
+    """Simulate a server-side apply of `declared` to `live`.
+
+    `ours` holds the fields that Forestay's last apply set, and `theirs` those of all other managers.
+    """
     strays: list[Stray] = []
     body = _merge(live, declared, ours, theirs, Place(), strays)
     # Finalizers, owners and status are never in an apply's way, and must not be cleared.
@@ -69,7 +72,10 @@ def merge(live: Json, declared: Json, ours: Json, theirs: Json) -> Merged:
 
 
 def fields_of(strays: Iterable[Stray]) -> Json:
-    """With their inner fields, which an apply would keep if the manifest sets the outer one to null."""
+    """The strays as a FieldsV1 set, with their nested fields.
+
+    An apply would keep the nested ones if the manifest set the outer field to null.
+    """
     return field_sets.of_paths(path for each in strays for path in _paths(each))
 
 
@@ -126,12 +132,12 @@ def _merge_items(
 
 
 def _stays(step: str, ours: Json, theirs: Json) -> bool:
-    """An apply removes what it no longer declares only if it had set it, and nobody else has."""
+    """Whether an undeclared field survives an apply, which removes it only if we were its sole manager."""
     return step not in ours or step in theirs
 
 
 def _step_like(sample: str, item: Any) -> str:
-    """The key of an item that no manager owns."""
+    """Build the FieldsV1 key of a list item that no manager owns, in the form of another item's key."""
     if sample.startswith("k:"):
         item = {name: item[name] for name in orjson.loads(sample[2:]) if name in item}
     return sample[:2] + orjson.dumps(item).decode()

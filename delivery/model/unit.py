@@ -36,20 +36,20 @@ class Unit:
     generation: int
     spec: ApplicationSpec
     announce: Announce
-    """Make an Event."""
+    """Posts a Kubernetes Event about the Application or Sync."""
     request: PendingRequest | None = None
     suspended: bool = False
     deleting: bool = False
     blocked: Failure | None = None
-    """Why no sync may start yet."""
+    """Why no sync may start yet, if there is a reason."""
     needs: tuple[str, ...] = ()
-    """The marks of the units that it depends on."""
+    """The owner marks of the units that this one depends on."""
     layout: Layout | None = None
     """For a Sync of manifests: its format, and the cluster that selectors are matched against."""
     sync: SyncSpec | None = None
-    """For a Sync, what `spec` was made from."""
+    """For a Sync, its own spec, from which `spec` was derived."""
     is_registered: bool = False
-    """Whether the cluster that `layout` names has a Cluster now."""
+    """Whether a Cluster object exists now for the cluster that `layout` names."""
 
     @property
     def kind(self) -> str:
@@ -64,7 +64,7 @@ class Unit:
         return self.sync is not None and self.sync.source_format == "appSet"
 
     def is_itself(self, ref: ObjectRef) -> bool:
-        """A root Sync may declare itself."""
+        """Whether `ref` is this unit's own Application or Sync. A root Sync may declare itself."""
         return not self.cluster and ref == (GROUP, self.kind, self.namespace, self.name)
 
     @property
@@ -90,7 +90,7 @@ class Unit:
 
     @property
     def user(self) -> str:
-        """Who writes its objects."""
+        """The user that Forestay acts as when it writes this unit's objects."""
         if self.spec.service_account_name:
             return f"system:serviceaccount:{self.namespace}:{self.spec.service_account_name}"
         if self.spec.allow.cluster_resources:
@@ -114,11 +114,11 @@ def owner_mark(instance: str, kind: str, namespace: str, name: str, cluster: str
 
 
 def on_cluster(name: str, cluster: str) -> str:
-    """In another cluster, a mark or a deployer must not pass for one of a Forestay that runs there."""
+    """Add `@cluster` to a mark or deployer name, so it cannot clash with a Forestay in that cluster."""
     return f"{name}@{cluster}" if cluster else name
 
 
 def split_mark(mark: str) -> tuple[str, str]:
-    """The mark of the object that a unit belongs to, and the unit's cluster."""
+    """Split a unit's mark into the mark of its Application or Sync, and its cluster's name."""
     owner, _, cluster = mark.partition("@")
     return owner, cluster

@@ -25,7 +25,7 @@ _FINISHED_KEPT = 10_000
 
 
 class Observer:
-    """`user` is the owner mark of the unit that asks."""
+    """The shared watches of one cluster. In each method, `user` is the owner mark of the unit that asks."""
 
     def __init__(self, cluster: Cluster, instance: str, wake: Callable[[str], None]) -> None:
         self.watches = Watches(cluster)
@@ -38,13 +38,19 @@ class Observer:
         self._finished: OrderedDict[str, Seen] = OrderedDict()
 
     async def objects(self, user: str, resource: Resource) -> Informer[Seen]:
-        """Absence from it proves nothing: an object may lack our label, or the watch may be behind."""
+        """Watch the objects of one kind that carry this installation's label.
+
+        An object missing from the watch may still exist: it may have lost the label, or the watch may lag.
+        """
         path = resource.collection()
         return await self.watches.follow(user, path, Seen.of, self._object_changed, self._managed)
 
     @contextmanager
     def holding_back(self, user: str) -> Iterator[set[str]]:
-        """Gathers the UIDs of its objects that change, and wakes it at the end unless it has cleared them."""
+        """Collect the UIDs of the unit's objects that change, instead of waking it for each.
+
+        On exit the unit is woken once, unless the caller has emptied the set.
+        """
         changed = self._held_back[user] = set()
         try:
             yield changed
@@ -58,7 +64,7 @@ class Observer:
         return self._finished.get(uid)
 
     async def follow_pods(self, user: str, namespace: str) -> None:
-        """Make `dependents` current for a namespace."""
+        """Watch a namespace's Pods and ReplicaSets, which keeps `dependents` current."""
         for path, keep in (
             (f"/api/v1/namespaces/{namespace}/pods", Dependent.of_pod),
             (f"/apis/apps/v1/namespaces/{namespace}/replicasets", Dependent.of_replica_set),
@@ -68,7 +74,10 @@ class Observer:
             )
 
     async def retried_pulls(self, user: str, namespace: str) -> set[str]:
-        """The uids of pods. Events may be lost, but a pod's own status can take a minute to show a retry."""
+        """The UIDs of pods whose Events report a repeated failure to pull an image.
+
+        Events may be lost, but a pod's own status can take a minute to show the retry.
+        """
         path = f"/api/v1/namespaces/{namespace}/events"
         params = {"fieldSelector": "involvedObject.kind=Pod,reason=Failed"}
 
@@ -85,14 +94,14 @@ class Observer:
         return set(informer.items.values())
 
     async def namespaces(self, user: str) -> dict[str, dict[str, str]]:
-        """The labels of each namespace that can be given objects."""
+        """The labels of each namespace, except terminating ones and Forestay's own."""
         informer = await self.watches.follow(user, _NAMESPACES, _labels_while_active, self._namespace_changed)
         _require(informer, "namespaces")
         items = informer.items.items()
         return {name: labels for (_, name), labels in items if labels and name != SYSTEM_NAMESPACE}
 
     async def binds_on_first_use(self, user: str, storage_class: str) -> bool:
-        """False also while the class is unknown."""
+        """Whether a StorageClass has `WaitForFirstConsumer` binding. False if the class is not known."""
         informer = await self.watches.follow(user, _STORAGE_CLASSES, _binds_on_first_use, self._class_changed)
         return informer.items.get(("", storage_class), False)
 
@@ -147,7 +156,7 @@ def _binds_on_first_use(storage_class: Json) -> bool:
 
 
 def _labels_while_active(namespace: Json) -> dict[str, str]:
-    """Every namespace has a label with its name, so only one that is terminating gives none."""
+    """A namespace's labels, or none if it is terminating. An active one always has its name label."""
     metadata = namespace["metadata"]
     return {} if "deletionTimestamp" in metadata else metadata.get("labels") or {}
 

@@ -27,12 +27,12 @@ class Habit(NamedTuple):
     """What is known of whether a kind gets a status."""
 
     has_room: bool
-    """Its API declares a status."""
+    """The kind's CRD or aggregated API declares a status."""
     is_known_to_report: bool = False
     reporting: int = 0
     """How many objects of a sample have a status."""
     silent: tuple[str, ...] = ()
-    """When each of the others was created."""
+    """The creation timestamps of the sampled objects that have no status."""
 
 
 def age(timestamp: str, now: float) -> float:
@@ -40,14 +40,14 @@ def age(timestamp: str, now: float) -> float:
 
 
 def patience(habit: Habit, created: str, timeout: float) -> float | None:
-    """Seconds from its creation after which a silent object passes. None if it must get a status."""
+    """How many seconds after creation an object with no status counts as healthy. None means never."""
     born = datetime.fromisoformat(created).timestamp()
     long_silent = sum(age(each, born) > _LONGEST_DOUBT_SECONDS for each in habit.silent)
     if habit.is_known_to_report or habit.reporting > long_silent:
         return None
     if long_silent and not habit.reporting:
         return 0
-    return min(timeout / 2, _LONGEST_DOUBT_SECONDS)  # so that the doubt alone never fails a sync
+    return min(timeout / 2, _LONGEST_DOUBT_SECONDS)  # so that this wait alone never times a sync out
 
 
 def declares_status(definition: Json, version: str) -> bool:
@@ -60,7 +60,7 @@ def declares_status(definition: Json, version: str) -> bool:
 
 
 class StatusHabits:
-    """One for all the units of a cluster. Only a kind with a silent object is ever looked up."""
+    """Caches each kind's `Habit` for one cluster. A kind is looked up only when an object has no status."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -85,7 +85,7 @@ class StatusHabits:
         except StatusError as error:
             if error.transient:
                 raise
-            return Habit(has_room=True)  # as when another cluster's kubeconfig may not read these
+            return Habit(has_room=True)  # a remote cluster's kubeconfig may lack the right to read
         sample = page.get("items") or ()
         silent = [dig(each, "metadata", "creationTimestamp") for each in sample if not has_status(each)]
         return Habit(True, reporting=len(sample) - len(silent), silent=tuple(filter(None, silent)))

@@ -25,7 +25,7 @@ class _Watch:
 
 
 class Watches:
-    """A user is an owner mark. It says anew in each pass which watches it needs."""
+    """Watches shared between units. A `user` is a unit's owner mark, and renews its watches in each pass."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -41,7 +41,10 @@ class Watches:
         on_change: Callable[[T | None, T | None], None],
         params: Params | None = None,
     ) -> Informer[T]:
-        """Returns once the first list has arrived or failed. The first user's callbacks serve them all."""
+        """Start or join a watch, and return once its first list has arrived, failed or timed out.
+
+        Only the first user's `keep` and `on_change` are used, so they must suit every user of the watch.
+        """
         name = _name(path, params)
         if not (watch := self._watches.get(name)):
             informer = Informer(self._cluster, path, keep, params=params, on_change=on_change)
@@ -64,7 +67,7 @@ class Watches:
         return all(is_current(self._watches[name].informer) for name in self._held.get(user, ()))
 
     def drop_unused(self, user: str) -> None:
-        """Let go of what `user` has not asked for since the last call."""
+        """Release the watches that `user` has not asked for since the last call, and stop any left unused."""
         used = self._used.pop(user, set())
         for name in self._held.pop(user, set()) - used:
             watch = self._watches[name]

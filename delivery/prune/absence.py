@@ -1,4 +1,4 @@
-"""Tell an object that is gone from one that only cannot be read at some address.
+"""Tell a deleted object from one whose API version is merely not served.
 
 The cluster answers 404 for both. Taking the second for the first would drop a live object from the
 inventory, and nothing would ever prune it.
@@ -15,17 +15,17 @@ DEFINITIONS = Resource(f"{DEFINITION[0]}/v1", DEFINITION[1], "customresourcedefi
 
 
 class NotServed(Exception):
-    """The cluster does not serve the kind at this address, which says nothing about its objects."""
+    """The cluster does not serve the kind in this API version, though its objects may still exist."""
 
 
 async def read_or_prove_absent(cluster: Cluster, resource: Resource, ref: ObjectRef) -> Json | None:
-    """None only if the server of that kind says that it has no such object. Raises NotServed."""
+    """Read an object. Returns None only if it is proved absent, and raises NotServed for any other 404."""
     try:
         return await cluster.request("GET", resource.path(ref))
     except StatusError as error:
         if error.code != 404:
             raise
-        # An aggregated API server need not name the object. Then it is enough that it lists the kind.
+        # An aggregated API's 404 need not name the object. A successful list of the kind is proof too.
         is_proved = error.details.get("name") == ref.name
         if is_proved or await cluster.find(f"{resource.collection(ref.namespace)}?limit=1"):
             return None
@@ -33,7 +33,7 @@ async def read_or_prove_absent(cluster: Cluster, resource: Resource, ref: Object
 
 
 async def locate(cluster: Cluster, api_version: str, ref: ObjectRef) -> Resource | None:
-    """Where the kind is served just now, in any version. None if it has gone, and its objects with it.
+    """Find the kind in any served version, with fresh discovery. None if it is gone, with its objects.
 
     Raises NotServed while a CustomResourceDefinition keeps the objects and serves no version of them.
     """

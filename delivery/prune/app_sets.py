@@ -23,14 +23,17 @@ _TRIES = 5
 
 
 class AppSet:
-    """For any other unit it does nothing."""
+    """Handles the Applications of an app set. For any other kind of unit, its methods do nothing."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._held_by: list[str] = []
 
     async def holding_back(self, desired: Desired, doomed: Collection[ObjectRef]) -> list[str]:
-        """Until an Application has planned, nobody knows which objects of those that leave it takes over."""
+        """The names of the Applications that must plan before any `doomed` one is deleted.
+
+        Until they have, it is not known which objects they take over from the Applications that leave.
+        """
         self._held_by = []
         if self._members(doomed) and (members := self._members(desired.objects)):
             pages = self._session.shared.cluster.pages(_APPLICATIONS.collection(desired.content.namespace))
@@ -44,7 +47,7 @@ class AppSet:
         return self._held_by
 
     async def suspend(self, leftovers: Iterable[Leftover]) -> None:
-        """Those that are neither being deleted, nor passing to another Sync."""
+        """Suspend the leftover Applications, except those being deleted or passing to another Sync."""
         session = self._session
         for ref, live in ((each.ref, each.live) for each in leftovers):
             if not self._members([ref]) or dig(live, "spec", "syncPolicy", "suspend"):
@@ -58,9 +61,11 @@ class AppSet:
         return bool(self._members([ref]))
 
     async def prepare_deletion(self, ref: ObjectRef) -> None:
-        """The finalizer comes with the policy, or the delete could overtake the controller that adds it.
+        """Make an Application delete its objects when it is deleted.
 
-        An orphan is resumed only once it is being deleted, so one whose delete is refused stays suspended.
+        The finalizer is added with `deletionPolicy`, or the delete could arrive before the controller adds
+        it. A suspended Application is resumed only once it is being deleted, so a refused delete leaves it
+        suspended.
         """
         if self._members([ref]):
             await self._change(ref, {"deletionPolicy": "delete"}, [DELIVERY_FINALIZER])
@@ -103,7 +108,7 @@ class AppSet:
     async def _change(
         self, ref: ObjectRef, policy: Json, finalizers: Collection[str] = (), *, deleting: bool = False
     ) -> bool:
-        """Only while it is ours, and only the version that was judged. Whether anything was written."""
+        """Patch an Application's `syncPolicy` and finalizers if it is ours. Returns whether it did."""
         session, path = self._session, _APPLICATIONS.path(ref)
         for tries_left in reversed(range(_TRIES)):
             live = await session.shared.cluster.find(path)

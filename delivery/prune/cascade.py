@@ -10,7 +10,7 @@ from forestay.kube.client import METADATA_LIST
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, dig, group_of
 
-# Their controllers copy annotations onto them, and leave them there when the workload loses them.
+# These copy a workload's annotations and keep them after it drops them, so their protection is ignored.
 _PAST_TEMPLATES = {("apps", "ReplicaSet"), ("apps", "ControllerRevision")}
 _CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 _STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
@@ -23,13 +23,16 @@ _HOLDERS = (
 
 class Contents:
     def __init__(self, shared: Shared, *, remembers: bool) -> None:
-        """One that remembers lists each kind once. That suits a plan of many objects, but never a delete."""
+        """With `remembers`, each list is cached. That suits a plan of many objects, but never a delete."""
         self._shared = shared
         self._remembers = remembers
         self._listed: dict[str, list[Json]] = {}
 
     async def inside(self, ref: ObjectRef, live: Json) -> dict[ObjectRef, Json]:
-        """The metadata of each that is not on its way out. Raises StatusError if a kind cannot be listed."""
+        """The metadata of the objects in a Namespace, or of a CRD's kind, except terminating ones.
+
+        Raises StatusError if a kind cannot be listed.
+        """
         if ref.group_kind == NAMESPACE:
             namespace, resources = ref.name, await self._shared.discovery.deleted_with_a_namespace()
         else:
@@ -39,7 +42,7 @@ class Contents:
             try:
                 items = await self._metadata(resource, namespace)
             except StatusError as error:
-                # Discovery has just listed a Namespace's kinds, so there a 404 means that one has gone since.
+                # A 404 means no objects if a Namespace's kind has just gone, or a CRD is not established.
                 if error.code == 404 and not _is_established(live):
                     return []
                 raise StatusError(error.code, error.reason, f"{resource.plural}: {error.message}") from error
@@ -54,12 +57,12 @@ class Contents:
         return dict(each for found in await for_each(resources, objects_of) for each in found)
 
     async def claims_that_follow(self, ref: ObjectRef, live: Json) -> list[Json]:
-        """Those in a Namespace, or that the garbage collector would delete after their owner."""
+        """The PersistentVolumeClaims that would be deleted with this object, which holds or owns them."""
         if ref.group_kind == NAMESPACE:
             return await self._metadata(_CLAIMS, ref.name)
         claims, between = await self._metadata(_CLAIMS, ref.namespace), set()
         if any(owner["kind"] == _STATEFUL_SETS.kind for claim in claims for owner in _owners(claim)):
-            # An operator's object usually owns its claims through one.
+            # An operator's object usually owns its claims through a StatefulSet.
             sets = await self._metadata(_STATEFUL_SETS, ref.namespace)
             between = {each["metadata"]["uid"] for each in sets if _follows(each, ref, live)}
         return [
@@ -104,13 +107,16 @@ def _owners(item: Json) -> list[Json]:
 
 
 def _is_established(definition: Json) -> bool:
-    """A CustomResourceDefinition that never was has no objects."""
+    """Whether a CRD is Established. One that never was has no objects."""
     conditions = dig(definition, "status", "conditions") or ()
     return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
 
 
 def _served_by(definition: Json) -> list[Resource]:
-    """In the version that is stored, if that is served, so that no conversion webhook is needed."""
+    """The resource through which to list a CRD's objects.
+
+    The storage version is preferred, since it needs no conversion webhook.
+    """
     spec, names = definition["spec"], definition["spec"]["names"]
     served = sorted((each for each in spec["versions"] if each["served"]), key=lambda v: not v["storage"])
     if not served and _is_established(definition):

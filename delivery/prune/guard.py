@@ -47,7 +47,7 @@ class Guard:
         self._contents = Contents(session.shared, remembers=only_plans)
 
     async def objection(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef] = ()) -> str | None:
-        """`leaving` are our other objects that are deleted along with it."""
+        """Why the object must not be deleted, or None. `leaving` holds our objects that go with it."""
         unit, entry = self._session.unit, self._session.journal.inventory.get(ref)
         if entry is None or annotation(live, OWNER_ANNOTATION) != unit.mark:
             return f"it does not carry this {unit.kind}'s owner mark"
@@ -69,7 +69,7 @@ class Guard:
     async def delete(
         self, resource: Resource, ref: ObjectRef, why: str, leaving: Collection[ObjectRef] = ()
     ) -> bool:
-        """Whether the object is gone by now. Raises Kept, or the cluster's StatusError."""
+        """Delete the object, and return whether it is gone yet. Raises Kept, or the cluster's StatusError."""
         session, path = self._session, resource.path(ref)
         for tries_left in reversed(range(_TRIES)):
             live = await self._read(resource, ref)
@@ -105,7 +105,7 @@ class Guard:
                 raise
 
     async def delete_stuck_pod(self, workload: Seen, pod: Dependent) -> None:
-        """A StatefulSet waits for ever for a broken pod of an earlier revision."""
+        """Delete a broken pod of an earlier revision, which our StatefulSet would wait for without end."""
         session = self._session
         if workload.mark == session.unit.mark and workload.ref in session.journal.inventory:
             await session.deployer.delete(
@@ -133,7 +133,10 @@ class Guard:
         return None if granted else f"the namespace {ref.namespace} is no longer granted"
 
     async def _locks_out(self, ref: ObjectRef, leaving: Collection[ObjectRef]) -> str | None:
-        """Without its grant a Sync could neither finish deleting, nor apply the commit that mends this."""
+        """Object to deleting the last Policy that grants this Sync root.
+
+        Without it the Sync could neither finish deleting, nor apply the commit that restores the grant.
+        """
         unit, policies = self._session.unit, self._session.shared.policies
         if ref.group_kind != POLICY_KIND or unit.cluster:
             return None
@@ -149,7 +152,10 @@ class Guard:
         )
 
     async def _owns_data(self, ref: ObjectRef, live: Json, leaving: Collection[ObjectRef]) -> str | None:
-        """An operator's object may own a Namespace, a volume or a CRD, as a tenant owns its namespaces."""
+        """Object if garbage collection would take along a Namespace, volume or CRD that must stay.
+
+        A cluster-scoped custom resource may own those, as a tenant owns its namespaces.
+        """
         if ref.namespace or not (is_custom(ref) or ref.group_kind == DEFINITION):
             return None
         for body in await self._contents.holders_that_follow(ref, live):
@@ -209,7 +215,7 @@ class Guard:
     async def _holds_protected(self, ref: ObjectRef, live: Json) -> str | None:
         try:
             inside = await self._contents.inside(ref, live)
-        except StatusError as error:  # someone's broken API keeps this object, and stalls nothing else
+        except StatusError as error:  # a broken API keeps this object, but does not fail the sync
             return f"what it holds cannot be listed, and may be protected: {error.message[:300]}"
         for other, metadata in inside.items():
             if why := protection(metadata):

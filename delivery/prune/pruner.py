@@ -38,7 +38,7 @@ class Pruner:
         self._bodies: dict[ObjectRef, tuple[str, Json]] = {}
 
     async def leftovers(self, desired: Desired, only: Collection[ObjectRef] | None = None) -> list[Leftover]:
-        """Each with what the spec, the history or the guard has against deleting it."""
+        """The inventory's objects that `desired` does not declare, each with any reason to keep it."""
         session, inventory = self._session, self._session.journal.inventory
         self._bodies = {ref: known for ref, known in self._bodies.items() if ref in inventory}
         releases = {release.name for release in desired.content.releases}
@@ -47,10 +47,10 @@ class Pruner:
             for ref, entry in inventory.items()
             if not (ref in desired.refs or _outlives(entry, releases)) and (only is None or ref in only)
         ]
-        held = [ref for ref in refs if ref not in desired.unmanaged]  # the rest is forgotten, as if gone
+        held = [ref for ref in refs if ref not in desired.unmanaged]  # unmanaged ones are only forgotten
         found = {each.ref: each for each in await for_each(held, self._find) if each}
         current = session.ledger.current
-        # A mere plan for other content must not make the running revision forget an object.
+        # Planning other content, as a preview does, must not remove objects from the inventory.
         if current is None or desired.digest in ("", current.content):
             for ref in set(refs) - found.keys():
                 del inventory[ref]
@@ -72,13 +72,13 @@ class Pruner:
 
     async def delete(self, leftovers: Collection[Leftover], leaving: Collection[ObjectRef]) -> Deleted:
         result = Deleted([], {}, {})
-        await self._session.save()  # that they are doomed
+        await self._session.save()  # store the decision to delete before acting on it
         self._survey.forget_dry_runs()
         await self._session.send_each(leftovers, lambda leftover: self._delete(leftover, leaving, result))
         return result
 
     async def _find(self, ref: ObjectRef) -> Leftover | None:
-        """None if it is gone, or has passed to someone else."""
+        """Read a leftover object. None if it is gone, or has passed to another owner."""
         session, entry = self._session, self._session.journal.inventory[ref]
         resource = await session.shared.discovery.find_in_any_version(entry.api_version, entry.kind)
         with suppress(NotServed):
@@ -110,7 +110,7 @@ class Pruner:
         ref, unit = leftover.ref, self._session.unit
         why = f"its {unit.kind} is being deleted" if unit.deleting else "it is no longer declared"
         try:
-            if self._app_set.includes(ref):  # one that stays must keep its own deletionPolicy
+            if self._app_set.includes(ref):  # dry-run first, so one that stays keeps its deletionPolicy
                 await self._guard.rehearse(leftover.resource, ref, leaving)
             await self._app_set.prepare_deletion(ref)
             is_gone = await self._guard.delete(leftover.resource, ref, why, leaving)
@@ -126,5 +126,5 @@ class Pruner:
 
 
 def _outlives(entry: Entry, releases: Collection[str]) -> bool:
-    """As under Helm, what a hook made stays as long as its release: it may be a password made once."""
+    """Whether this hook object stays as long as its release, as under Helm: it may hold a password."""
     return entry.hook and entry.release in releases and entry.kind not in ("Job", "Pod")

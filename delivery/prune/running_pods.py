@@ -14,7 +14,7 @@ _NOT_ENDED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 async def pods_near(session: Session, refs: Iterable[ObjectRef]) -> list[RunningPod]:
-    """Those that could use one of these objects. A change in them wakes the unit."""
+    """The running pods that could use one of these objects. A later change to one of them wakes the unit."""
     watches, wake = session.shared.observer.watches, session.shared.wake
     pods: list[RunningPod] = []
     namespaces = {ref.namespace for ref in refs if ref.group_kind in USABLE_KINDS}
@@ -34,7 +34,7 @@ async def pods_near(session: Session, refs: Iterable[ObjectRef]) -> list[Running
 
 
 async def is_going(session: Session, pod: RunningPod) -> bool:
-    """Whether it is being deleted, or will be because a workload above it has been."""
+    """Whether the pod is terminating, or will be because one of its owners has been deleted."""
     owner, seen = pod.controller, set()
     while owner and not pod.is_terminating and owner.uid not in seen:
         seen.add(owner.uid)

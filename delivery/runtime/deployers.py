@@ -41,7 +41,7 @@ class _Binding(NamedTuple):
 
 class Identities:
     def __init__(self, cluster: Cluster, index: PolicyIndex, instance: str, name: str = "") -> None:
-        """`name` is that of the Cluster, or empty for the local one."""
+        """`name` is the Cluster object's name, or empty for the local cluster."""
         self._cluster = cluster
         self._name = name
         role = REMOTE_DEPLOYER_ROLE if name else DEPLOYER_ROLE
@@ -63,7 +63,7 @@ class Identities:
         self._changed.set()
 
     async def run(self) -> None:
-        """Take back each binding whose grant is withdrawn."""
+        """Keep deleting the deployer RoleBindings whose namespace grant has been withdrawn."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._bindings.run())
             if self._name:
@@ -87,7 +87,7 @@ class Identities:
         return await self.may_write_in(unit.namespace, namespace)
 
     def may_hold(self, home: str, scope: Scope | None, ref: ObjectRef) -> bool:
-        """Whether the grants would ever let a unit own an object. In doubt they would."""
+        """Whether the grants could let a unit in `home` own this object. True if they are not known yet."""
         if ref.namespace == home or (rules := self._index.known_rules(home)) is None:
             return True
         if scope == "root":
@@ -101,7 +101,10 @@ class Identities:
         return known or await self._cluster.find(f"/api/v1/namespaces/{namespace}") is not None
 
     async def create_namespace(self, unit: Unit, namespace: str) -> bool:
-        """Whether it was missing. It has no owner mark, so Forestay never deletes it."""
+        """Create a granted namespace if it is missing, and return whether it was.
+
+        The namespace gets no owner mark, so Forestay never deletes it.
+        """
         if not await self.reaches(unit, namespace) or await self.exists(namespace):
             return False
         metadata = {
@@ -116,7 +119,7 @@ class Identities:
         return True
 
     async def bind(self, unit: Unit, namespaces: Iterable[str]) -> None:
-        """Passes over namespaces that are not granted, and those that do not exist yet."""
+        """Bind the unit's namespace deployer, if it uses one, in each granted namespace that exists."""
         if unit.user.startswith(DEPLOYER_USER_PREFIX):
             await self.bind_deployer(unit.namespace, namespaces)
 
@@ -132,7 +135,7 @@ class Identities:
             await self._bind_once(key)
 
     async def _bind_once(self, key: tuple[str, str]) -> None:
-        """Every unit of a namespace needs the same binding, often at the same moment."""
+        """Write a RoleBinding once for all callers, since a namespace's units often need it together."""
         if key not in self._binding_now:
             self._binding_now[key] = asyncio.create_task(self._write_binding(*key))
             self._binding_now[key].add_done_callback(lambda _: self._binding_now.pop(key))
@@ -148,7 +151,7 @@ class Identities:
             "roleRef": self._role,
             "subjects": _subjects(user),
         }
-        with housekeeping():  # a dry run needs it too
+        with housekeeping():  # even a dry run needs the binding
             await self._cluster.apply(_path(namespace, user), body, FIELD_MANAGER)
         # kube-apiserver authorizes from a cache, which takes a moment to learn of the binding.
         access = {"resourceAttributes": {"namespace": namespace, "verb": "patch", "resource": "configmaps"}}
@@ -164,14 +167,14 @@ class Identities:
         for (namespace, user), binding in list(self._bindings.items.items()):
             home, cluster = split_mark(user.removeprefix(DEPLOYER_USER_PREFIX))
             if cluster != self._name or not user.startswith(DEPLOYER_USER_PREFIX):
-                continue  # another installation's, which delivers to this cluster or runs in it
+                continue  # it belongs to another installation, which delivers to this cluster or runs in it
             if not await self.may_write_in(home, namespace) and await self._is_withdrawn(home, namespace):
                 log.info("%s is no longer granted the namespace %s, and loses its binding", home, namespace)
                 with housekeeping():
                     await self._cluster.delete(_path(namespace, user), binding.uid)
 
     async def _is_withdrawn(self, home: str, namespace: str) -> bool:
-        """Another replica may have made the binding for a grant that this one has yet to hear of."""
+        """Confirm against fresh Policies: another replica may have bound for a grant not yet seen here."""
         await self._index.catch_up()
         return not grants_namespace(await self._index.rules_for(home, live=True), namespace)
 

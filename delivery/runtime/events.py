@@ -36,7 +36,7 @@ class Outbox:
         ledger.events = self._unposted[-_MOST_UNPOSTED_KEPT:]
 
     async def send(self, unit: Unit, ledger: Ledger) -> bool:
-        """For when the ledger is stored. Whether all have been posted."""
+        """Count and post the pending events, and return whether all were posted. Store the ledger first."""
         while self._uncounted:
             count(unit.kind, self._uncounted.pop(0))
         if not (due := self._unposted):

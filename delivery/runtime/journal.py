@@ -29,7 +29,7 @@ _ON_LOOP_OBJECTS = 200
 
 
 async def sized(objects: int, work: Callable[[], T]) -> T:
-    """Work on many objects goes to a thread, so that webhooks still get their turn."""
+    """Run `work` inline, or in a thread if it covers many objects, so that it does not delay webhooks."""
     return work() if objects <= _ON_LOOP_OBJECTS else await asyncio.to_thread(work)
 
 
@@ -52,7 +52,7 @@ class Journal:
         self._fence = fence
         self._versions = versions
         self._written = {LEDGER_RECORD: hash(_encode(ledger))}
-        """What is stored or staged. A new ledger counts as such, since it says no more than none."""
+        """A hash of each record as last stored or staged. A new, empty ledger counts, to save a write."""
         self._staged: dict[str, bytes] = {}
         self._contents: dict[str, Content] = {}
         self._saving = asyncio.Lock()
@@ -67,7 +67,7 @@ class Journal:
         return cls(records, owner, cluster, fence, ledger, versions)
 
     def enter(self, target: Target) -> Entry:
-        """Put an object in the inventory. It may be created once that is saved."""
+        """Put an object in the inventory. Save the ledger before creating the object."""
         ref = target.ref
         if ref not in self.inventory:
             self.inventory[ref] = Entry(
@@ -79,7 +79,7 @@ class Journal:
         return entry
 
     def note_declared(self, declaration: Declaration) -> None:
-        """A check of the source has ended. It is stored for the units in other replicas."""
+        """Record in the ledger what the source declares, for units in other replicas to read."""
         self._declares = declaration.refs
         self.ledger.declared = Declared(
             upcoming=[*declaration.upcoming] or None, is_held=declaration.is_held or None
@@ -92,7 +92,7 @@ class Journal:
             await self._flush()
 
     async def save_soon(self) -> None:
-        """For what a crash may lose, because the next pass would find it out again."""
+        """Stage the ledger for the next flush, for changes that the next pass would redo after a crash."""
         async with self._saving:
             await self._stage_ledger()
 
@@ -107,7 +107,7 @@ class Journal:
             await self._write(name, data)
 
     async def leave(self, name: str, data: bytes, family: str, kept: Collection[str]) -> None:
-        """Store a record for the API to collect, and delete the others of its family that are not `kept`."""
+        """Store a record for the API to collect, and delete others with the prefix `family` unless `kept`."""
         for other in await _versions(self._records, self._owner, self._prefix):
             if other.startswith(family) and other not in kept:
                 await self._delete(other)
@@ -130,7 +130,10 @@ class Journal:
             self._contents[digest] = content
 
     async def tidy(self, history_max: int, in_use: Collection[str]) -> None:
-        """Drop the oldest revisions, then the manifests that nothing names. `in_use` stay in memory."""
+        """Trim history to `history_max`, and delete the stored manifests that the ledger no longer names.
+
+        Only the manifests whose digests are `in_use` stay cached in memory.
+        """
         while history_max and len(self.ledger.revisions) > history_max and self._drop_oldest():
             pass
         await self.save_soon()
@@ -138,7 +141,11 @@ class Journal:
         self._contents = {digest: each for digest, each in self._contents.items() if digest in in_use}
 
     def _drop_oldest(self) -> bool:
-        """The last good revision stays, as does the one before a running operation, for its delete hooks."""
+        """Drop the oldest revision that is not needed, and return whether there was one.
+
+        The current and last good revisions stay. During an operation the previous one does, for its delete
+        hooks.
+        """
         ledger = self.ledger
         needed = [ledger.last_good(), *ledger.revisions[-2 if ledger.operation else -1 :]]
         spare = next((each for each in ledger.revisions if not any(each is kept for kept in needed)), None)
@@ -172,11 +179,14 @@ class Journal:
             self.ledger.declared = declared.model_copy(update=difference)
         data = await sized(len(self.inventory), lambda: _encode(self.ledger))
         if self._written[LEDGER_RECORD] != hash(data) and not self._stage(LEDGER_RECORD, data):
-            await self._flush()  # the manifests that it names come first
+            await self._flush()  # store the manifests before the ledger that names them
             await self._write(LEDGER_RECORD, data)
 
     def _stage(self, name: str, data: bytes) -> bool:
-        """Not one that an earlier process wrote: it may be the same, and only a read can tell."""
+        """Queue a small record for the next flush, and return whether it was queued.
+
+        A record from an earlier process is never queued: it may be unchanged, which only a read can tell.
+        """
         is_known = name in self._written or name not in self._versions
         if is_staged := is_known and self._records.is_slight(self._owner, data):
             self._staged[name], self._written[name] = data, hash(data)
@@ -197,7 +207,7 @@ class Journal:
             for name in sorted(staged, key=lambda name: name == LEDGER_RECORD):
                 await self._store(name, staged[name])
         except OverBudget as error:
-            # Memory has built on what cannot be stored. The next journal meets the limit in good time.
+            # Memory is now ahead of what etcd can store, so the unit must restart from its records.
             raise Stale(str(error)) from error
 
     async def _write(self, name: str, data: bytes) -> None:

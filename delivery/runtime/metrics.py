@@ -30,5 +30,5 @@ def count(kind: str, event: Event) -> None:
         if ended.succeeded:
             took = datetime.fromisoformat(ended.finished_at) - datetime.fromisoformat(ended.started_at)
             _SECONDS.labels(kind).observe(took.total_seconds())
-    if event.type is EventType.ROLLING_BACK and event.warning:  # which one that someone asked for is not
+    if event.type is EventType.ROLLING_BACK and event.warning:  # a requested rollback is no warning
         _ROLLBACKS.labels(kind).inc()

@@ -37,16 +37,19 @@ class _Reading:
 
 
 class Directory(Protocol):
-    """What the objects in the cache say of their units."""
+    """Looks up a unit by its owner mark, in the cached Applications and Syncs."""
 
     def describe(self, mark: str) -> Unit | None:
-        """None for one that cannot run."""
+        """The unit with this mark, or None if it cannot run."""
 
     def reports_conflict(self, mark: str) -> bool: ...
 
 
 class Distant:
-    """Each question raises a StatusError while etcd is away."""
+    """Updates `Neighbours` from the ledgers of units in other replicas.
+
+    Its reads raise StatusError while etcd is unavailable.
+    """
 
     def __init__(self, neighbours: Neighbours, storage: Storage, directory: Directory) -> None:
         self._neighbours = neighbours
@@ -56,13 +59,13 @@ class Distant:
         self._readings = WeakKeyDictionary[Neighbour, _Reading]()
 
     async def learn_of_owner(self, mark: str) -> None:
-        if mark not in self._neighbours.by_mark:  # another replica may have heard of it first
+        if mark not in self._neighbours.by_mark:  # the unit may be too new for this replica's cache
             await self.catch_up()
         if (owner := self._neighbours.by_mark.get(mark)) and owner.is_distant:
             await self._read(owner)
 
     async def learn_of_heirs(self, unit: Unit, refs: Collection[ObjectRef]) -> None:
-        """Of every unit that might declare one of these."""
+        """Read the ledger of each unit in another replica that might declare one of `refs`."""
         places = {ref._replace(group="", kind="", name="") for ref in refs}
 
         def is_concerned(other: Neighbour) -> bool:
@@ -75,7 +78,11 @@ class Distant:
         await self._learn(unit, lambda other: True)
 
     async def learn_of_rivals(self, unit: Unit) -> None:
-        """An owner meets no obstacle, so only the status of the other tells that it wants the object too."""
+        """Read the ledgers of units in other replicas that report a conflict.
+
+        An object's owner meets no conflict itself, so only a rival's status shows that it wants the object
+        too.
+        """
         others = self._neighbours.distant_from(unit.mark)
         await self._read_all([other for other in others if self._directory.reports_conflict(other.mark)])
 
@@ -85,7 +92,7 @@ class Distant:
                 self._describe(other)
 
     async def keep_looking(self) -> NoReturn:
-        """No watch covers records, so those that some unit waits for are looked at again."""
+        """Poll the ledgers that some unit is waiting for, since records cannot be watched."""
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             everyone = self._neighbours.by_mark.values()
@@ -93,7 +100,7 @@ class Distant:
                 await self._read_all([other for other in everyone if other.is_distant and other.waiting])
 
     async def catch_up(self) -> None:
-        """Afterwards every unit that is stored by now is among the neighbours."""
+        """Bring the cache up to date with etcd, so that `Neighbours` knows every unit stored so far."""
         with _as_outage():
             await self._storage.cache.catch_up()
 
@@ -104,7 +111,7 @@ class Distant:
             self._describe(other)
             if is_concerned(other):
                 concerned.append(other)
-            elif other.declaration.knowledge is Knowledge.UNCHECKED:  # whatever it declares is elsewhere
+            elif other.declaration.knowledge is Knowledge.UNCHECKED:  # it cannot declare these
                 self._neighbours.note_declaration(other, Declaration(Knowledge.NO_CONTENT))
             await asyncio.sleep(0)
         await self._read_all(concerned)
@@ -132,7 +139,7 @@ class Distant:
             try:
                 with _as_outage():
                     await self._read_ledger(unit, other)
-            except Unreadable:  # so it cannot run either
+            except Unreadable:  # a unit with an unreadable ledger cannot run
                 self._forget(other, Knowledge.SET_ASIDE)
 
     async def _read_ledger(self, unit: Unit, other: Neighbour) -> None:
@@ -149,7 +156,10 @@ class Distant:
 
 
 def _stored_declaration(ledger: Ledger) -> Declaration:
-    """It has no time, so a unit that follows our repository, and is therefore on its way here, is awaited."""
+    """What a ledger says that its unit declares.
+
+    It has no check time, so a unit that follows our repository, and is moving to this replica, is waited for.
+    """
     if ledger.declared is None:
         return Declaration()
     refs = declared_in(ledger)

@@ -14,10 +14,13 @@ _GATHERED = (f"{_BUILT_IN}admin", AGGREGATE_TO_DEPLOYER_LABEL)
 
 
 async def ensure_remote_role(cluster: Cluster) -> None:
-    """One that exists is left as it is, so that cluster's administrator can narrow it."""
+    """Create the deployers' ClusterRole if it is missing.
+
+    An existing one is left alone, so that the cluster's administrator can narrow it.
+    """
     if await cluster.find(f"{_ROLES}/{REMOTE_DEPLOYER_ROLE}"):
         return
-    # Kubernetes gathers the rules some time later, and the first write comes at once.
+    # Fill in the rules now: Kubernetes aggregates them only later, and the first write comes at once.
     rules: list[Json] = []
     for label in (*_GATHERED, f"{_BUILT_IN}edit", f"{_BUILT_IN}view"):
         async for page in cluster.pages(_ROLES, {"labelSelector": f"{label}=true"}):

@@ -39,7 +39,7 @@ _REPOST_SECONDS = 5
 
 @dataclass(frozen=True)
 class Shared:
-    """One for all the units of a cluster."""
+    """The clients, watches and indexes that all the units of one cluster share."""
 
     cluster: Cluster
     discovery: Discovery
@@ -52,7 +52,7 @@ class Shared:
     wake: Wake
     fight_threshold: int
     home: Cluster
-    """Where the units' own objects are, with the Secrets and ConfigMaps that their sources name."""
+    """The local cluster, which holds the Applications and Syncs, and the Secrets and ConfigMaps they name."""
     home_observer: Observer
     lookup_turn: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
     traffic: Traffic = field(default_factory=Traffic)
@@ -70,7 +70,11 @@ class Session:
         shared.neighbours.note_inventory(self.neighbour, journal.inventory)
         self.masker = Masker(journal.ledger.secret_strings)
         self.source_seen_at = time.monotonic()
-        """When the spec and the commit that this unit acts on had both been seen."""
+        """When this unit had seen both its current spec and its current commit, on the monotonic clock.
+
+        Before it prunes, the other units that follow its repository must have checked their sources since
+        then.
+        """
         self.next_pass: float | None = None
         self._outbox = Outbox(journal.ledger)
 
@@ -87,11 +91,11 @@ class Session:
         )
 
     async def send_each(self, items: Collection[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-        """As `for_each`, for work that goes to the cluster."""
+        """Run `work` on each item concurrently, within the cluster's traffic limits."""
         return await self.shared.traffic.for_each(self.unit.mark, items, work)
 
     def keeps_secret(self, ref: ObjectRef) -> bool:
-        """Whether this is a Secret, and the current revision is a rollback that leaves their data alone."""
+        """Whether `ref` is a Secret, and the current revision is a rollback that leaves Secret data alone."""
         current = self.ledger.current
         return ref.group_kind == SECRET and bool(current and current.keep_secrets) and not self.unit.deleting
 
@@ -101,7 +105,7 @@ class Session:
         return self.shared.neighbours.keeps(mark, ref, self.unit.mark, self.source_seen_at)
 
     async def inherited(self, refs: Collection[ObjectRef]) -> set[ObjectRef]:
-        """Those that another unit declares, and takes over when this one lets go."""
+        """The objects among `refs` that another unit declares, and will take over when this one lets go."""
         await self.shared.distant.learn_of_heirs(self.unit, refs)
         return {ref for ref in refs if self.shared.neighbours.heir(self.unit.mark, ref)}
 
@@ -120,13 +124,13 @@ class Session:
         self.note_event(Event(type=event_type, message=message, warning=warning))
 
     def note_event(self, event: Event) -> None:
-        """It is stored with the ledger's next save, and posted after that."""
+        """Mask an event and add it to the ledger. It is posted after the next save."""
         event.message = self.masker.text(event.message)[:_LONGEST_EVENT]
         self._outbox.add(self.ledger, event)
 
     async def declare(self, declaration: Declaration) -> None:
         if any(each not in declaration.upcoming for each in self.neighbour.declaration.upcoming):
-            await self.shared.distant.catch_up()  # so that a unit which was just created speaks for itself
+            await self.shared.distant.catch_up()  # so that new units are known before they leave `upcoming`
         self.journal.note_declared(declaration)
         self.shared.neighbours.note_declaration(self.neighbour, declaration)
 
@@ -135,7 +139,7 @@ class Session:
         await self._send_events()
 
     async def flush(self) -> None:
-        """Store what has been staged, and any event since, and post the events."""
+        """Store the staged records, and the ledger if it has new events, then post the events."""
         await (self.journal.save() if self._outbox.has_news else self.journal.flush())
         await self._send_events()
 

@@ -1,4 +1,4 @@
-"""Make many requests at once, but not at the expense of a unit that has only a few to make."""
+"""Send requests concurrently, without letting a large batch starve a unit that has only a few."""
 
 import asyncio
 import time
@@ -18,13 +18,13 @@ _REQUESTS_PER_CONNECTION = 6
 
 
 class Traffic:
-    """One for each cluster. A busy kube-apiserver answers as slowly as there are requests before ours."""
+    """Limits concurrent requests to one cluster, where a large batch would delay every other unit's."""
 
     def __init__(self) -> None:
         self._last_small: tuple[str, float] = "", 0
 
     async def for_each(self, mark: str, items: Collection[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-        """For the unit with this mark. A large batch slows down while other units send small ones."""
+        """Run `work` on each item for the unit `mark`. A large batch slows while others send small ones."""
 
         def width() -> int:
             other, at = self._last_small
@@ -42,7 +42,10 @@ class Traffic:
 async def for_each(
     items: Iterable[T], work: Callable[[T], Awaitable[R]], width: Callable[[], int] = lambda: AT_ONCE
 ) -> list[R]:
-    """`width` at once. After a failure none starts, and those under way finish, so each write is noted."""
+    """Run `work` on each item, `width()` at a time, and return the results in order.
+
+    After a failure no new work starts, but running work finishes, so that every write is recorded.
+    """
     if not (queue := list(enumerate(items))[::-1]):
         return []
     results: dict[int, R] = {}
@@ -63,7 +66,7 @@ async def for_each(
                 if not queue or width() >= AT_ONCE:
                     progressed.set()
                     progressed.clear()
-            await asyncio.sleep(0)  # answers from memory must not hold up the loop
+            await asyncio.sleep(0)  # yield to the event loop, in case `work` never did
 
     workers = map(worker, range(min(len(queue), AT_ONCE)))
     for outcome in await asyncio.gather(*workers, return_exceptions=True):

@@ -23,7 +23,7 @@ _DIFF_SECONDS = 120
 
 
 async def make_plan(workers: Workers, desired: Desired, verdict: Verdict, running: Desired | None) -> Plan:
-    """What is not allowed is not looked for in the cluster: it is compared with the stored manifests."""
+    """Plan a revision. Content that is not allowed is compared with the stored manifests, not dry-run."""
     if verdict.allowed:
         changes = await workers.survey.plan(desired)
     else:
@@ -45,7 +45,7 @@ def _on_paper(workers: Workers, target: Target, running: Desired | None) -> Chan
 
 
 def obstacle(workers: Workers, plan: Plan) -> Failure | None:
-    """What the plan already shows would stop a sync."""
+    """The failure that a sync of this plan would meet, if the plan already shows one."""
     if not plan.verdict.allowed:
         return Stalled(Reason.NOT_ALLOWED, plan.verdict.message)
     if not (plan.hook_dry_runs or any(change.is_pending for change in plan.changes.values())):
@@ -54,7 +54,8 @@ def obstacle(workers: Workers, plan: Plan) -> Failure | None:
         name: action for name, action in release_actions(workers, plan).items() if action != "unchanged"
     }
     makes_room = workers.session.unit.policy.prune_first and bool(plan.leftovers)
-    # A sync goes on without the copies that a tenant refuses. Afterwards they are what status must name.
+    # When only some namespaces refuse their copy of a manifest, a sync goes on without those copies. So they
+    # are reported only once the content is synced.
     current = workers.session.ledger.current
     is_synced = current is not None and current.content == plan.desired.digest
     changes = plan.changes if is_synced else without_refused_copies(workers.session.unit, plan.changes)
@@ -92,7 +93,7 @@ def pairs_by_release(workers: Workers, plan: Plan) -> dict[str, list[Pair]]:
                 Pair(ref, None, change.target.body),
             ]
         elif change.is_pending:
-            # What the cluster would fill in for a new object is only noise, and some of it is random.
+            # Show a new object as declared: the cluster's defaults are noise, and some are random.
             after = (change.predicted if change.live else None) or change.target.body
             pairs[change.target.release].append(Pair(ref, change.live, after))
     for leftover in plan.leftovers:

@@ -16,7 +16,7 @@ class Protector:
         self._published: Protection | None = None
 
     async def publish(self, found: Findings) -> None:
-        """The objects of the current revision that exist and are ours. A failed read changes nothing."""
+        """Store the list of the current revision's live objects, unless this pass failed to read them."""
         session = self._session
         if not session.unit.spec.prevent_drift or found.running is None or found.standings is None:
             return
@@ -37,7 +37,7 @@ class Protector:
         self._published = Protection(objects=len(record.objects), digest=name)
 
     def describe(self, status: DeliveryStatus) -> None:
-        """No watch covers records, so a new digest in status is what makes the webhook read this one."""
+        """Put the list's digest in status. Records cannot be watched, so that tells the webhook to reread."""
         if not self._session.unit.spec.prevent_drift:
             status.protection = self._published = None
         elif self._published:

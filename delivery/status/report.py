@@ -58,10 +58,10 @@ class Report:
     reason: Reason
     message: str
     status: DeliveryStatus
-    """Only the fields that are set are meant. The rest stay as they were."""
+    """A partial status: fields that are not set keep their previous values."""
     retry: bool = False
     answered: str | None = None
-    """The id of a request that no longer waits."""
+    """The ID of the last request that was answered."""
     is_conclusive: bool = True
     """False while all that is known is that the source is being checked."""
     removed: bool = False
@@ -112,12 +112,12 @@ class Reporter:
         status.not_restored, status.not_restored_omitted = bounded((restoring and restoring.left_out) or ())
         if ledger.answered and accepted and ledger.answered.id == accepted.id:
             status.last_request = ledger.answered
-        # While a check that was asked for runs, what was last said of the source stands.
+        # While a requested source check runs, status keeps what it last said about the source.
         if found.source.is_current or found.failure:
             self._describe_source(status, found, states)
             try:
                 await self._publish(found, states, size)
-            except Failure as failure:  # status is where people can still learn of it
+            except Failure as failure:  # the records could not be stored, so report that in status
                 found.failure = found.failure or failure
                 status.error = session.masker.text(found.failure.message)
         state, reason, message = self._verdict(found, status)
@@ -230,7 +230,7 @@ class Reporter:
         return releases
 
     def _refused_releases(self, failure: Incompatible, states: Collection[Listed]) -> list[ReleaseStatus]:
-        """An incompatible chart cannot be rendered, so there is nothing to compare."""
+        """The status of each release when an incompatible chart left no render to compare with."""
         ledger = self._session.ledger
         running = ledger.current.releases if ledger.current else []
         content = Content(namespace=self._session.unit.destination, releases=failure.releases)
@@ -326,7 +326,7 @@ class Reporter:
         await session.journal.publish(DIFF_RECORD, with_failure(diff, found.failure, session.masker), 0)
 
     async def _diff_texts(self, pairs: dict[str, list[Pair]]) -> dict[str, str]:
-        """Made again only when what they show has changed."""
+        """The diff text of each release, cached until the objects or the secrets to mask change."""
         secrets = self._session.ledger.secret_strings
         shown = {
             name: [[each and settable(each) for each in pair[1:]] for pair in group]

@@ -22,7 +22,7 @@ _UNKNOWN = Health("Unknown")
 
 
 class Listed(NamedTuple):
-    """A ResourceState that is cheap to make, since each pass lists every object. Its texts are masked."""
+    """A `ResourceState` that is cheap to build, since each pass lists every object. Its text is masked."""
 
     ref: ObjectRef
     release: str
@@ -66,7 +66,7 @@ def listing_hash(states: Iterable[Listed]) -> int:
 
 
 def _health_of_leftover(live: Json) -> Health:
-    """Nobody waits for its operator, so its kind is not looked up to see whether a status will come."""
+    """A leftover's health. A custom resource with no status is Unknown, since nothing waits for one."""
     health = health_of(live)
     return _UNKNOWN if health == SILENT else health
 

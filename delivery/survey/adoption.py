@@ -28,7 +28,10 @@ async def helm_records(cluster: Cluster, namespace: str) -> dict[str, list[str]]
 
 
 async def retire_helm_records(cluster: Cluster, deployer: Cluster, content: Content) -> None:
-    """Helm finds releases by a label. The record is not ours to delete, and the label can be put back."""
+    """Change the `owner` label of Helm's release Secrets, so that Helm no longer finds the releases.
+
+    The Secrets are not Forestay's to delete, and the label can be put back.
+    """
     records, patch = (
         await helm_records(cluster, content.namespace),
         {"metadata": {"labels": {"owner": RETIRED_OWNER}}},
@@ -44,10 +47,10 @@ async def set_managers(deployer: Cluster, path: str, live: Json, managers: list[
 
 
 async def predict_adoption(deployer: Cluster, path: str, applied: Json) -> Json:
-    """What an object becomes once the fields of our predecessors go too. `applied` is a dry run of ours.
+    """Predict an adopted object once the fields of its former managers are removed.
 
-    An apply cannot be dry-run with other owners than the stored ones. So the fields are taken out here, and
-    the cluster fills in its defaults and judges the result.
+    `applied` is the result of our dry-run apply. An apply cannot be dry-run with different `managedFields`,
+    so the fields are removed here, and a second dry run fills in defaults and validates the result.
     """
     entries = applied["metadata"].get("managedFields", [])
     former = [entry for entry in inherited_entries(applied) if entry["manager"] != FIELD_MANAGER]
@@ -57,6 +60,6 @@ async def predict_adoption(deployer: Cluster, path: str, applied: Json) -> Json:
 
 
 async def dry_run_as(deployer: Cluster, path: str, before: Json, after: Json) -> Json:
-    """Dry-run an update of the whole object. It is sent as a patch, which is all that a deployer needs."""
+    """Dry-run an update of the whole object. It is sent as a patch, so the deployer needs no other verb."""
     patch = [{"op": "add", "path": f"/{name}", "value": after.get(name)} for name in before | after]
     return await deployer.request("PATCH", path, patch, params={"dryRun": "All"}, content_type=_JSON_PATCH)

@@ -30,7 +30,7 @@ class Checks:
         self._judged_under: int | None = None
 
     def reconsider(self) -> None:
-        """The spec or a Policy has changed."""
+        """Drop the cached objects and verdicts, because the spec or a Policy has changed."""
         self._desired, self._verdicts = {}, {}
 
     def keep_only(self, digests: Collection[str]) -> None:
@@ -74,7 +74,7 @@ class Checks:
             await self.require_claim()
             return
         _require(await self.verdict(desired))
-        await self.require_claim()  # stored content may be for another destination than the spec's
+        await self.require_claim()  # stored content may name an older destination than the spec
         session = self._session
         unit = session.unit
         if (account := unit.spec.service_account_name) and not await session.shared.observer.version_of(
@@ -87,10 +87,10 @@ class Checks:
     async def verdict(self, desired: Desired) -> Verdict:
         current = self._session.ledger.current
         if current and current.number != self._judged_under:
-            # What was spared because it ran may run no more.
+            # A violation that was only a warning because the object was running may now be a refusal.
             self._verdicts = {digest: each for digest, each in self._verdicts.items() if not each.warnings}
             self._judged_under = current.number
-        verdicts = self._verdicts  # a verdict that a Policy overtakes meanwhile goes into the discarded dict
+        verdicts = self._verdicts  # if `reconsider` runs meanwhile, the stale verdict is discarded
         if desired.digest not in verdicts:
             verdicts[desired.digest] = await self.judge(desired)
         return verdicts[desired.digest]
@@ -137,11 +137,11 @@ class Checks:
         }
 
     async def _running(self) -> tuple[dict[ObjectRef, Json], list[ChartVersion]]:
-        """What was last applied, which a new rule does not take down."""
+        """The manifests and charts that were last applied. A Policy added since does not take them down."""
         ledger, inventory = self._session.ledger, self._session.journal.inventory
         bodies: dict[ObjectRef, Json] = {}
         charts = []
-        # Failed revisions may lie between the newest and those that wrote what runs.
+        # A running object may have been written by an older revision, if later ones failed.
         writers = [ledger.revision(number) for number in {entry.revision for entry in inventory.values()}]
         revisions = filter(None, (*ledger.revisions[-2:], ledger.last_good(), *writers))
         for digest in {revision.content for revision in revisions}:

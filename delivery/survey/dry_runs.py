@@ -51,7 +51,10 @@ class Survey:
         self._this_pass: dict[tuple[ObjectRef, str], Change] = {}
         self._lasting: dict[tuple[ObjectRef, str], tuple[str, Change]] = {}
         self._likely_absent: dict[tuple[Resource, str], bool] = {}
-        """By kind and namespace. The first of each is always read, which shows that the deployer may read."""
+        """Whether new objects seem to be absent, by kind and namespace, so that their reads can be skipped.
+
+        The first of each is always read, which proves that the deployer may read them.
+        """
         self._doubted: set[ObjectRef] = set()
         self._autoscaled: set[ObjectRef] = set()
         self._secrets_kept = False
@@ -61,7 +64,7 @@ class Survey:
         self._this_pass, self._likely_absent = {}, {}
 
     def forget_dry_runs(self) -> None:
-        """After a write, what was predicted for other objects may no longer hold."""
+        """Drop this pass's dry runs and all pending changes, since a write may have made them wrong."""
         self._this_pass = {}
         self._lasting = {key: known for key, known in self._lasting.items() if not known[1].is_pending}
 
@@ -83,7 +86,7 @@ class Survey:
         self.watched.forget_departed()
 
     def glance(self, target: Target, watched: Watched) -> Seen | None:
-        """As `look`, from the watches alone. So None proves nothing."""
+        """Like `look`, but from the watches alone, so None does not prove that the object is gone."""
         entry = self._session.journal.inventory.get(target.ref)
         seen = entry and self.watched.find(watched.get(target.resource), target.ref, entry)
         return seen if entry and seen and self._is_ours(entry, seen.uid, seen.mark) else None
@@ -100,14 +103,14 @@ class Survey:
         return seen if seen and self._is_ours(entry, seen.uid, seen.mark) else None
 
     def expired_failure(self, target: Target, entry: Entry) -> str:
-        """For an object that is gone: why it failed, if it is a Job that its TTL has removed."""
+        """The failure message of a Job that its TTL has removed, or "" if no failure still counts."""
         operation = self._session.ledger.operation
         return entry.failure if entry.failure and stays_failed(target, entry, operation) else ""
 
     async def plan(
         self, desired: Desired, targets: Collection[Target] | None = None
     ) -> dict[ObjectRef, Change]:
-        """For all the objects of `desired`, or some."""
+        """Work out the change that each object of `desired` needs, or only each of `targets`."""
         changes = await self._plan(desired, desired.objects.values() if targets is None else targets)
         refused = [(change, change.rejection) for change in changes.values() if change.rejection]
         missed = {change.target.resource for change, error in refused if error.code == 404}
@@ -124,13 +127,13 @@ class Survey:
     async def _is_served(self, resource: Resource) -> bool:
         found = await self._session.shared.discovery.find(resource.api_version, resource.kind, afresh=True)
         if found and found != resource:
-            self._session.again_in(0)  # the next pass resolves the content anew
+            self._session.again_in(0)  # the kind has moved, so resolve the content again
         return found == resource
 
     async def _changing_rules(
         self, desired: Desired, refused: ObjectRef, error: StatusError
     ) -> tuple[ObjectRef, ...]:
-        """The parts of the rule behind a refusal that `desired` changes or removes."""
+        """The objects behind the cluster's refusal, such as a quota, that `desired` changes or removes."""
         session = self._session
         suspects = cluster_rules.suspects(refused, error, desired, session.journal.inventory)
         declared = [desired.objects[ref] for ref in suspects if ref in desired.objects]
@@ -169,7 +172,7 @@ class Survey:
 
     @contextmanager
     def as_asked_for(self) -> Iterator[None]:
-        """Plan as for a sync that a person asks for, which is what a preview must show."""
+        """Plan as for a manually requested sync, which is what a preview must show."""
         self._is_previewing = True
         try:
             yield
@@ -178,7 +181,7 @@ class Survey:
 
     @property
     def _compares_live(self) -> bool:
-        """What a person asks for makes the cluster match, whatever `driftDetection` says."""
+        """Whether to compare with live objects. A requested sync does, whatever `driftDetection` says."""
         operation = self._session.ledger.operation
         is_asked_for = self._is_previewing or bool(operation and operation.requested_by != AUTOMATION)
         return is_asked_for or self._session.unit.spec.drift_detection != "manifest"
@@ -198,7 +201,7 @@ class Survey:
         }
 
     async def examine(self, target: Target) -> Change:
-        """Ask the cluster, as the deployer, whatever is remembered."""
+        """Read and dry-run one object as the deployer, without using any cached result."""
         for _ in range(_TRIES):
             change = await self._examine_once(target)
             if not _is_torn(change):
@@ -224,7 +227,7 @@ class Survey:
         self._likely_absent.setdefault(kin, not session.unit.policy.adopt)
         try:
             live = await session.deployer.find(target.path)
-        except StatusError as error:  # what cannot be read is not known to be missing
+        except StatusError as error:  # a failed read does not show that the object is missing
             self._likely_absent[kin] = False
             return replace(change, drifted=False, rejection=error)
         if is_new:
@@ -251,7 +254,7 @@ class Survey:
             return replace(change, rejection=error)
         if live and change.drifted and fingerprint(predicted) == fingerprint(live):
             change = Change(target, Action.UNCHANGED, ignored)
-            if entry:  # a crash may have lost the answer to its creation, or a backup restored it
+            if entry:  # the UID may have been lost in a crash, or changed by a restore from backup
                 entry.uid = live["metadata"]["uid"]
         else:
             change = replace(change, predicted=predicted, managers=managers)
@@ -284,11 +287,11 @@ class Survey:
         return Action.TAKE_OVER, ""
 
     def _is_ours(self, entry: Entry, uid: str, mark: str | None) -> bool:
-        """Stripping the mark from an object that we made is drift like any other."""
+        """Whether the object has our mark, or has lost it but has the recorded UID, which is only drift."""
         return mark == self._session.unit.mark or (mark is None and uid == entry.uid)
 
     def _remembered(self, target: Target, watched: Watched) -> Change | None:
-        """What it needs, if that is known without asking the cluster."""
+        """The change that the object needs, if the ledger, the watches or an earlier dry run already tell."""
         session, ref = self._session, target.ref
         if entry := session.journal.inventory.get(ref):
             applied = was_applied(target, entry)
@@ -308,13 +311,16 @@ class Survey:
 
     async def _examine_for_this_pass(self, target: Target) -> Change:
         change = await self.examine(target)
-        if change.live is None:  # no plan shows what a new object becomes, and there may be thousands
+        if change.live is None:  # plans never show a new object's prediction, so save the memory
             change = replace(change, predicted=None)
         self._this_pass[target.ref, target.digest] = change
         return change
 
     async def _predict_creation(self, target: Target) -> Json | None:
-        """One request tells that an object is absent and what it would become. None: ask the long way."""
+        """Dry-run a create, which in one request proves that the object is absent and predicts it.
+
+        Returns None on any error, and the caller then reads the object first.
+        """
         try:
             body = with_version(target.body, None)
             return await self._session.deployer.apply(target.path, body, FIELD_MANAGER, dry_run=True)
@@ -322,7 +328,11 @@ class Survey:
             return None
 
     async def _may_replace(self, change: Change, error: StatusError) -> bool:
-        """Only if the new object is valid by itself, or the old one would be deleted for nothing."""
+        """Whether a rejected update can be done by deleting and recreating the object.
+
+        The manifest must ask for that, and be valid as a new object, or the old one would be deleted for
+        nothing.
+        """
         target = change.target
         if (
             error.code != 422
@@ -345,7 +355,8 @@ class Survey:
         current = session.ledger.current
         self._secrets_kept = bool(current and current.keep_secrets and current.content == desired.digest)
         self._autoscaled = set(desired.left_to_autoscalers)
-        # A custom resource shows that it can be scaled only by declaring replicas, now or before.
+        # A custom resource counts as scalable only if it declares replicas, or its replicas were ignored
+        # before.
         running = session.journal.inventory
         if desired.may_be_autoscaled or any(REPLICAS in entry.ignored for entry in running.values()):
             self._autoscaled |= await session.shared.observer.autoscaled(session.unit.mark)
@@ -372,19 +383,19 @@ class Survey:
             pointers += declared_image(target.body, managed)
         if ref.group_kind == _CLUSTER_ROLE and target.body.get("aggregationRule"):
             pointers.append("/rules")  # Kubernetes fills them in, and charts often declare `rules: []`
-        if ref.group_kind == SECRET:  # whose stringData is applied as data
+        if ref.group_kind == SECRET:  # a Secret's stringData is applied as data
             pointers = [re.sub("^/stringData", "/data", each) for each in pointers]
             pointers += ["/data"] if self._secrets_kept else []
         return tuple(pointers)
 
 
 def _about(target: Target, change: Change) -> Change:
-    """An equal object of another revision may come from another file."""
+    """Point a cached change at `target`, since another revision may have the same object in another file."""
     return change if change.target is target else replace(change, target=target)
 
 
 def _is_torn(change: Change) -> bool:
-    """Someone wrote between our read and our dry run, and their edit would be shown as ours."""
+    """Whether the object changed between our read and our dry run, which would show that edit as ours."""
     if change.rejection:
         return change.rejection.code == 409
     versions = {dig(each, "metadata", "resourceVersion") for each in (change.live, change.predicted) if each}

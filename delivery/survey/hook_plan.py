@@ -24,7 +24,7 @@ from forestay.delivery.survey.dry_runs import Survey
 def compare_hooks(
     before: Sequence[Target], after: Sequence[Target], order: Sequence[Step], done: Collection[StepKey] = ()
 ) -> list[PlannedHook]:
-    """Those that run, in the order in which they do, and then the others that differ."""
+    """The hooks that would run, in order, followed by the others that were added, changed or removed."""
     runs: dict[Target, tuple[str, ...]] = {}
     for step in order:
         if step.key.action == "hook" and step.key not in done:
@@ -47,7 +47,7 @@ async def plan_hooks(
     ledger, policy = session.ledger, session.unit.policy
     current = ledger.current
     if current and current.content == desired.digest:
-        # A sync of the same content only goes on with what was left undone.
+        # A sync of the same content runs only the hooks that an unfinished operation has left.
         operation = ledger.operation or current.unfinished
         if not operation:
             return []
@@ -76,7 +76,10 @@ async def hook_events(session: Session, survey: Survey, proposal: Proposal) -> H
 
 
 async def _events(session: Session, proposal: Proposal, changes: Changes) -> HookEvents:
-    """The install hooks of a release that Helm or a former owner installed must not run over live data."""
+    """Choose each release's Helm event.
+
+    A release that Helm or another unit installed counts as adopted, so no install hook runs over live data.
+    """
     ledger, policy, desired = session.ledger, session.unit.policy, proposal.desired
     content = desired.content
     digests = await sized(len(desired.objects), lambda: desired.release_digests(ledger.salt))

@@ -24,7 +24,7 @@ from forestay.kube.pod_specs import POD_KINDS, pod_specs
 
 _RUN_NO_PODS = ("PodTemplate", "CronJob")
 _RETRY_SECONDS = 2
-# How old the knowledge of a kind may be: for an object that is being waited for, and for one that has passed.
+# How long a kind's `Habit` is cached: while an object awaits its first status, and once it has passed.
 _FRESH_SECONDS, _SETTLED_SECONDS = 5, 600
 
 
@@ -33,17 +33,20 @@ def is_workload(ref: ObjectRef) -> bool:
 
 
 def _paused_by_hand(if_resumed: Health) -> Health:
-    """Only a pause that the source declares excuses a change that has not been rolled out."""
+    """The health of an object that was paused in the cluster but not in the source.
+
+    Such a pause does not excuse a change that has not been rolled out.
+    """
     if if_resumed.state == "Healthy":
         return if_resumed
     return progressing(f"it was paused outside the source, and must be resumed: {if_resumed.message}")
 
 
 def _given_time(standing: Standing) -> Standing:
-    """A Degraded object ends an operation at once, so one that may recover is Progressing until the timeout.
+    """Report a Degraded object that may recover as Progressing, so the operation waits until its timeout.
 
-    Operators report errors while what they need is still starting, and an error may date from the
-    previous spec.
+    Operators report errors while what they need is still starting, and an error may date from the previous
+    spec.
     """
     if not standing.health.may_recover or standing.seen is None:
         return standing
@@ -71,7 +74,7 @@ class Monitor:
         return [known[target] for target in targets]
 
     def _is_plain(self, seen: Seen) -> bool:
-        """Whether its health is just what the object says, with nothing left to prove."""
+        """Whether the object's own status settles its health, with no pods or stability window to check."""
         ref = seen.ref
         if is_workload(ref) or seen.awaited_class or self._session.unit.is_itself(ref):
             return False
@@ -91,7 +94,7 @@ class Monitor:
                 health = Health("Degraded", f"{why}. Its TTL has removed it; a forced sync runs it again")
                 return Standing(target, health, session.shared.observer.finished(entry.uid))
             return Standing(target, HEALTHY if entry and entry.completed else MISSING)
-        if session.unit.is_itself(ref):  # which would wait for itself to be Ready
+        if session.unit.is_itself(ref):  # or a Sync would wait for itself to be Ready
             return Standing(target, HEALTHY, seen)
         if seen.health != SILENT:
             self._silent_since.pop(ref, None)
@@ -117,7 +120,7 @@ class Monitor:
         return seen.health
 
     def _of_custom(self, target: Target, seen: Seen, entry: Entry) -> Standing:
-        """The window also covers an operator that names no generation, whose status may be an old one."""
+        """Hold a custom resource to the stability window, since its status may describe an earlier spec."""
         is_healthy = seen.health.state == "Healthy"
         if not entry.proven:
             has_nothing_to_prove = is_healthy and not seen.has_status
@@ -136,7 +139,7 @@ class Monitor:
             wait = patience(habit, seen.created, seconds(session.unit.policy.timeout))
             if wait is None:
                 return SILENT
-            # Our own clock bounds the wait if the cluster's runs ahead.
+            # The local clock bounds the wait in case the cluster's clock runs ahead.
             first_seen = self._silent_since.setdefault(seen.ref, time.monotonic())
             if (left := wait - max(age(seen.created, time.time()), time.monotonic() - first_seen)) > 0:
                 session.again_in(left)
@@ -155,11 +158,11 @@ class Monitor:
         health = dependents.health(seen, retried)
         if ref.kind == "Job" or seen.finished:
             return Standing(target, health, seen)
-        if seen.template is None:  # so its pods are not known
+        if seen.template is None:  # its current pods cannot be identified yet
             if not entry.proven:
                 self.stability.interrupt(ref)
             return Standing(target, health, seen)
-        # One restart does not unsettle a workload that has proved itself.
+        # Once a workload has passed its window, a single restart of a pod is ignored.
         pods = {pod.uid: pod for pod in dependents.current_pods(seen) if not entry.proven or pod.restarts > 1}
         restarts = {uid: pod.restarts for uid, pod in pods.items()}
         window, now = seconds(session.unit.policy.stability_window), time.time()
@@ -188,7 +191,10 @@ class Monitor:
         return left <= 0
 
     async def _runs_as_declared(self, target: Target, seen: Seen, entry: Entry) -> bool:
-        """Pods that someone mended by hand, as with `kubectl rollout undo`, prove nothing of a revision."""
+        """Whether the live pod spec is the declared one.
+
+        Pods that someone fixed by hand, as with `kubectl rollout undo`, do not show that the revision works.
+        """
         if seen.fingerprint == entry.fingerprint:
             return True
         change = await self._survey.examine(target)

@@ -24,7 +24,7 @@ from forestay.kube.discovery import Discovery
 from forestay.kube.objects import dig
 from forestay.kube.pod_specs import pod_specs
 
-# Not a broken reference or a limit on size: removing what others added would be the wrong cure for those.
+# Causes that a stray field may explain. Removing one is the wrong cure for a bad reference or a size limit.
 _CLASHES = ("FieldValueForbidden", "FieldValueDuplicate", "FieldValueInvalid", "FieldValueRequired")
 _LEVELS_UP = 2
 _MOST_STRAYS = 40
@@ -37,7 +37,7 @@ class Rehearsed(NamedTuple):
 
 
 async def rehearse(deployer: Cluster, discovery: Discovery, change: Change, live: Json) -> Rehearsed:
-    """Raises the cluster's refusal if there is no way to apply the manifest in place."""
+    """Dry-run an update, clearing stray fields if needed. Raises the cluster's refusal if nothing works."""
     target, is_adopted = change.target, change.action is Action.ADOPT
     body = leaving_to_others(target.body, live, change.ignored)
     entries = live["metadata"].get("managedFields", [])
@@ -57,7 +57,8 @@ async def rehearse(deployer: Cluster, discovery: Discovery, change: Change, live
     if refusal := immutable_fields.silently_kept(body, predicted, field_sets.union(ours), change.ignored):
         raise refusal
     aliases = [*_stale_aliases(body, predicted, field_sets.union(ours))]
-    # The cluster forgets who set what in a version that it no longer serves, and would remove nothing.
+    # The cluster drops field ownership recorded in an API version it no longer serves, so an apply would not
+    # remove those fields.
     past = {each["apiVersion"] for each in ours} - {live["apiVersion"]}
     if aliases or not all([await discovery.find(version, target.ref.kind) for version in past]):
         trial = _Trial(deployer, change, live, body, ours, moves_everyone=False)
@@ -66,7 +67,7 @@ async def rehearse(deployer: Cluster, discovery: Discovery, change: Change, live
 
 
 class _Trial:
-    """Dry runs of one object, merged here with some of its strays left out."""
+    """Dry runs of one object, merged locally, each with a different set of stray fields left out."""
 
     def __init__(
         self,
@@ -91,14 +92,14 @@ class _Trial:
             return await self.clear(error, gone)
 
     async def clear(self, error: StatusError, gone: list[Stray]) -> Rehearsed:
-        """Raises `error` unless leaving out more strays than those in `gone` cures it."""
+        """Look for more strays to remove, beyond `gone`, that cure `error`. Raises it if there are none."""
         for suspects in suspects_by_distance(self.strays, _clashes(error)):
             if result := await self._accepted([*gone, *suspects]):
                 return await self._narrow(gone, suspects, result)
         raise error
 
     async def _narrow(self, gone: list[Stray], suspects: list[Stray], result: Rehearsed) -> Rehearsed:
-        """Spare each suspect that may stay, and the rest of one whose fault lies in a single part."""
+        """Shrink an accepted set of removals: keep each stray that may stay, or remove only part of it."""
         for suspect in list(suspects):
             rest = [each for each in suspects if each is not suspect]
             parts = suspect.parts() if len(suspect.parts()) <= _MOST_STRAYS else []
@@ -148,7 +149,7 @@ def _is_ignored(stray: Stray, pointers: Sequence[str]) -> bool:
 
 
 def _clashes(error: StatusError) -> list[str]:
-    """The fields of a refusal that a stray may have caused."""
+    """The field paths in a refusal that a stray field may have made invalid."""
     causes = error.details.get("causes") or () if error.code == 422 else ()
     if any(immutable_fields.is_immutable(cause) for cause in causes):
         return []
@@ -156,7 +157,7 @@ def _clashes(error: StatusError) -> list[str]:
 
 
 def _blames_a_version(error: StatusError) -> bool:
-    """An apply converts the object to the version of each manager, whose schema may lack today's fields."""
+    """Whether an apply failed to convert the object to the older API version of one of its managers."""
     is_conversion = "not declared in schema" in error.message or "failed to convert" in error.message
     return error.code == 500 and is_conversion and "typed patch object" not in error.message
 
@@ -166,7 +167,10 @@ def _is_our_apply(entry: Json) -> bool:
 
 
 def _stale_aliases(body: Json, predicted: Json, ours: Json) -> Iterator[tuple[str, ...]]:
-    """The cluster copies `serviceAccountName` to an old alias, and back again when the field is removed."""
+    """Yield the paths of `serviceAccount` fields that would undo the removal of `serviceAccountName`.
+
+    The cluster copies the name to that deprecated alias, and back again when the name is removed.
+    """
     for path, spec in pod_specs(body):
         names = path.split(".")
         is_dropped = not (spec.get("serviceAccountName") or spec.get("serviceAccount"))

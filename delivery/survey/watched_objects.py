@@ -45,11 +45,11 @@ class WatchedObjects:
         return informer
 
     async def catch_up(self) -> None:
-        """With all that the unit has written."""
+        """Wait briefly for the watches to show everything that the unit has written."""
         await asyncio.gather(*map(self.watch, list(self._awaited)))
 
     async def watch_all(self, targets: Iterable[Target]) -> Watched:
-        """The kinds of those that have been created."""
+        """Watch the kind of each target that has already been created."""
         inventory = self._session.journal.inventory
         kinds = list({each.resource for each in targets if (entry := inventory.get(each.ref)) and entry.uid})
         if len(kinds) < 2:
@@ -57,7 +57,7 @@ class WatchedObjects:
         return dict(zip(kinds, await asyncio.gather(*map(self.watch, kinds)), strict=True))
 
     async def await_departure(self, target: Target, entry: Entry) -> None:
-        """A read has found the object gone. Wait for the watch to tell how it ended."""
+        """After a read finds a Job gone, wait briefly for the watch to report how it ended."""
         informer = await self.watch(target.resource)
         for _ in range(int(_DEPARTURE_SECONDS / _LOOK_SECONDS)):
             seen = self.find(informer, target.ref, entry)
@@ -66,7 +66,10 @@ class WatchedObjects:
             await asyncio.sleep(_LOOK_SECONDS)
 
     def find(self, informer: Informer[Seen] | None, ref: ObjectRef, entry: Entry) -> Seen | None:
-        """None proves nothing. Notes in the entry that a Job has ended."""
+        """The object as the watch shows it. None may only mean that the watch is behind or broken.
+
+        Also records in `entry` how a finished Job ended.
+        """
         if not entry.uid:
             return None
         if ref.kind == "Job" and (ended := self._session.shared.observer.finished(entry.uid)):
