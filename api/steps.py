@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict
 
 from forestay.api.model import Model
 
-StepAction = Literal["apply", "verify", "hook", "clean", "prune"]
+StepAction = Literal["apply", "verify", "hook", "clean", "prune", "unknown"]
 
 
 class StepKey(Model):
@@ -50,7 +50,7 @@ def _migrated(stored: object) -> object:
             parts = {name: text for name, text in match.groupdict().items() if text}
             waves = {name: int(text) for name, text in parts.items() if name.endswith("wave")}
             return StepKey.model_validate({"action": action, **parts, **waves})
-    raise ValueError("it names no step")
+    return StepKey(action="unknown", name=stored)  # no operation has such a step, so it is only kept
 
 
 StoredStep = Annotated[StepKey, BeforeValidator(_migrated)]

@@ -26,6 +26,15 @@ class Retryable(Failure):
     """The same inputs may work later."""
 
 
+class ClusterError(Retryable):
+    """An answer of the cluster that no step of delivery expected, such as a 403 from discovery."""
+
+
+def is_outage(failure: Failure) -> bool:
+    """Whether it says nothing about the content or the request, so that neither is refused for it."""
+    return isinstance(failure, ClusterError) or failure.reason is Reason.CLUSTER_UNAVAILABLE
+
+
 class MissingProgram(Retryable):
     @property
     def program(self) -> str:

@@ -41,7 +41,7 @@ class Action(Generic[T]):
 
 
 class Question(Action[T]):
-    """Only gathers facts."""
+    """Gathers facts. It may prepare for that, as by creating a namespace, but writes no declared object."""
 
 
 class Command(Action[T]):
@@ -61,7 +61,7 @@ class HookRun(NamedTuple):
 class Applied(NamedTuple):
     wait: Wait | None = None
     rules_in_the_way: Refs = frozenset()
-    """Objects that the same content removes, and by whose rules the cluster gives `refusal`."""
+    """Quotas, policies and the like that cause `refusal`, and that the same content no longer declares."""
     refusal: Failure | None = None
 
 
@@ -144,7 +144,7 @@ class FindLeftovers(Question[list[Leftover]]):
 
 
 class FindUnplanned(Question[list[str]]):
-    """The Applications of an app set that have yet to say what they declare, if others are to leave it."""
+    """When Applications leave an app set: those that stay or join, and have yet to render their source."""
 
     desired: Desired
     doomed: Refs
@@ -167,7 +167,7 @@ class FindHeirs(Question[set[ObjectRef]]):
 
 
 class AskNeighbours(Question[Mapping[ObjectRef, Objection]]):
-    """The rule in `ownership/neighbours.py`. `since` is set for a unit that is being deleted."""
+    """Calls `Neighbours.objections`, which explains the fields. `since` is set only during a removal."""
 
     refs: Refs
     undone: Refs

@@ -1,7 +1,7 @@
 """Write a group of objects: all or nothing for a sync, and as many as possible for a rollback or a repair."""
 
 from forestay.api.reasons import Reason
-from forestay.delivery.core.actions import Apply, Targets
+from forestay.delivery.core.actions import Apply, DryRun, Targets
 from forestay.delivery.core.pruning import prune
 from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Failure
@@ -27,7 +27,35 @@ def apply(turn: Turn, desired: Desired, targets: Targets) -> Wait | None:
 def apply_what_can_be(
     turn: Turn, desired: Desired, targets: Targets
 ) -> tuple[Wait | None, dict[ObjectRef, Failure]]:
-    """All at once if that works. If not, each half by itself, down to the objects that are refused."""
+    """Gives what the others have to wait for, and why each of the refused objects is refused."""
+    if not targets:
+        return None, {}
+    changes = turn.ask(DryRun(desired, targets))
+    refusals = {
+        ref: failure
+        for ref, change in changes.items()
+        if not change.lifted_by and (failure := refusal([change]))
+    }
+    wait, refused = _apply_by_halves(
+        turn, desired, tuple(each for each in targets if each.ref not in refusals)
+    )
+    try:  # their kind or their rule may be so new that the writer waits for the cluster to learn of it
+        later = (
+            apply(turn, desired, tuple(each for each in targets if each.ref in refusals))
+            if refusals
+            else None
+        )
+    except Failure as failure:
+        if failure.reason is Reason.CLUSTER_UNAVAILABLE:
+            raise
+        return wait, refused | refusals
+    return wait or later, refused
+
+
+def _apply_by_halves(
+    turn: Turn, desired: Desired, targets: Targets
+) -> tuple[Wait | None, dict[ObjectRef, Failure]]:
+    """A write can fail although its dry run passed. Halving the group finds the objects that it fails for."""
     try:
         return apply(turn, desired, targets) if targets else None, {}
     except Failure as failure:
@@ -35,8 +63,8 @@ def apply_what_can_be(
             raise
         if len(targets) == 1:
             return None, {targets[0].ref: failure}
-    first_wait, first_refused = apply_what_can_be(turn, desired, targets[: len(targets) // 2])
-    wait, refused = apply_what_can_be(turn, desired, targets[len(targets) // 2 :])
+    first_wait, first_refused = _apply_by_halves(turn, desired, targets[: len(targets) // 2])
+    wait, refused = _apply_by_halves(turn, desired, targets[len(targets) // 2 :])
     return first_wait or wait, first_refused | refused
 
 

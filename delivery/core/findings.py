@@ -29,7 +29,7 @@ class SourceCheck:
     """What the source resolved to, even if that could not be rendered."""
     failure: Failure | None = None
     refused_refs: frozenset[ObjectRef] | None = None
-    """What it rendered, if that render was refused for what it looked up."""
+    """The objects of a render that was refused because a chart's `lookup` reached beyond `allow`."""
     cluster_version: str = ""
     """What it judged the charts against."""
     started_at: float = 0

@@ -87,7 +87,7 @@ def finish_step(ledger: Ledger, key: StepKey) -> None:
 
 
 def reject(ledger: Ledger, rollback: Revision, reason: str) -> None:
-    """Hold what runs now, unless what the source gives is held already. `rollback` has yet to begin."""
+    """Mark the current revision as rolled back, and hold its content unless the source is held already."""
     rejected = ledger.current
     if rejected and rejected.content != rollback.content:
         for revision in ledger.revisions:
@@ -107,6 +107,11 @@ def reject(ledger: Ledger, rollback: Revision, reason: str) -> None:
         ledger.held = None
     good = ledger.last_good()
     rollback.undoes_after = max(rollback.restores or 0, good.number if good else 0)
+    accepted = ledger.revision(rollback.undoes_after)
+    if accepted and accepted.content == rollback.content and accepted.undoes_after is not None:
+        rollback.undoes_after = (
+            accepted.undoes_after
+        )  # what that rollback had yet to delete is still rejected
 
 
 def is_source_held(ledger: Ledger) -> bool:

@@ -82,7 +82,7 @@ def _get_ready(turn: Turn, step: Step, desired: Desired) -> Wait | None:
 
 
 def _clean_up_after_failure(turn: Turn, step: Step) -> None:
-    """Another try repeats no Job that passed, but must make the accounts and scripts again."""
+    """Another try skips the Jobs that passed. Other hooks, such as a ServiceAccount, are made again."""
     *earlier, failed = step.targets
     turn.do(CleanUpHooks((failed,), "hook-failed"))
     turn.do(CleanUpHooks(tuple(earlier)))

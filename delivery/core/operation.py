@@ -26,8 +26,8 @@ from forestay.delivery.core.pruning import prune
 from forestay.delivery.core.source import rollback_to
 from forestay.delivery.core.start import start
 from forestay.delivery.core.turn import Turn
-from forestay.delivery.failures import Failure, Retryable, Stalled, listed
-from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired
+from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage, listed
+from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired, Target
 from forestay.delivery.model.plan import Wait
 from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.steps import Step, steps
@@ -85,7 +85,7 @@ def remove(turn: Turn) -> None:
 
 
 def _take_a_step(turn: Turn, desired: Desired) -> bool:
-    """Whether no step was left."""
+    """Run the first step that is not done, as far as it goes now. True only if all were done already."""
     (operation, _), policy = history.under_way(turn.ledger), turn.unit.policy
     leaving = hooks.of_leaving_releases(turn, operation)
     order = steps(desired, operation.events, leaving, wait=policy.waits, prune_first=policy.prune_first)
@@ -133,7 +133,7 @@ def _run(turn: Turn, step: Step, desired: Desired, *, is_followed: bool) -> Wait
             return hooks.run(turn, step, desired)
         case "clean":
             return turn.do(CleanUpHooks(step.targets))
-        case "prune":
+        case _:
             pruned = prune(turn, desired, decide=True)
             # Unless something must come after it, a slow or refused delete is left to later passes.
             if not (is_followed or turn.unit.deleting or turn.unit.policy.prune_first):
@@ -175,21 +175,25 @@ def _verify(turn: Turn, desired: Desired, targets: Targets) -> Wait | None:
         # What has passed to another owner was not restored, and is not waited for.
         passed_on = absent.difference(inventory) | turn.ask(FindHeirs(absent))
         standings = [each for each in standings if each.target.ref not in passed_on]
-    # An object that was broken before the last good revision is not this operation's fault.
-    good = turn.ledger.last_good()
-    first_suspect = good.number + 1 if good and operation.type == "sync" else operation.revision
     fails_fast = turn.unit.policy.rollback_on_failure
-    broken = [
-        str(each)
+    degraded = (
+        each
         for each in standings
-        if each.seen
-        and inventory[each.target.ref].revision >= first_suspect
-        and (each.health if fails_fast else each.seen.health).state == "Degraded"
-    ]
-    if broken:
+        if each.seen and (each.health if fails_fast else each.seen.health).state == "Degraded"
+    )
+    if broken := [str(each) for each in degraded if _is_to_blame(turn, operation, each.target)]:
         raise Stalled(Reason.UNHEALTHY, listed(broken))
     unstable = [str(each) for each in standings if not each.is_stable]
     return Wait(listed(unstable, 5)) if unstable else None
+
+
+def _is_to_blame(turn: Turn, operation: Operation, target: Target) -> bool:
+    """An object that is as the last good revision left it has broken by itself, and is only waited for."""
+    written_by, good = turn.facts.inventory[target.ref].revision, turn.ledger.last_good()
+    if not good or operation.type != "sync":
+        return written_by >= operation.revision
+    # One that a rejected revision created may have outlasted the rollback, if its delete had to wait.
+    return written_by > good.number or target.ref not in turn.ask(Resolve(good.content)).refs
 
 
 def _time_left(turn: Turn) -> float:
@@ -201,7 +205,7 @@ def _time_left(turn: Turn) -> float:
 
 def _finish(turn: Turn, desired: Desired) -> None:
     operation, revision = history.under_way(turn.ledger)
-    if turn.unit.policy.adopt:
+    if turn.unit.policy.adopt and operation.type != "rollback":
         turn.do(RetireHelmRecords(desired))
     if operation.type == "rollback" and (wait := _restore_the_rest(turn, desired, revision)):
         turn.findings.wait = wait
@@ -242,7 +246,7 @@ def _fail(turn: Turn, failure: Failure) -> None:
             if delay := turn.ask(PassGates(rollback)):
                 raise delay
         except Failure as obstacle:
-            if obstacle.reason is Reason.CLUSTER_UNAVAILABLE:
+            if is_outage(obstacle):
                 raise
             rollback = None
             message += f"\nRevision {good.number} cannot be restored: {turn.storable(obstacle.message)}"

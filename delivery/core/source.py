@@ -11,7 +11,7 @@ from forestay.delivery.core import history
 from forestay.delivery.core.actions import Declare, OnlyScales, PollSource, Resolve
 from forestay.delivery.core.start import start
 from forestay.delivery.core.turn import Turn
-from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage
 from forestay.delivery.model.desired import Desired
 from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.unit import Unit
@@ -28,8 +28,8 @@ def consider_rollback(turn: Turn) -> None:
     try:
         delay = start(turn, rollback_to(turn, to, who, f"rolled back by {who}", request.keep_secrets))
     except Failure as failure:
-        if failure.reason is Reason.CLUSTER_UNAVAILABLE:
-            raise  # which says nothing about the request, so that keeps waiting
+        if is_outage(failure):
+            raise
         turn.answer(request, failure.message)
         return
     if delay:
@@ -91,7 +91,7 @@ def require_objects(desired: Desired, unit: Unit) -> None:
 
 def consider_sync(turn: Turn) -> None:
     source, wanted, request = turn.findings.source, turn.findings.wanted, turn.request("sync")
-    if not source.is_current:
+    if not (wanted or turn.findings.unusable):  # the source has not been checked, or could not be polled
         return
     if request and source.revision and not source.revision.startswith(request.expect_revision or ""):
         turn.answer(request, f"the source is at {source.revision}, not at {request.expect_revision}")
@@ -103,7 +103,9 @@ def consider_sync(turn: Turn) -> None:
         if wanted and not _stays_held(turn, wanted):
             _start_if_due(turn, wanted)
     except Failure as failure:
-        if failure.reason is not Reason.CLUSTER_UNAVAILABLE:  # which says nothing about the commit
+        if not is_outage(failure) or (
+            failure is source.failure and failure.reason is not Reason.CLUSTER_UNAVAILABLE
+        ):
             _note_refusal(turn, failure)
         raise
 

@@ -34,14 +34,14 @@ class Now(NamedTuple):
 class Facts:
     unit: Unit
     inventory: Mapping[ObjectRef, Entry]
-    """Commands change it, so a function must not choose its next command by it."""
+    """Commands change it in mid-turn, so read only what this turn's commands leave alone."""
     declaration: Declaration
     """What the unit last told its neighbours."""
     masker: Masker
     memory: Memory
     findings: Findings
     results: Mapping[Action[Any], object]
-    """Of the actions of this turn so far. A Failure stands for an action that failed."""
+    """Of the actions of this turn so far. `Failed` stands for an action that raised."""
 
 
 class Failed(NamedTuple):
@@ -80,7 +80,7 @@ class Turn:
         self.commands += commands
 
     def edit(self) -> Ledger:
-        """The next ledger. Revisions and operations that were read before this call must not be changed."""
+        """The copy that becomes the next ledger. What was read before this call is still the original."""
         if (given := self._given) is self.ledger:
             self.ledger = given.model_copy()
             self.ledger.revisions = [revision.model_copy() for revision in given.revisions]

@@ -156,7 +156,7 @@ def _leave(turn: Turn, ref: ObjectRef, why: str, failure: Failure | None = None)
 
 
 def _may_retry(turn: Turn, running: Desired) -> bool:
-    """Without `automated`, only if the operation has nothing left to do but end."""
+    """Without `automated`, only if every object is applied and healthy, so that no write follows."""
     plan = turn.findings.to_running
     has_only_to_end = plan is not None and turn.memory.is_met(plan) and not running.hooks
     return (turn.unit.policy.automated or has_only_to_end) and not turn.unit.suspended and _is_goal(turn)

@@ -11,7 +11,7 @@ Times only say which check began after which. Nothing here reads a clock, the cl
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
@@ -150,6 +150,8 @@ class Neighbours:
         before, neighbour.declaration = neighbour.declaration, declaration
         if (before.complete_until, before.commit) != (declaration.complete_until, declaration.commit):
             neighbour.is_usable = False
+        if replace(before, complete_until=declaration.complete_until) != declaration:
+            neighbour.cleared_at = {}  # an object may have come back, and left again
         if before != declaration:
             self._tell_waiting(neighbour)
 

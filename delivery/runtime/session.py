@@ -12,12 +12,12 @@ from forestay.api.events import Event, EventType
 from forestay.api.ledger import Ledger
 from forestay.api.names import CLUSTER_DEPLOYER_USER
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Failure, Retryable
+from forestay.delivery.failures import ClusterError, Failure
 from forestay.delivery.masking import Masker
 from forestay.delivery.model.desired import SECRET
 from forestay.delivery.model.unit import Unit, Wake
 from forestay.delivery.observe.observer import Observer
-from forestay.delivery.ownership.declarations import Declaration
+from forestay.delivery.ownership.declarations import Declaration, Knowledge
 from forestay.delivery.ownership.neighbours import Neighbours
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.runtime.deployers import Identities
@@ -131,7 +131,10 @@ class Session:
     async def declare(self, declaration: Declaration) -> None:
         if any(each not in declaration.upcoming for each in self.neighbour.declaration.upcoming):
             await self.shared.distant.catch_up()  # so that new units are known before they leave `upcoming`
-        self.journal.note_declared(declaration)
+        if declaration.knowledge is not Knowledge.UNCHECKED:
+            self.journal.note_declared(declaration)
+        elif stored := self.ledger.declared:  # from before a restart, and still the best that others can know
+            stored.is_held = declaration.is_held or None
         self.shared.neighbours.note_declaration(self.neighbour, declaration)
 
     async def save(self) -> None:
@@ -151,4 +154,4 @@ class Session:
 def as_failure(error: Failure | StatusError) -> Failure:
     if isinstance(error, Failure):
         return error
-    return Retryable(Reason.CLUSTER_UNAVAILABLE if error.transient else Reason.APPLY_FAILED, error.message)
+    return ClusterError(Reason.CLUSTER_UNAVAILABLE if error.transient else Reason.APPLY_FAILED, error.message)

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.controllers.application.charts import finish, job
-from tests.controllers.application.deleting import CLAIMS, PROTECTED, claim, push, refusing_deletes
+from tests.controllers.application.deleting import CLAIMS, PROTECTED, claim, orphans, push, refusing_deletes
 from tests.controllers.application.test_keeping import Widgets
 from tests.controllers.application.test_rollouts import image_of
-from tests.support.applications import config_map, deployment, ready
+from tests.support.applications import config_map, deployment, failing_job, ready
 from tests.support.waiting import eventually
 
 FIRST = {"annotations": {"forestay.dev/wave": "-1"}}
@@ -128,3 +128,22 @@ def test_a_refused_delete_does_not_stop_a_rollback_that_prunes_first(apps, repos
         app.ask("rollback")
         assert "not today" in app.reports("PruneFailed")
         assert apps.live("configmaps", "settings")["data"] == {"v": "1"}
+
+
+def test_what_outlasts_one_rollback_fails_the_next_sync_at_once_and_goes_with_the_second(apps, repository):
+    repository.commit({"web/map.yaml": config_map("settings", v="1"), "other/map.yaml": config_map("other")})
+    policy = {"automated": True, "prune": True, "stabilityWindow": "0s", "interval": "1h", "timeout": "1h"}
+    app = apps.create(source={"path": "web"}, rollbackOnFailure=True, **policy)
+    other = apps.create("other", source={"path": "other"}, **policy)
+    app.reports("Synced")
+    repository.commit(
+        {"web/job.yaml": failing_job("bad"), "other/map.yaml": "kind: ConfigMap\n  broken: here\n"}
+    )
+    app.refresh()
+    assert "cannot tell" in orphans(app, "bad")["bad"]
+    eventually(lambda: app.history()[0] == (3, "Good"))
+    repository.commit({"web/map.yaml": config_map("settings", v="2")})
+    app.refresh()
+    eventually(lambda: app.history()[:2] == [(5, "Good"), (4, "Failed")])
+    push(other, repository, {"other/map.yaml": config_map("other")})
+    eventually(lambda: apps.live("jobs", "bad") is None)

@@ -15,7 +15,7 @@ from tests.support.syncs import namespace_object
 from tests.support.waiting import eventually
 
 SEEDS = range(int(os.environ.get("FORESTAY_TEST_STORIES") or 4))
-AT_ONCE, STEPS = 10, 14
+AT_ONCE, STEPS = 20, 14
 
 
 @pytest.mark.exclusive

@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from forestay.api.delivery_status import PendingRequest
-from forestay.delivery.core import applying, operation, pruning, scaling, start, upkeep
+from forestay.delivery.core import applying, operation, pruning, scaling, source, start
 from forestay.delivery.core.decide import decide
 from forestay.delivery.model.plan import Standing
 from forestay.delivery.ownership import neighbours
@@ -247,7 +247,7 @@ def without_gates(turn, proposal, real=start.start):
         (operation, "apply_what_can_be", all_or_nothing, "has not restored"),
         (scaling, "only_scales", lambda *_: False, "brought back what was rejected"),
         (operation, "_verify", lambda *_: None, None),
-        (upkeep, "start", without_gates, "a gate is shut"),
+        (source, "start", without_gates, "a gate is shut"),
     ],
     ids=["others", "newest commit", "pods", "created", "all it can", "hold", "health", "gates"],
 )

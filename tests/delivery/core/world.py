@@ -278,6 +278,7 @@ class SimulatedUnit:
             self.inventory[ref] = Entry(
                 api_version="v1", kind=ref.kind, namespace="shop", name=ref.name, release="web"
             )
+        self.doomed_at.pop(ref, None)
         self.inventory[ref].doomed, self.inventory[ref].hook = False, bool(target.events)
         return self.inventory[ref]
 
@@ -389,7 +390,7 @@ class SimulatedUnit:
                 creator, number = live.creator
                 is_undone = current.restores and creator == self.mark and number > current.restores
                 assert is_undone, f"{ref} may be declared, and no rejected revision created it"
-            del world.objects[ref], self.inventory[ref]
+            del world.objects[ref], self.inventory[ref], self.doomed_at[ref]
             for pod in world.pods:
                 pod.is_old |= pod.workload == ref
         return actions.Deleted([], kept, {})

@@ -96,12 +96,16 @@ def test_what_another_declares_at_a_later_commit_says_nothing_of_this_one():
 def test_a_branch_under_another_name_is_caught_by_the_last_check():
     crowd = Crowd(1)
     crowd.checks(crowd.add("named", revision="main"), "c2")
-    assert crowd.after_own_check(commit="c2", declares=[LEAVING]).message == "the source declares it again"
+    assert crowd.after_own_check(commit="c2", declares=[LEAVING]).delay is Delay.CHECKING
+    crowd.checks(crowd.asker, "c2", declares=[LEAVING])
+    assert crowd.objection().message == "the source declares it again"
 
 
 @pytest.mark.parametrize("knowledge", [Knowledge.FAILED, Knowledge.NO_CONTENT])
 def test_a_prune_waits_for_its_own_source(knowledge):
-    assert Crowd(1).after_own_check(knowledge=knowledge).delay is Delay.UNKNOWN
+    crowd = Crowd(1)
+    crowd.checks(crowd.asker, knowledge=knowledge)
+    assert crowd.after_own_check(knowledge=knowledge).delay is Delay.UNKNOWN
 
 
 def test_what_a_lone_units_rejected_revision_created_needs_no_source():
@@ -164,3 +168,11 @@ def test_a_unit_that_its_set_declares_again_leaves_its_objects_to_its_successor(
     itself = ObjectRef("forestay.dev", "Application", "shop", crowd.asker.unit.name)
     crowd.checks(crowd.add("set", app_set=True), declares=[itself])
     assert crowd.objection().delay is Delay.SUCCESSOR
+
+
+def test_an_object_that_came_back_and_left_again_needs_another_last_look():
+    crowd = Crowd(1)
+    assert crowd.after_own_check() is None
+    crowd.checks(crowd.asker, "c2", declares=[LEAVING])
+    crowd.checks(crowd.asker, "c3")
+    assert crowd.objection().delay is Delay.CHECKING
