@@ -9,10 +9,6 @@ from forestay.cli.dev.https import LOOPBACK
 from forestay.cli.dev.running import Command
 from forestay.cli.dev.site import Site, flags
 
-# Before it starts a watch that names no version, kube-apiserver gives its cache 3 s to reach etcd's newest
-# revision. It cannot ask an etcd this old for progress, so after a write to any other kind the watch would
-# fail with "Too large resource version", unless etcd reports unasked. A report can take two intervals.
-_REPORT_PROGRESS = "--experimental-watch-progress-notify-interval=500ms"
 _ETCD = "kubernetes-etcd"
 _API_SERVER = "kube-apiserver"
 _CONTROLLER_MANAGER = "kube-controller-manager"
@@ -53,8 +49,7 @@ class ControlPlane:
 
 def start_api_server(site: Site, launcher: Command, addresses: dict[str, object]) -> None:
     site.announce("etcd and kube-apiserver", _ETCD, _API_SERVER)
-    etcd = etcd_command(site, _ETCD, site.settings.kubernetes_etcd_ports)
-    site.daemons.ensure(_ETCD, [*launcher, *etcd, _REPORT_PROGRESS])
+    site.daemons.ensure(_ETCD, [*launcher, *etcd_command(site, _ETCD, site.settings.kubernetes_etcd_ports)])
     settings = _api_server_flags(site) | addresses
     site.daemons.ensure(_API_SERVER, [*launcher, site.tools / _API_SERVER, *flags(settings)])
     site.daemons.wait_for(_API_SERVER, lambda: site.api.probe("/readyz"), needs=[_ETCD, _API_SERVER])
@@ -110,6 +105,9 @@ def _api_server_flags(site: Site) -> dict[str, object]:
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         "proxy-client-cert-file": proxy.certificate,
         "proxy-client-key-file": proxy.key,
-        "feature-gates": "MutatingAdmissionPolicy=true",
+        # With WatchList, a watch that names no version waits for the cache to reach etcd's newest revision.
+        # This etcd is too old to be asked for progress, so after a write to any other kind the watch would
+        # fail with "Too large resource version".
+        "feature-gates": "MutatingAdmissionPolicy=true,WatchList=false",
         "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
     }

@@ -18,7 +18,8 @@ One more counts as wording: when an apply removes the last finalizer, a CRD's an
 metadata fields of the body, which every other answer leaves out.
 
 The others are single requests, each of which names its entry here. Watches with initial events are not
-compared, because the local cluster's etcd is too old for kube-apiserver to serve them.
+compared, because the local cluster's etcd is too old for kube-apiserver to serve them, so it runs without
+the feature WatchList.
 """
 
 from typing import NamedTuple

@@ -154,7 +154,6 @@ def test_a_watch_from_a_malformed_version(applications):
     [
         {},
         {"resourceVersion": "0"},
-        {"sendInitialEvents": "true"},
         {"resourceVersionMatch": "NotOlderThan"},
         {"fieldSelector": "spec.a=b"},
     ],
