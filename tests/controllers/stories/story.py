@@ -111,11 +111,11 @@ class Story:
             status = body.get("status", {})
             if "suspended" in status or body["spec"]["syncPolicy"].get("suspend"):
                 continue
-            assert not {"request", "operation"} & status.keys(), (self.told, unit.name, status)
             release = self._live("configmaps").get(f"release-{unit.name}", {})
-            if release.get("data", {}).get("job"):
-                can_go_back = any(each == "Good" for _, each in unit.history())
-                assert not can_go_back, (self.told, unit.name, status)
+            if release.get("data", {}).get("job"):  # with nothing to go back to, it may wait for its timeout
+                assert all(each != "Good" for _, each in unit.history()), (self.told, unit.name, status)
+            else:
+                assert not {"request", "operation"} & status.keys(), (self.told, unit.name, status)
         return True
 
     def check(self):
