@@ -132,6 +132,10 @@ class Trial:
         assert len(live) == len(objects)
         listed = case.app.read("resources")["resources"]
         running = [each for each in listed if each["health"] != "Missing"]  # held content may declare more
+        # These pods cannot pull their images, so a rollout never ends and the old pod keeps its ConfigMap.
+        running = [
+            each for each in running if "still uses it" not in each.get("drift", {}).get("message", "")
+        ]
         assert {ObjectRef(*(each.get(key, "") for key in ObjectRef._fields)) for each in running} == set(live)
         options = ("--server-side", "--force-conflicts", "--dry-run=server", "--validate=false", "-o=json")
         as_named = {ref._replace(namespace=""): body for ref, body in live.items()} | live
