@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forestay.api.delivery_status import RequestAnswer
 from forestay.api.events import EventType
-from forestay.api.ledger import AUTOMATION, Revision, UpcomingUnit
+from forestay.api.ledger import AUTOMATION, Revision
 from forestay.api.reasons import Reason
 from forestay.delivery.core import history
 from forestay.delivery.core.actions import Declare, OnlyScales, PollSource, Resolve
@@ -15,7 +15,7 @@ from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage
 from forestay.delivery.model.desired import Desired
 from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.unit import Unit
-from forestay.delivery.ownership.declarations import Declaration, knowledge_after, upcoming_units
+from forestay.delivery.ownership.declarations import Declaration, knowledge_after, with_units
 
 
 def consider_rollback(turn: Turn) -> None:
@@ -59,7 +59,7 @@ def read_source(turn: Turn) -> None:
         wanted = turn.ask(Resolve(turn.ledger.assessed.content))
         require_objects(wanted, turn.unit)
         findings.wanted = wanted
-        known = Declaration(refs=wanted.refs, upcoming=_upcoming(turn, wanted), unmanaged=wanted.unmanaged)
+        known = _with_units(turn, Declaration(refs=wanted.refs, unmanaged=wanted.unmanaged), wanted)
     except Failure as failure:
         findings.unusable = failure.with_traceback(None)
     declaration = replace(
@@ -76,8 +76,8 @@ def read_source(turn: Turn) -> None:
 def declare_again(turn: Turn) -> None:
     """The operation may have applied Applications or Syncs, or a rollback may have taken a change back."""
     if (wanted := turn.findings.wanted) and wanted.own_kinds:
-        upcoming, is_held = _upcoming(turn, wanted), history.is_source_held(turn.ledger)
-        turn.then(Declare(replace(turn.facts.declaration, upcoming=upcoming, is_held=is_held)))
+        known = replace(turn.facts.declaration, is_held=history.is_source_held(turn.ledger))
+        turn.then(Declare(_with_units(turn, known, wanted)))
 
 
 def require_objects(desired: Desired, unit: Unit) -> None:
@@ -110,12 +110,12 @@ def consider_sync(turn: Turn) -> None:
         raise
 
 
-def _upcoming(turn: Turn, wanted: Desired) -> tuple[UpcomingUnit, ...]:
+def _with_units(turn: Turn, declaration: Declaration, wanted: Desired) -> Declaration:
     running = None
     if wanted.own_kinds and turn.ledger.current:
         with suppress(Failure):
             running = turn.ask(Resolve(turn.ledger.current.content))
-    return tuple(upcoming_units(wanted, running, turn.facts.inventory))
+    return with_units(declaration, wanted, running, turn.facts.inventory)
 
 
 def _stays_held(turn: Turn, wanted: Desired) -> bool:

@@ -1,7 +1,7 @@
 """What one unit's source declares, as a value that the other units read before they delete anything."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -46,6 +46,8 @@ class Declaration:
     complete_until: float | None = None
     """The check saw every commit from before this time. None if another replica made it."""
     upcoming: tuple[UpcomingUnit, ...] = ()
+    children: tuple[UpcomingUnit, ...] = ()
+    """The units that it declares and has applied. One of them that is being deleted is upcoming again."""
     unmanaged: frozenset[ObjectRef] = frozenset()
     """Declared with a mark that says to leave them alone. Nobody takes them over, and nobody deletes them."""
     is_held: bool = False
@@ -62,28 +64,34 @@ def knowledge_after(failure: Failure | None, *, resolved: bool) -> Knowledge:
     return Knowledge.NO_CONTENT if is_empty else Knowledge.FAILED
 
 
-def upcoming_units(
-    wanted: Desired, running: Desired | None, inventory: Mapping[ObjectRef, Entry]
-) -> Iterator[UpcomingUnit]:
-    """The Applications and Syncs that `wanted` would create, or point at other manifests.
+def with_units(
+    declaration: Declaration, wanted: Desired, running: Desired | None, inventory: Mapping[ObjectRef, Entry]
+) -> Declaration:
+    """Add the Applications and Syncs that `wanted` declares.
 
-    Until that has happened they cannot speak for themselves, so their parent does.
+    Those that it would create, or point at other manifests, are upcoming. Until that has happened they cannot
+    speak for themselves, so their parent does.
     """
+    upcoming, children = [], []
     for ref in wanted.own_kinds:
         body, entry = wanted.objects[ref].body, inventory.get(ref)
         url = dig(body, "spec", "source", "repoURL")
         if ref.kind not in _UNIT_KINDS or not isinstance(url, str):
             continue
+        unit = UpcomingUnit(
+            kind=ref.kind,
+            namespace=ref.namespace,
+            name=ref.name,
+            repository=repository_key(url),
+            is_root=dig(body, "spec", "scope") == "root",
+        )
         versions = (desired.objects.get(ref) for desired in (wanted, running) if desired)
         applied = next((each for each in versions if each and entry and each.digest == entry.digest), None)
         if applied is None or _inputs(applied.body) != _inputs(body):
-            yield UpcomingUnit(
-                kind=ref.kind,
-                namespace=ref.namespace,
-                name=ref.name,
-                repository=repository_key(url),
-                is_root=dig(body, "spec", "scope") == "root",
-            )
+            upcoming.append(unit)
+        elif dig(body, "spec", "clusterSelector") is None:  # a fleet may exist and have no unit
+            children.append(unit)
+    return replace(declaration, upcoming=tuple(upcoming), children=tuple(children))
 
 
 def _inputs(body: Json) -> list[object]:

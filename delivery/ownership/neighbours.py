@@ -11,17 +11,17 @@ Times only say which check began after which. Nothing here reads a clock, the cl
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from forestay.admission.policy.own_parts import out_of_reach
 from forestay.api.ledger import UpcomingUnit
 from forestay.api.names import GROUP
-from forestay.api.patterns import covers_namespace
 from forestay.api.sync import Scope
-from forestay.delivery.model.unit import Unit, Wake, on_cluster, split_mark
-from forestay.delivery.ownership.declarations import Declaration, Knowledge, repository_key
+from forestay.delivery.model.unit import Unit, Wake, on_cluster, owner_mark, split_mark
+from forestay.delivery.ownership.declarations import Declaration, Knowledge
+from forestay.delivery.ownership.neighbour import Neighbour, repository_of
 from forestay.kube.objects import ObjectRef
 
 
@@ -49,53 +49,6 @@ class Objection(NamedTuple):
     message: str
 
 
-@dataclass(eq=False)
-class Neighbour:
-    """One unit, as the others see it. Only `Neighbours` changes it."""
-
-    mark: str
-    is_distant: bool = False
-    """Another replica runs it, and the rest is as its records were last read."""
-    unit: Unit | None = None
-    """None until its first pass."""
-    generation: int = 0
-    """Of its stored spec, which its next pass will see."""
-    declaration: Declaration = field(default_factory=Declaration)
-    owns: Collection[ObjectRef] = ()
-    is_usable: bool = False
-    """Whether, since its last source check, it has reported that others may build on it."""
-    wanted_at: float = 0
-    """It owes a source check that begins after this time."""
-    waiting: set[str] = field(default_factory=set)
-    """Units to wake when its declaration changes."""
-    cleared_at: dict[ObjectRef, float] = field(default_factory=dict)
-    """Since when no other unit has objected to each delete that it plans."""
-
-    @property
-    def declares(self) -> frozenset[ObjectRef]:
-        return self.declaration.refs or frozenset()
-
-    def might_declare(self, ref: ObjectRef) -> bool:
-        if self.unit is None or self.unit.is_app_set:
-            return True
-        allow = self.unit.spec.allow
-        if not ref.namespace:
-            return bool(allow.cluster_resources)
-        return ref.namespace == self.unit.destination or covers_namespace(allow.namespaces, ref.namespace)
-
-    def follows(self, repository: str | None) -> bool:
-        """Until a pass has seen its latest spec, it might."""
-        unit = self.unit
-        if unit is None or (unit.generation < self.generation and not self.is_distant):
-            return bool(repository)
-        return bool(repository) and not unit.deleting and _repository(unit) == repository
-
-    def has_checked(self, since: float) -> bool:
-        known = self.declaration
-        is_current = known.covers(since) and known.generation >= self.generation
-        return known.knowledge is Knowledge.SET_ASIDE or is_current
-
-
 class Neighbours:
     """Holds every unit that exists, from before its first pass. So one that is not here is gone."""
 
@@ -103,6 +56,7 @@ class Neighbours:
         self.by_mark: dict[str, Neighbour] = {}
         self._by_cluster: dict[str, dict[str, Neighbour]] = {}
         self._clusters: dict[str, set[str]] = {}
+        self._awaiting_a_unit: set[str] = set()
         self._instance = instance
         self._wake = wake
         self._may_hold = may_hold
@@ -112,6 +66,8 @@ class Neighbours:
             owner, cluster = split_mark(mark)
             self.by_mark[mark] = self._by_cluster.setdefault(cluster, {})[mark] = Neighbour(mark)
             self._clusters.setdefault(owner, set()).add(cluster)
+            while self._awaiting_a_unit:
+                self._wake(self._awaiting_a_unit.pop())
         return self.by_mark[mark]
 
     def renew(self, mark: str, *, distant: bool) -> None:
@@ -233,7 +189,7 @@ class Neighbours:
 
     def lagging(self, unit: Unit, since: float) -> list[str]:
         """Dependencies that follow the same repository, and are Ready only for an older look at it."""
-        repository = _repository(unit)
+        repository = repository_of(unit)
         return [
             other.mark
             for other in self.needed_by(unit)
@@ -286,7 +242,7 @@ class Neighbours:
 
     def _followers(self, unit: Unit, kin: ObjectRef) -> list[Neighbour]:
         """The others that could declare objects of this kind and namespace in the same commit as `unit`."""
-        repository = _repository(unit)
+        repository = repository_of(unit)
         return [
             other
             for other in self._with_a_say(unit.mark)
@@ -326,15 +282,29 @@ class Neighbours:
         return self._awaited_unit(unit, kin)
 
     def _awaited_unit(self, unit: Unit, kin: ObjectRef) -> Objection | None:
-        repository = _repository(unit)
+        repository = repository_of(unit)
         for parent in self._with_a_say(unit.mark):
-            for child in parent.declaration.upcoming:
-                if child.repository == repository and self._may_pass_to(parent, child, kin):
+            known = parent.declaration
+            missing = () if "@" in parent.mark else filter(self._is_missing, known.children)
+            for child in (*known.upcoming, *missing):
+                is_itself = (child.kind, child.namespace, child.name) == (
+                    unit.kind,
+                    unit.namespace,
+                    unit.name,
+                )
+                if child.repository == repository and not is_itself and self._may_pass_to(parent, child, kin):
                     parent.waiting.add(unit.mark)
+                    self._awaiting_a_unit.add(unit.mark)
                     name = f"{child.kind} {child.namespace}/{child.name}"
                     message = f"{describe(parent.mark)} has yet to apply {name}, which may declare it"
                     return Objection(Delay.HANDOVER, message)
         return None
+
+    def _is_missing(self, child: UpcomingUnit) -> bool:
+        """Whether it has gone or is being deleted, so that its parent has to create it again."""
+        owner = owner_mark(self._instance, child.kind, child.namespace, child.name)
+        units = (self.by_mark[on_cluster(owner, cluster)].unit for cluster in self._clusters.get(owner, ()))
+        return all(unit and unit.deleting for unit in units)
 
     def _left_to_successor(
         self, unit: Unit, leaving: frozenset[ObjectRef], created: Collection[ObjectRef]
@@ -393,8 +363,3 @@ def _at_different_commits(followers: list[Neighbour]) -> list[Neighbour]:
     return next(
         (group for group in by_branch.values() if len({each.declaration.commit for each in group}) > 1), []
     )
-
-
-def _repository(unit: Unit) -> str | None:
-    url = unit.spec.source.repo_url
-    return repository_key(url) if url else None

@@ -17,7 +17,8 @@ from forestay.api.errors import StatusError, unavailable
 from forestay.api.ledger import LEDGER_RECORD, Ledger
 from forestay.delivery.model.unit import Unit
 from forestay.delivery.ownership.declarations import Declaration, Knowledge
-from forestay.delivery.ownership.neighbours import Neighbour, Neighbours
+from forestay.delivery.ownership.neighbour import Neighbour
+from forestay.delivery.ownership.neighbours import Neighbours
 from forestay.delivery.runtime.journal import declared_in, ref_of
 from forestay.kube.objects import ObjectRef
 from forestay.storage.errors import Unavailable, Unreadable

@@ -114,7 +114,7 @@ class Story:
             release = self._live("configmaps").get(f"release-{unit.name}", {})
             if release.get("data", {}).get("job"):  # with nothing to go back to, it may wait for its timeout
                 assert all(each != "Good" for _, each in unit.history()), (self.told, unit.name, status)
-            else:
+            elif "waiting for the old" not in str(status):  # a deleted Application may await a suspended heir
                 assert not {"request", "operation"} & status.keys(), (self.told, unit.name, status)
         return True
 

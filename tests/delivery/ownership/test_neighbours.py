@@ -176,3 +176,19 @@ def test_an_object_that_came_back_and_left_again_needs_another_last_look():
     crowd.checks(crowd.asker, "c2", declares=[LEAVING])
     crowd.checks(crowd.asker, "c3")
     assert crowd.objection().delay is Delay.CHECKING
+
+
+def test_a_unit_that_is_being_deleted_or_gone_is_waited_for_while_its_set_declares_it():
+    crowd = Crowd(1)
+    child, parent = crowd.add("new"), crowd.add("set", app_set=True)
+    crowd.checks(child)
+    crowd.checks(parent)
+    crowd.neighbours.note_declaration(parent, replace(parent.declaration, children=tuple(upcoming())))
+    assert crowd.after_own_check() is None
+    crowd.neighbours.note_unit(child, replace(child.unit, deleting=True))
+    assert "yet to apply Application shop/new" in crowd.objection().message
+    crowd.neighbours.remove(child.mark)
+    assert "yet to apply Application shop/new" in crowd.objection().message
+    crowd.woken.clear()
+    crowd.add("new")
+    assert crowd.asker.mark in crowd.woken
