@@ -27,8 +27,8 @@ from forestay.delivery.core.source import rollback_to
 from forestay.delivery.core.start import start
 from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage, listed
-from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired, Target
-from forestay.delivery.model.plan import Wait
+from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired
+from forestay.delivery.model.plan import Standing, Wait
 from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.steps import Step, steps
 from forestay.kube.objects import ObjectRef
@@ -181,14 +181,17 @@ def _verify(turn: Turn, desired: Desired, targets: Targets) -> Wait | None:
         for each in standings
         if each.seen and (each.health if fails_fast else each.seen.health).state == "Degraded"
     )
-    if broken := [str(each) for each in degraded if _is_to_blame(turn, operation, each.target)]:
+    if broken := [str(each) for each in degraded if _fails_at_once(turn, operation, each)]:
         raise Stalled(Reason.UNHEALTHY, listed(broken))
     unstable = [str(each) for each in standings if not each.is_stable]
     return Wait(listed(unstable, 5)) if unstable else None
 
 
-def _is_to_blame(turn: Turn, operation: Operation, target: Target) -> bool:
+def _fails_at_once(turn: Turn, operation: Operation, degraded: Standing) -> bool:
     """An object that is as the last good revision left it has broken by itself, and is only waited for."""
+    if degraded.seen and degraded.seen.finished:  # a Job or Pod that has ended cannot recover
+        return True
+    target = degraded.target
     written_by, good = turn.facts.inventory[target.ref].revision, turn.ledger.last_good()
     if not good or operation.type != "sync":
         return written_by >= operation.revision

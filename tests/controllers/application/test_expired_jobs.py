@@ -34,6 +34,20 @@ def test_a_sync_that_waits_for_it_fails_and_a_new_manifest_runs_it_again(apps, r
     app.reports("Synced")
 
 
+@pytest.mark.parametrize("ttl", [{}, {"ttlSecondsAfterFinished": 0}], ids=["kept", "expired"])
+def test_a_later_sync_does_not_wait_for_a_job_that_has_failed(apps, repository, cluster, ttl):
+    repository.commit({"job.yaml": job("seed", **ttl)})
+    app = apps.create(automated=True, wait=True, timeout="1h")
+    finish(apps, cluster, "seed", "out of luck")
+    eventually(lambda: app.history() == [(1, "Failed")])
+    if ttl:
+        app.until(lambda status: "Its TTL has removed it" in status["health"]["message"])
+    repository.commit({"map.yaml": config_map("map")})
+    app.refresh()
+    eventually(lambda: app.history() == [(2, "Failed"), (1, "Failed")])
+    assert "out of luck" in app.reports("Unhealthy")
+
+
 @pytest.mark.long
 @pytest.mark.exclusive
 def test_a_failure_is_still_known_after_a_restart(apps, repository, cluster):
