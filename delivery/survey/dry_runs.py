@@ -4,12 +4,10 @@ Only a dry run can tell whether a manifest and a live object agree, since the cl
 rewrites values. It is skipped for as long as the object is as our last write, or the last dry run, left it.
 """
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from forestay.admission.webhooks.managed_images import declared_image
 from forestay.api.errors import StatusError
 from forestay.api.ledger import AUTOMATION, Entry
 from forestay.api.model import Json
@@ -17,7 +15,6 @@ from forestay.api.names import CREATED_FOR_ANNOTATION, FIELD_MANAGER, OWNER_ANNO
 from forestay.delivery.health.seen import Seen, fingerprint
 from forestay.delivery.model import cluster_rules, exemptions
 from forestay.delivery.model.changes import (
-    REPLICAS,
     Action,
     Change,
     is_kind_leaving,
@@ -26,13 +23,14 @@ from forestay.delivery.model.changes import (
     was_applied,
     with_version,
 )
-from forestay.delivery.model.desired import NAMESPACE, SECRET, Desired, Target
+from forestay.delivery.model.desired import NAMESPACE, Desired, Target
 from forestay.delivery.model.immutable_fields import asks_for_replacement
 from forestay.delivery.model.protection import protection
 from forestay.delivery.ownership.neighbours import describe
-from forestay.delivery.render.config_sync.annotations import left_alone, pointers_to_all
+from forestay.delivery.render.config_sync.annotations import pointers_to_all
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.runtime.traffic import for_each
+from forestay.delivery.survey.ignored_fields import IgnoredFields
 from forestay.delivery.survey.update_prediction import Rehearsed, rehearse
 from forestay.delivery.survey.watched_objects import Watched, WatchedObjects
 from forestay.kube.discovery import Resource
@@ -40,8 +38,6 @@ from forestay.kube.objects import ObjectRef, annotation, dig
 from forestay.kube.pacing import in_batches
 
 _TRIES = 3
-_CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
-_SPECIAL_KINDS = (_CLUSTER_ROLE[1], SECRET[1])
 
 
 class Survey:
@@ -56,8 +52,7 @@ class Survey:
         The first of each is always read, which proves that the deployer may read them.
         """
         self._doubted: set[ObjectRef] = set()
-        self._autoscaled: set[ObjectRef] = set()
-        self._secrets_kept = False
+        self._ignored = IgnoredFields(session)
         self._is_previewing = False
 
     def begin_pass(self) -> None:
@@ -151,7 +146,7 @@ class Survey:
     async def _plan(self, desired: Desired, targets: Collection[Target]) -> dict[ObjectRef, Change]:
         session = self._session
         await session.shared.identities.bind(session.unit, {each.ref.namespace for each in targets} - {""})
-        await self._learn_what_to_ignore(desired)
+        await self._ignored.learn(desired)
         watched = await self.watched.watch_all(self._compared_live(targets))
         changes: dict[ObjectRef, Change] = {}
         unknown = []
@@ -168,7 +163,7 @@ class Survey:
 
     def _as_absent(self, target: Target) -> Change:
         applied = was_applied(target, self._session.journal.inventory.get(target.ref))
-        return Change(target, Action.CREATE, self._ignored(target), drifted=applied)
+        return Change(target, Action.CREATE, self._ignored.of(target), drifted=applied)
 
     @contextmanager
     def as_asked_for(self) -> Iterator[None]:
@@ -194,9 +189,11 @@ class Survey:
 
     async def left_to_others(self, desired: Desired) -> dict[ObjectRef, tuple[str, ...]]:
         """For each object, JSON pointers to the fields that are not compared."""
-        await self._learn_what_to_ignore(desired)
+        await self._ignored.learn(desired)
         return {
-            ref: tuple(pointers_to_all(each.body)) if exemptions.may_drift(each.body) else self._ignored(each)
+            ref: tuple(pointers_to_all(each.body))
+            if exemptions.may_drift(each.body)
+            else self._ignored.of(each)
             for ref, each in desired.objects.items()
         }
 
@@ -300,7 +297,7 @@ class Survey:
             seen = self.watched.find(watched.get(target.resource), ref, entry)
             if seen is None and applied and (entry.completed or self.expired_failure(target, entry)):
                 return Change(target, Action.UNCHANGED)
-            state = seen and (seen.fingerprint, self._ignored(target))
+            state = seen and (seen.fingerprint, self._ignored.of(target))
             if applied and state == (entry.fingerprint, tuple(entry.ignored)) and ref not in self._doubted:
                 return Change(target, Action.UNCHANGED)
             was, known = self._lasting.get((ref, target.digest), ("", None))
@@ -349,44 +346,6 @@ class Survey:
                 bool(causes) and all("allocated" in each for each in causes)
             )
         return True
-
-    async def _learn_what_to_ignore(self, desired: Desired) -> None:
-        session = self._session
-        current = session.ledger.current
-        self._secrets_kept = bool(current and current.keep_secrets and current.content == desired.digest)
-        self._autoscaled = set(desired.left_to_autoscalers)
-        # A custom resource counts as scalable only if it declares replicas, or its replicas were ignored
-        # before.
-        running = session.journal.inventory
-        if desired.may_be_autoscaled or any(REPLICAS in entry.ignored for entry in running.values()):
-            self._autoscaled |= await session.shared.observer.autoscaled(session.unit.mark)
-
-    def _ignored(self, target: Target) -> tuple[str, ...]:
-        ref, unit = target.ref, self._session.unit
-        rules = unit.spec.ignore_differences
-        managed = self._session.shared.policies.managed_images.of(ref, unit.cluster)
-        if exemptions.is_only_created(target.body):
-            return tuple(pointers_to_all(target.body))
-        if not (rules or managed or unit.layout or ref.kind in _SPECIAL_KINDS or ref in self._autoscaled):
-            return ()
-        pointers = [
-            each
-            for rule in rules
-            if rule.covers(ref.group, ref.kind, ref.name)
-            for each in rule.json_pointers
-        ]
-        if unit.layout:
-            pointers += left_alone(target.body)
-        if ref in self._autoscaled:
-            pointers.append(REPLICAS)
-        if managed:
-            pointers += declared_image(target.body, managed)
-        if ref.group_kind == _CLUSTER_ROLE and target.body.get("aggregationRule"):
-            pointers.append("/rules")  # Kubernetes fills them in, and charts often declare `rules: []`
-        if ref.group_kind == SECRET:  # a Secret's stringData is applied as data
-            pointers = [re.sub("^/stringData", "/data", each) for each in pointers]
-            pointers += ["/data"] if self._secrets_kept else []
-        return tuple(pointers)
 
 
 def _about(target: Target, change: Change) -> Change:
