@@ -83,10 +83,14 @@ class Database:
             after = found.entries[-1].key
 
     async def write(
-        self, conditions: Sequence[Compare], changes: Sequence[Operation], fence: Fence | None = None
+        self,
+        conditions: Sequence[Compare],
+        changes: Sequence[Operation],
+        fence: Fence | None = None,
+        seconds: float = CALL_SECONDS,
     ) -> int | None:
         """Return the new revision, or None if a condition does not hold."""
-        reply = await self._transact(conditions, changes, fence, repeatable=False, seconds=CALL_SECONDS)
+        reply = await self._transact(conditions, changes, fence, repeatable=False, seconds=seconds)
         return reply.header.revision if reply.succeeded else None
 
     async def _transact(

@@ -25,6 +25,8 @@ from forestay.storage.layout import Key as Key
 from forestay.storage.messages_pb2 import Compare, Entry, Operation
 
 SCAN_BATCH = 250
+_FIRST_REPEAT_SECONDS = 0.5
+_PAUSE_SECONDS = 0.05
 _OPENING = b'{"metadata":{'
 _VERSIONED_OPENING = _OPENING + b'"resourceVersion":"%d"'
 _MARK = messages.put(layout.MARKER, b"")
@@ -172,12 +174,16 @@ class ObjectStore:
         try:
             return await database.write(conditions, changes, fence)
         except Unconfirmed as unconfirmed:
-            deadline = time.monotonic() + CALL_SECONDS
-            with suppress(Unavailable, Compacted, Fenced, TimeoutError):
-                while known and time.monotonic() < deadline:
-                    with suppress(Unconfirmed):  # the next connection may have broken at the same moment
-                        revision = await database.write(conditions, changes, fence)
+            began = time.monotonic()
+            with suppress(Compacted, Fenced):
+                while known and (elapsed := time.monotonic() - began) < CALL_SECONDS:
+                    # A leader that stops cuts its clients off first, and drops writes while it hands over.
+                    # So the first repeat may well get no answer either, and must leave time for more.
+                    with suppress(Unavailable, TimeoutError):
+                        patience = max(_FIRST_REPEAT_SECONDS, elapsed)
+                        revision = await database.write(conditions, changes, fence, patience)
                         return revision or await self._find(receipt, known.revision)
+                    await asyncio.sleep(_PAUSE_SECONDS)
             raise unconfirmed
 
     async def _find(self, receipt: bytes, after: int) -> int | None:

@@ -240,6 +240,31 @@ async def test_a_write_that_happened_unanswered_is_found_under_later_ones(storag
         assert await storage.objects.get(WEB) == later
 
 
+async def test_a_write_is_settled_though_its_first_repeat_is_never_answered(storage, replica, etcd):
+    """A leader that stops first cuts its clients off, and then drops writes while it hands over."""
+    async with Relay(etcd) as first, Relay(etcd) as second, Relay(etcd) as third:
+        relays = (first, second, third)
+        endpoints = tuple(relay.settings.endpoints[0] for relay in relays)
+        writer = await replica(replace(etcd.settings, endpoints=endpoints))
+        stored = await create(writer)
+        members = writer.database.etcd._members
+
+        async def all_connected():
+            return all(member.connected() for member in members)
+
+        await eventually_async(all_connected)
+        in_use = [next(each for each in relays if m.address in each.settings.endpoints[0]) for m in members]
+        in_use[0].drops_answers = in_use[1].drops_answers = True
+        writing = asyncio.create_task(update(writer, stored, count=1))
+
+        async def changed():
+            return (found := await storage.objects.get(WEB)) != stored and found
+
+        written = await eventually_async(changed)
+        with in_use[0].cut():
+            assert await writing == written
+
+
 async def test_renewed_certificates_are_used_without_a_restart(replica, tools, tmp_path):
     with EtcdServers(tmp_path, tools) as servers:
         storage = await replica(servers.settings)
