@@ -11,6 +11,7 @@ from forestay.api.events import StatusWithEvents
 from forestay.api.model import AGE_COLUMN, READY_COLUMN, REASON_COLUMN, Column, Json, Kind, Model, Resource
 from forestay.api.names import GROUP
 from forestay.api.scalars import ObjectName, matching
+from forestay.api.source_options import VariableMap
 
 SYNC_LABEL = f"{GROUP}/sync"
 
@@ -37,6 +38,8 @@ class ClusterSpec(Model):
     """With `provider`, the ServiceAccount that signs in, in forestay-admin."""
     resource: Annotated[str, Field(max_length=500)] | None = None
     """With `provider`, the cluster's full name in that cloud, which is asked for its address."""
+    variables: VariableMap | None = None
+    """For each source that has variables and is delivered here. They win over the source's own."""
 
     @classmethod
     def conflicts(cls, fields: Json) -> Iterator[FieldError]:

@@ -12,6 +12,7 @@ from forestay.api.locations import DIGEST, OCI_TAG, check_path, check_revision
 from forestay.api.model import Json, Model
 from forestay.api.names import EXACT_VERSION, NAME
 from forestay.api.scalars import ObjectName, checked_by, matching
+from forestay.api.source_options import Directory, Kustomize, VariableMap, VariablesFrom
 from forestay.api.urls import is_oci, parse_url
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -99,6 +100,14 @@ def _place_of_ref(chart: Any) -> Any:
     name, repositories = ref.partition("/")[0], chart.get("repositories")
     names = _names_in(repositories)
     return repositories[names.index(name)].get("url") if name in names else None
+
+
+def _names_files(kustomize: Any) -> bool:
+    if not isinstance(kustomize, dict):
+        return False
+    patches = kustomize["patches"] if isinstance(kustomize.get("patches"), list) else []
+    has_file = any(isinstance(patch, dict) and patch.get("path") for patch in patches)
+    return has_file or bool(kustomize.get("components"))
 
 
 class SecretRef(Model):
@@ -196,6 +205,39 @@ class Chart(Model):
         yield from unknown_repository("ref", fields.get("ref"), fields.get("repositories"))
 
 
+def _check_vault_address(url: str) -> None:
+    if parse_url(url).scheme not in ("https", "http"):
+        raise ValueError("must start with https://")
+
+
+class Decryption(Model):
+    """The keys for files that SOPS encrypted."""
+
+    secret_ref: SecretRef | None = None
+    """A Secret with age keys in `*.agekey`, OpenPGP keys in `*.asc`, or a `sops.vault-token`."""
+    vault_address: Annotated[str, checked_by(_check_vault_address)] | None = None
+    """The one Vault or OpenBao server that gets `sops.vault-token`. The Policies' `sources` must allow it."""
+    provider: Provider | None = None
+    """Use this cloud's key service, by workload identity."""
+    service_account_name: ObjectName | None = None
+    """With `provider`, the ServiceAccount that signs in, in the Application's namespace."""
+
+    @classmethod
+    def conflicts(cls, fields: Json) -> Iterator[FieldError]:
+        yield from identity_conflicts(fields | {"secretRef": None})  # files may differ in their keys
+        if fields.get("secretRef") is None:
+            if fields.get("vaultAddress") is not None:
+                yield _required("secretRef", "it holds the token for vaultAddress")
+            elif fields.get("provider") is None:
+                yield _required("secretRef", "set secretRef or provider")
+
+    @property
+    def identity(self) -> CloudIdentity | None:
+        if self.provider and self.service_account_name:
+            return CloudIdentity(self.provider, self.service_account_name)
+        return None
+
+
 class Source(Model):
     """A place in a Git repository or an OCI artifact, or a published chart."""
 
@@ -217,17 +259,31 @@ class Source(Model):
     """A file that lists several charts, in place of `path`."""
     image_registry: Annotated[str, checked_by(image_prefix)] | None = None
     """Replaces the registry and path of every rendered image, and keeps its last name, tag and digest."""
+    directory: Directory | None = None
+    """Which files of a plain folder are read."""
+    kustomize: Kustomize | None = None
+    """Patches and other changes, to a kustomization, a plain folder or charts."""
+    variables: VariableMap | None = None
+    """Values for `${NAME}` in manifests, or in a chart's values. Even an empty map turns substitution on."""
+    variables_from: list[VariablesFrom] = Field(default_factory=list)
+    """More variables. Later ones win, `variables` win over them, and the Cluster's over all."""
+    decryption: Decryption | None = None
+    """Decrypt the files that SOPS encrypted."""
 
     @classmethod
     def conflicts(cls, fields: Json) -> Iterator[FieldError]:
         for extra in [key for key in ("path", "chart", "releaseFile") if fields.get(key) is not None][1:]:
             yield _forbidden(extra, "set only one of path, chart and releaseFile")
+        if fields.get("directory") is not None and (fields.get("chart") or fields.get("releaseFile")):
+            yield _forbidden("directory", "it chooses among the files of path")
         url, revision, chart = fields.get("repoURL"), fields.get("revision"), fields.get("chart")
         yield from identity_conflicts(fields)
         yield from foreign_host(fields.get("provider"), url or _place_of_ref(chart))
         if url is None:
             if not isinstance(chart, dict) or chart.get("ref") is None or chart.get("values"):
                 yield _required("repoURL", "only a chart ref without values files does without it")
+            elif _names_files(fields.get("kustomize")):
+                yield _required("repoURL", "the components and patch files of kustomize come from it")
             elif revision is not None:
                 yield _forbidden("revision", "it is a revision of repoURL; a chart ref has a version")
         elif isinstance(url, str) and isinstance(revision, str):
@@ -242,6 +298,10 @@ class Source(Model):
     @property
     def sign_in(self) -> SecretRef | CloudIdentity | None:
         return _sign_in(self)
+
+    @property
+    def has_variables(self) -> bool:
+        return self.variables is not None or bool(self.variables_from)
 
     def urls(self) -> list[str]:
         """What is certain to be fetched. The files of a source may lead to more."""
@@ -263,7 +323,9 @@ class Source(Model):
         """The kind and name of each object in the Application's namespace that a render reads."""
         chart = self.chart or Chart()
         found: set[tuple[str, str]] = {(entry.kind, entry.name) for entry in chart.values_from}
-        for way in (self.sign_in, *(repository.sign_in for repository in chart.repositories)):
+        found |= {(entry.kind, entry.name) for entry in self.variables_from}
+        keys = (self.decryption.secret_ref, self.decryption.identity) if self.decryption else ()
+        for way in (self.sign_in, *keys, *(repository.sign_in for repository in chart.repositories)):
             if isinstance(way, CloudIdentity):
                 found.add(("ServiceAccount", way.account))
             elif way:

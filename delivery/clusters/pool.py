@@ -50,6 +50,9 @@ class Connections:
         self._listeners.append(listener)
         return partial(self._listeners.remove, listener)
 
+    def variables(self, name: str) -> dict[str, str]:
+        return self._specs.get(name, {}).get("variables") or {}
+
     def standing(self, name: str) -> Standing | None:
         """A cluster's last probe result, or None before the first. The empty name is the local cluster."""
         if not name:

@@ -1,0 +1,1 @@
+"""Replace `${NAME}` in manifests and values."""
