@@ -78,8 +78,9 @@ class Variables:
 
     def _ends_of_typed(self, text: str) -> Iterator[int]:
         with suppress(yaml.YAMLError):
-            for event in yaml.parse(text, yaml.CSafeLoader):
-                is_bare = isinstance(event, yaml.ScalarEvent) and event.implicit[0] and not event.tag
+            events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+            for event in events:
+                is_bare = hasattr(event, "value") and event.implicit[0] and not event.tag
                 if is_bare and "${" in event.value:
                     with suppress(VariableError):  # the object may yet be switched off, or patched
                         if _as_bare(expanded := expand(event.value, self.values)) != expanded:
