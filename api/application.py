@@ -8,7 +8,9 @@ from pydantic import Field
 from forestay.api.allow import Allow
 from forestay.api.delivery_status import DeliveryStatus
 from forestay.api.errors import FieldError
+from forestay.api.health_checks import HealthChecks
 from forestay.api.model import AGE_COLUMN, READY_COLUMN, REASON_COLUMN, Column, Json, Kind, Model, Resource
+from forestay.api.namespace_metadata import NamespaceMetadata
 from forestay.api.scalars import NamespaceName, ObjectName, matching
 from forestay.api.source import Source
 from forestay.api.sync_policy import SyncPolicy
@@ -25,6 +27,8 @@ class Destination(Model):
     """For objects without a namespace. Default: the Application's own. Any other needs a grant."""
     cluster: ObjectName | None = None
     """A Cluster's name, which needs a grant. Default: this cluster. A change leaves the old one as it is."""
+    namespace_metadata: NamespaceMetadata | None = None
+    """Labels and annotations for that namespace. A grant must name it, even the Application's own."""
 
 
 class Dependency(Model):
@@ -73,6 +77,8 @@ class ApplicationSpec(Model):
     """Refuse others' edits to declared fields, /scale included, and their deletes. `suspend` lifts it."""
     ignore_differences: list[IgnoredDifference] = Field(default_factory=list)
     """Fields left to others. Replicas that an autoscaler targets are ignored without this."""
+    health_checks: HealthChecks = Field(default_factory=list)
+    """CEL that says when the objects of a kind are healthy. It goes before a Policy's."""
     sync_policy: SyncPolicy = Field(default_factory=SyncPolicy)
     """When and how the source is applied."""
 

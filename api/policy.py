@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from forestay.api.allow import GrantedAllow, HostPath, NamePattern, NamespacePattern
 from forestay.api.errors import FieldError
 from forestay.api.events import StatusWithEvents
+from forestay.api.health_checks import HealthChecks
 from forestay.api.images import check_digest, check_tag, image_name, image_pattern, image_prefix
 from forestay.api.model import (
     AGE_COLUMN,
@@ -35,7 +36,7 @@ def _check_label_key(key: str) -> None:
         raise ValueError("must use label keys, such as team or example.com/team")
 
 
-def _with_label_keys(labels: dict[str, str]) -> dict[str, str]:
+def with_label_keys(labels: dict[str, str]) -> dict[str, str]:
     for key in labels:
         _check_label_key(key)
     return labels
@@ -107,7 +108,7 @@ class LabelRequirement(Model):
 class LabelSelector(Model):
     """Conditions on labels, all of which must hold. An empty selector selects everything."""
 
-    match_labels: Annotated[dict[str, LabelValue], AfterValidator(_with_label_keys)] = Field(
+    match_labels: Annotated[dict[str, LabelValue], AfterValidator(with_label_keys)] = Field(
         default_factory=dict
     )
     """Labels that must have exactly these values."""
@@ -196,6 +197,8 @@ class PolicySpec(Model):
     """Registries whose images Pods get from elsewhere."""
     host_paths: list[HostPath] | None = None
     """The node paths that workloads may mount, with what lies under them."""
+    health_checks: HealthChecks = Field(default_factory=list)
+    """CEL that says when objects of a kind are healthy, for all Applications and Syncs there."""
     grant: Grant = Field(default_factory=Grant)
     """The ceiling for what Applications in these namespaces may ask for."""
 

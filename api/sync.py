@@ -8,7 +8,9 @@ from pydantic import Field
 from forestay.api.allow import Allow
 from forestay.api.application import ApplicationSpec, Destination, IgnoredDifference
 from forestay.api.errors import FieldError
+from forestay.api.health_checks import HealthChecks
 from forestay.api.model import AGE_COLUMN, READY_COLUMN, REASON_COLUMN, Column, Json, Kind, Model, Resource
+from forestay.api.namespace_metadata import NamespaceMetadata
 from forestay.api.patterns import NAMED_ONLY_NAMESPACES
 from forestay.api.policy import LabelSelector
 from forestay.api.scalars import Duration, ObjectName, checked_by, seconds
@@ -72,6 +74,8 @@ class SyncSpec(Model):
     """`hierarchy` reads Config Sync's layout, in root scope. `appSet` reads one file of Applications."""
     namespace_strategy: Literal["implicit", "explicit"] = "implicit"
     """In root scope, whether a missing namespace is created and never deleted, or must be declared."""
+    namespace_metadata: NamespaceMetadata | None = None
+    """In namespace scope, labels and annotations for the Sync's namespace, which a grant must name."""
     cluster_selector: LabelSelector | None = None
     """Sync to every matching Cluster, each with its own status. Default: the local cluster."""
     service_account_name: ObjectName | None = None
@@ -82,6 +86,8 @@ class SyncSpec(Model):
     """Refuse others' edits to declared fields, /scale included, and their deletes. `suspend` lifts it."""
     ignore_differences: list[IgnoredDifference] = Field(default_factory=list)
     """Fields left to others. Replicas that an autoscaler targets are ignored without this."""
+    health_checks: HealthChecks = Field(default_factory=list)
+    """CEL that says when the objects of a kind are healthy. It goes before a Policy's."""
     sync_policy: FollowPolicy = Field(default_factory=FollowPolicy)
     """How the source is applied."""
 
@@ -109,11 +115,13 @@ class SyncSpec(Model):
             destination=Destination(
                 namespace=_ROOT_DESTINATION if is_root and self.source_format != "appSet" else None,
                 cluster=cluster or None,
+                namespace_metadata=self.namespace_metadata,
             ),
             service_account_name=self.service_account_name,
             allow=everything() if is_root else self.allow,
             prevent_drift=self.prevent_drift,
             ignore_differences=self.ignore_differences,
+            health_checks=self.health_checks,
             sync_policy=SyncPolicy(**common, automated=True, prune=self.prunes),
         )
 
@@ -123,6 +131,8 @@ def _refused(fields: Json) -> Iterator[tuple[str, str]]:
     if fields.get("scope") == "root":
         if any(_mapping(fields, "allow").values()):
             yield "allow", "nothing bounds a root Sync; leave allow out, or use scope: namespace"
+        if fields.get("namespaceMetadata") is not None:
+            yield "namespaceMetadata", "a root Sync has no namespace of its own; declare each Namespace"
     else:
         if source_format == "hierarchy":
             yield "sourceFormat", "hierarchy needs scope: root"
