@@ -22,6 +22,7 @@ from forestay.api.model import (
     Model,
     Resource,
 )
+from forestay.api.references import KindReferences
 from forestay.api.scalars import checked_by, matching
 from forestay.api.urls import url_pattern
 
@@ -199,6 +200,8 @@ class PolicySpec(Model):
     """The node paths that workloads may mount, with what lies under them."""
     health_checks: HealthChecks = Field(default_factory=list)
     """CEL that says when objects of a kind are healthy, for all Applications and Syncs there."""
+    references: list[KindReferences] = Field(default_factory=list)
+    """Fields of custom resources that name an object or an image, besides those that Forestay knows."""
     grant: Grant = Field(default_factory=Grant)
     """The ceiling for what Applications in these namespaces may ask for."""
 

@@ -11,6 +11,7 @@ from forestay.api.images import LONGEST_REFERENCE, Image, image_name, image_patt
 from forestay.api.names import SYSTEM_NAMESPACE
 from forestay.api.patterns import covers_name
 from forestay.api.policy import Pin, PolicySpec
+from forestay.api.references import KindReferences
 from forestay.api.urls import url_pattern
 from forestay.kube.selectors import from_label_selector
 
@@ -84,6 +85,11 @@ class Rules:
             namespaces=[namespace for grant in grants for namespace in grant.namespaces],
             cluster_resources=[kind for grant in grants for kind in grant.cluster_resources],
         )
+
+    @cached_property
+    def references(self) -> tuple[KindReferences, ...]:
+        """Those of the enforced Policies."""
+        return tuple(each for policy in self.policies if policy.enforced for each in policy.spec.references)
 
     @property
     def grants_root(self) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+from forestay.admission.policy.image_fields import image_fields, with_value
 from forestay.api.content import Manifest, Release, Unarranged
 from forestay.api.images import Image, parse_image
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, listed
-from forestay.delivery.render.image_fields import image_fields, with_value
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.steps.step import RenderStep
 
