@@ -1,6 +1,9 @@
 """What a user can ask of the local cluster. Cheap to import."""
 
+from dataclasses import dataclass
 from enum import StrEnum
+
+MOST_NODES = 9
 
 
 class DriverName(StrEnum):
@@ -8,6 +11,19 @@ class DriverName(StrEnum):
     NODE = "node"
     KIND = "kind"
     CONTROL_PLANE = "control-plane"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """None means what the cluster has already, or the default for a new one."""
+
+    nodes: int | None = None
+    kubernetes: str | None = None
+    addons: bool = True
+    """Whether a new cluster of the node driver gets DNS and a default StorageClass."""
+
+
+DEFAULT_SHAPE = Shape()
 
 
 class Behaviour(StrEnum):

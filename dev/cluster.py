@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from forestay.dev.choices import Behaviour, DriverName
+from forestay.dev.choices import DEFAULT_SHAPE, Behaviour, DriverName, Shape
 from forestay.dev.control_plane import ControlPlane
 from forestay.dev.credentials import Credentials
 from forestay.dev.daemons import Daemons
@@ -17,10 +17,11 @@ from forestay.dev.node.driver import Node
 from forestay.dev.node.sandbox import Sandbox
 from forestay.dev.server import start_forestay
 from forestay.dev.settings import Settings
+from forestay.dev.shapes import check_shape, difference, obstacle
 from forestay.dev.site import Site
 from forestay.install.errors import InstallError
 from forestay.install.pki import write_private
-from forestay.install.tools import install_tools
+from forestay.install.tools import DEFAULT_KUBERNETES, install_tools
 
 
 class Driver(Protocol):
@@ -60,7 +61,7 @@ class LocalCluster:
             raise InstallError(
                 f"There is no cluster in {self.directory.path}. Start one with `forestay dev up`."
             )
-        tools = install_tools(self._report)
+        tools = install_tools(self._report, settings.kubernetes)
         return Site(self.directory, settings, self._credentials, self._daemons, tools, self._report)
 
     @property
@@ -73,14 +74,18 @@ class LocalCluster:
         site = self.site
         return _HOSTS[site.settings.driver](site)
 
-    def up(self, driver: DriverName = DriverName.AUTO, in_cluster: bool = False) -> None:
+    def up(
+        self, driver: DriverName = DriverName.AUTO, in_cluster: bool = False, shape: Shape = DEFAULT_SHAPE
+    ) -> None:
         with self._starting():
-            self._start_kubernetes(driver, in_cluster)
+            self._start_kubernetes(driver, in_cluster, shape)
             self.start_forestay()
 
-    def up_without_forestay(self, driver: DriverName = DriverName.AUTO, in_cluster: bool = False) -> None:
+    def up_without_forestay(
+        self, driver: DriverName = DriverName.AUTO, in_cluster: bool = False, shape: Shape = DEFAULT_SHAPE
+    ) -> None:
         with self._starting():
-            self._start_kubernetes(driver, in_cluster)
+            self._start_kubernetes(driver, in_cluster, shape)
 
     def start_forestay(self, arguments: Sequence[str] = ()) -> None:
         site = self.site
@@ -114,13 +119,18 @@ class LocalCluster:
                     self._tear_down()
                 raise
 
-    def _start_kubernetes(self, wanted: DriverName, in_cluster: bool) -> None:
+    def _start_kubernetes(self, wanted: DriverName, in_cluster: bool, shape: Shape) -> None:
         if in_cluster and wanted is DriverName.CONTROL_PLANE:
             raise InstallError("--in-cluster needs pods, which control-plane does not run. Use node or kind.")
-        self.directory.link_programs(install_tools(self._report))
+        check_shape(shape)
         settings = Settings.read(self._settings_file)
         if settings is None:
-            self._create_with_first_working(wanted, in_cluster)
+            self._create_with_first_working(wanted, in_cluster, shape)
+        elif made_with := difference(settings, shape):
+            raise InstallError(
+                f"The cluster in {self.directory.path} was made with {made_with}. "
+                "To change that, run `forestay dev down` first, or choose another --dir."
+            )
         elif in_cluster and not settings.in_cluster:
             raise InstallError(
                 f"In the cluster in {self.directory.path}, Forestay runs outside. "
@@ -133,32 +143,40 @@ class LocalCluster:
                 f"The cluster in {self.directory.path} uses the {settings.driver} driver. "
                 f"To use {wanted}, run `forestay dev down` first, or choose another --dir."
             )
+        self.directory.link_programs(self.site.tools)
         if not self.directory.kubeconfig.exists():  # the user may have chosen a namespace in it
             write_private(self.directory.kubeconfig, self._credentials.kubeconfig("admin").read_bytes())
 
-    def _create_with_first_working(self, wanted: DriverName, in_cluster: bool) -> None:
-        *preferred, last = (_HOSTS if in_cluster else _OUTSIDE) if wanted is DriverName.AUTO else [wanted]
+    def _create_with_first_working(self, wanted: DriverName, in_cluster: bool, shape: Shape) -> None:
+        candidates = (_HOSTS if in_cluster else _OUTSIDE) if wanted is DriverName.AUTO else [wanted]
+        able = [name for name in candidates if not obstacle(name, shape)]
+        if not able:
+            raise InstallError(obstacle(wanted, shape))
+        install_tools(self._report, shape.kubernetes or DEFAULT_KUBERNETES)  # its failure is no driver's
+        *preferred, last = able
         for name in preferred:
             try:
-                self._create(name, in_cluster)
+                self._create(name, in_cluster, shape)
             except (InstallError, OSError) as error:
                 self._report(f"The {name} driver did not start: {error}")
             else:
                 return
         try:
-            self._create(last, in_cluster)
+            self._create(last, in_cluster, shape)
         except (InstallError, OSError) as error:
-            can_do_less = last is DriverName.NODE and not in_cluster
+            can_do_less = (
+                last is DriverName.NODE and not in_cluster and not obstacle(DriverName.CONTROL_PLANE, shape)
+            )
             advice = "\nTry --driver control-plane, which needs no privileges but runs no pods."
             raise InstallError(
                 f"The {last} driver did not start: {error}{advice if can_do_less else ''}"
             ) from error
 
-    def _create(self, driver: DriverName, in_cluster: bool) -> None:
+    def _create(self, driver: DriverName, in_cluster: bool, shape: Shape) -> None:
         self._tear_down()
         self.directory.state.mkdir(mode=0o700)
-        settings = Settings.choose(driver, in_cluster)
-        self._credentials.create(settings.api_port)
+        settings = Settings.choose(driver, in_cluster, shape)
+        self._credentials.create(settings.api_port, settings.nodes)
         settings.write(self._settings_file)
         self.driver.start()
 

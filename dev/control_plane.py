@@ -6,6 +6,7 @@ from forestay.dev.credentials import FRONT_PROXY_USER
 from forestay.dev.daemons import NotYet
 from forestay.dev.etcd import etcd_command, etcd_url
 from forestay.dev.https import LOOPBACK
+from forestay.dev.settings import Settings
 from forestay.dev.site import Site, flags
 from forestay.install.errors import InstallError
 from forestay.install.running import Command
@@ -101,14 +102,22 @@ def _api_server_flags(site: Site) -> dict[str, object]:
         "requestheader-client-ca-file": credentials.authority("front-proxy"),
         "requestheader-allowed-names": FRONT_PROXY_USER,
         "requestheader-username-headers": "X-Remote-User",
-        "requestheader-uid-headers": "X-Remote-Uid",
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         "proxy-client-cert-file": proxy.certificate,
         "proxy-client-key-file": proxy.key,
-        # With WatchList, a watch that names no version waits for the cache to reach etcd's newest revision.
-        # This etcd is too old to be asked for progress, so after a write to any other kind the watch would
-        # fail with "Too large resource version".
-        "feature-gates": "MutatingAdmissionPolicy=true,WatchList=false",
-        "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
-    }
+    } | _flags_of_version(site.settings)
+
+
+def _flags_of_version(settings: Settings) -> dict[str, object]:
+    # With WatchList, a watch that names no version waits for the cache to reach etcd's newest revision.
+    # This etcd is too old to be asked for progress, so after a write to any other kind the watch would
+    # fail with "Too large resource version".
+    gates = ["WatchList=false"]
+    found: dict[str, object] = {}
+    if settings.is_at_least("1.33"):
+        found["requestheader-uid-headers"] = "X-Remote-Uid"
+    if settings.is_at_least("1.34"):
+        gates.append("MutatingAdmissionPolicy=true")
+        found["runtime-config"] = "admissionregistration.k8s.io/v1beta1=true"
+    return found | {"feature-gates": ",".join(gates)}

@@ -14,13 +14,6 @@ from forestay.install.image.build import cached_base, forestay_image
 from forestay.install.image.oci import Image
 
 _SECONDS = 300
-_SMALL: Json = {"resources": {"requests": {"cpu": "50m", "memory": "64Mi"}}}
-_VALUES: Json = {
-    "extraArgs": ["--allow-local-sources"],
-    "api": _SMALL,
-    "controllers": _SMALL,
-    "etcd": _SMALL | {"storageSize": "1Gi"},
-}
 
 
 class Host(Protocol):
@@ -37,10 +30,10 @@ def tagged(name: str, image: Image) -> str:
 
 
 def local_values(site: Site, host: Host) -> Json:
-    """Load the images, and return the values with which the chart runs in this cluster."""
+    """Load the images, and return the values that name them. Every other value keeps its default."""
     with tempfile.TemporaryDirectory(dir=site.directory.state) as scratch:
         image = host.load_image("forestay", forestay_image(cached_base(site.report), Path(scratch)))
-    return _VALUES | {"image": image, "etcd": {**_VALUES["etcd"], **host.prepare_for_etcd()}}
+    return {"image": image, "etcd": host.prepare_for_etcd()}
 
 
 def install_forestay(site: Site, host: Host) -> None:

@@ -7,9 +7,10 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from forestay.dev.choices import DriverName
+from forestay.dev.choices import DEFAULT_SHAPE, DriverName, Shape
 from forestay.dev.https import LOOPBACK
 from forestay.install.errors import InstallError
+from forestay.install.tools import DEFAULT_KUBERNETES
 
 # Below the range for outgoing connections, one of which could take the port of a restarting program.
 _PORTS = range(20000, 30000)
@@ -23,13 +24,19 @@ class Settings(BaseModel, frozen=True):
     forestay_etcd_ports: tuple[int, int]
     service_proxy_port: int | None = None
     in_cluster: bool = False
+    nodes: int = 1
+    kubernetes: str = DEFAULT_KUBERNETES
+    addons: bool = False
+
+    def is_at_least(self, kubernetes: str) -> bool:
+        return int(self.kubernetes.partition(".")[2]) >= int(kubernetes.partition(".")[2])
 
     @property
     def service_proxy(self) -> str | None:
         return f"http://{LOOPBACK}:{self.service_proxy_port}" if self.service_proxy_port else None
 
     @classmethod
-    def choose(cls, driver: DriverName, in_cluster: bool = False) -> Self:
+    def choose(cls, driver: DriverName, in_cluster: bool = False, shape: Shape = DEFAULT_SHAPE) -> Self:
         ports = free_ports(7)
         return cls(
             driver=driver,
@@ -39,6 +46,9 @@ class Settings(BaseModel, frozen=True):
             forestay_etcd_ports=(ports[4], ports[5]),
             service_proxy_port=ports[6] if driver is DriverName.NODE else None,
             in_cluster=in_cluster or driver is DriverName.KIND,
+            nodes=shape.nodes or 1,
+            kubernetes=shape.kubernetes or DEFAULT_KUBERNETES,
+            addons=shape.addons,
         )
 
     @classmethod

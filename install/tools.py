@@ -11,10 +11,9 @@ from pathlib import Path
 
 from forestay.install.errors import InstallError
 
-PACKAGES = (
-    "kubernetes-server==1.34.3",
-    "kubernetes-client==1.34.3",
-    "kubernetes-node==1.34.3",
+KUBERNETES_BUILDS = {"1.30": "1.30.3", "1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3"}
+DEFAULT_KUBERNETES = "1.34"
+_OTHER_PACKAGES = (
     "etcd==3.4.16",
     "kubernetes-helm==4.2.0",
     "kustomize==5.8.1",
@@ -23,18 +22,29 @@ PACKAGES = (
 )
 
 
+def _packages(kubernetes: str) -> tuple[str, ...]:
+    build = KUBERNETES_BUILDS[kubernetes]
+    return (*(f"kubernetes-{part}=={build}" for part in ("server", "client", "node")), *_OTHER_PACKAGES)
+
+
+PACKAGES = _packages(DEFAULT_KUBERNETES)
+
+
 def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "forestay"
 
 
-def install_tools(report: Callable[[str], None] = lambda message: None) -> Path:
+def install_tools(
+    report: Callable[[str], None] = lambda message: None, kubernetes: str = DEFAULT_KUBERNETES
+) -> Path:
     """Return the folder that holds the programs, installing them on first use."""
+    packages = _packages(kubernetes)
 
     def install(prefix: Path) -> None:
-        report(f"Installing Kubernetes, etcd, Helm, Kustomize, Flux and crane into {prefix}")
-        install_packages(PACKAGES, prefix)
+        report(f"Installing Kubernetes {kubernetes}, etcd, Helm, Kustomize, Flux and crane into {prefix}")
+        install_packages(packages, prefix)
 
-    return installed_once("tools", PACKAGES, install) / "bin"
+    return installed_once("tools", packages, install) / "bin"
 
 
 def pinned(package: str) -> str:

@@ -10,7 +10,7 @@ import hypothesis
 import pytest
 
 from forestay.api.names import API_VERSION
-from forestay.dev.choices import DriverName
+from forestay.dev.choices import DriverName, Shape
 from forestay.dev.cluster import LocalCluster
 from forestay.install.tools import install_tools
 from tests.support import prerequisites
@@ -18,6 +18,7 @@ from tests.support.cluster import ClusterHandle
 from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.repository import Repository
 from tests.support.sharing import Sharing
+from tests.support.versions import KUBERNETES
 from tests.support.waiting import eventually
 from tests.support.watchdog import guarded_cluster
 
@@ -97,7 +98,8 @@ def kubernetes(driver, pytestconfig):
     if driver is DriverName.KIND:
         pytest.skip("needs a Forestay outside the cluster; under kind, only tests/faults run")
     local = LocalCluster(_SHARING.folder, print)
-    local.up_without_forestay(driver)
+    # With no default StorageClass, a claim stays as a test made it.
+    local.up_without_forestay(driver, shape=Shape(kubernetes=KUBERNETES, addons=False))
     handle = pytestconfig.stash[_SHARED] = ClusterHandle(local, lambda: _SHARING.is_alone)
     return handle
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forestay.dev.choices import Behaviour, DriverName
+from forestay.dev.choices import MOST_NODES, Behaviour, DriverName, Shape
 from forestay.dev.directory import default_path
 from forestay.dev.interrupts import interrupted_once
 from forestay.install.errors import InstallError
@@ -38,13 +38,33 @@ _Driver = Annotated[
 _InCluster = Annotated[
     bool, typer.Option("--in-cluster", help="Run Forestay in pods, as `forestay install` does.")
 ]
+_Nodes = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help=f"How many nodes, up to {MOST_NODES}. More than one needs the node driver.",
+        show_default="1",
+    ),
+]
+_Kubernetes = Annotated[
+    str | None,
+    typer.Option(
+        metavar="VERSION", help="The version of Kubernetes, from 1.30 to 1.34.", show_default="1.34"
+    ),
+]
 
 
 @app.command()
-def up(path: _Dir = None, driver: _Driver = DriverName.AUTO, in_cluster: _InCluster = False) -> None:
+def up(
+    path: _Dir = None,
+    driver: _Driver = DriverName.AUTO,
+    in_cluster: _InCluster = False,
+    nodes: _Nodes = None,
+    kubernetes: _Kubernetes = None,
+) -> None:
     """Start Kubernetes, etcd and Forestay, or whichever of them has stopped."""
     with _cluster(path) as cluster:
-        cluster.up(driver, in_cluster)
+        cluster.up(driver, in_cluster, Shape(nodes, kubernetes))
         directory, runs_pods = cluster.directory, cluster.driver.runs_pods
         typer.echo(f"Forestay is ready, with the {cluster.site.settings.driver} driver.")
     if not runs_pods:

@@ -1,4 +1,4 @@
-"""The configuration files of the node's programs."""
+"""The configuration files of a node's programs."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from forestay.api.model import Json
 from forestay.dev import network
-from forestay.dev.credentials import Credentials
 from forestay.dev.https import LOOPBACK
 from forestay.dev.node.images import BASE_IMAGE
+from forestay.dev.node.sandbox import node_folder
+from forestay.dev.site import Site
 
 
 class Configuration(NamedTuple):
@@ -17,14 +18,15 @@ class Configuration(NamedTuple):
     kubelet: Path
 
 
-def write_configuration(folder: Path, runtime: Path, credentials: Credentials) -> Configuration:
+def write_configuration(site: Site, node: network.NodeId, runtime: Path) -> Configuration:
+    folder = node_folder(site.directory, node)
     files = Configuration(folder / "registry.yaml", folder / "containerd.toml", folder / "kubelet.yaml")
     (folder / "cni").mkdir(exist_ok=True)
     for path, text in {
-        files.registry: json.dumps(_registry(folder / "registry")),
+        files.registry: json.dumps(_registry(node_folder(site.directory, network.FIRST_NODE) / "registry")),
         files.containerd: _containerd(runtime / "cni", folder / "cni"),
-        files.kubelet: json.dumps(_kubelet(credentials)),
-        folder / "cni/pods.conflist": json.dumps(_pod_network()),
+        files.kubelet: json.dumps(_kubelet(site, node)),
+        folder / "cni/pods.conflist": json.dumps(_pod_network(node)),
     }.items():
         if not path.exists() or path.read_text() != text:  # a running containerd watches its network's file
             path.write_text(text)
@@ -57,8 +59,8 @@ conf_dir = {json.dumps(str(networks), ensure_ascii=False)}
 """
 
 
-def _pod_network() -> Json:
-    addresses = {"subnet": network.POD_RANGE, "gateway": network.NODE_ADDRESS}
+def _pod_network(node: network.NodeId) -> Json:
+    addresses = {"subnet": node.pod_range, "gateway": node.address}
     bridge = {
         "type": "bridge",
         "bridge": network.BRIDGE,
@@ -69,8 +71,10 @@ def _pod_network() -> Json:
     return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
 
 
-def _kubelet(credentials: Credentials) -> Json:
-    server = credentials.identity("kubelet-server")
+def _kubelet(site: Site, node: network.NodeId) -> Json:
+    credentials = site.credentials
+    server = credentials.identity(node.own("kubelet-server"))
+    dns = {"clusterDNS": [network.FIRST_NODE.address], "clusterDomain": network.DOMAIN}
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -79,6 +83,7 @@ def _kubelet(credentials: Credentials) -> Json:
         "tlsCertFile": str(server.certificate),
         "tlsPrivateKeyFile": str(server.key),
         "cgroupDriver": "cgroupfs",
+        **(dns if site.settings.addons else {}),
         "resolvConf": "",  # pods cannot reach the machine's name servers
         "syncFrequency": "5s",  # how soon a pod sees a changed Secret; the default is a minute
         "oomScoreAdj": 0,

@@ -1,4 +1,4 @@
-"""Process 1 of the node's namespaces. It furnishes them, and when it ends the kernel removes them."""
+"""Process 1 of a node's namespaces. It furnishes them, and when it ends the kernel removes them."""
 
 import os
 import signal
@@ -24,14 +24,14 @@ _MACHINE_SETTINGS = {
 _OUTGOING_PORTS = "11000 19999"
 
 
-def main(folder: Path, ready: Path) -> None:
+def main(node: network.NodeId, folder: Path, ready: Path) -> None:
     if os.getpid() != 1:
         sys.exit("This changes mounts and networks, so it runs only as process 1 of new namespaces.")
     _mount_private_folders(folder)
     _mount_cgroups()
     _shield_machine_settings()
     run(["mount", "--make-rshared", "/"])  # among the node's own mounts: unshare has cut the outer tie
-    _create_network()
+    _create_network(node)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps orphans
     ready.touch()
     while True:
@@ -72,15 +72,15 @@ def _shield_machine_settings() -> None:
         run(["mount", "--bind", stand_in, f"/proc/sys/{name}"])
 
 
-def _create_network() -> None:
-    socket.sethostname(network.NODE_NAME)
-    prefix_length = network.POD_RANGE.partition("/")[2]
+def _create_network(node: network.NodeId) -> None:
+    socket.sethostname(node.name)
+    prefix_length = node.pod_range.partition("/")[2]
     for command in (
         "link set lo up",
         f"link add {network.BRIDGE} type bridge",
         # Without a fixed address, the bridge takes a new one as pods come and go.
         f"link set {network.BRIDGE} address 02:00:0a:f4:00:01 up",
-        f"address add {network.NODE_ADDRESS}/{prefix_length} dev {network.BRIDGE}",
+        f"address add {node.address}/{prefix_length} dev {network.BRIDGE}",
         # There is no default route, and a packet with no route fails before iptables can redirect it.
         f"route add {network.SERVICE_RANGE} dev {network.BRIDGE}",
     ):
@@ -91,4 +91,4 @@ def _create_network() -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(network.NodeId(int(sys.argv[1])), Path(sys.argv[2]), Path(sys.argv[3]))

@@ -29,6 +29,7 @@ _PACKAGES = (
     "libxtables12",
     "runc",
 )
+_DEBIAN = "http://deb.debian.org/debian"
 _PLAIN_PROGRAMS = ("busybox", "containerd", "containerd-shim-runc-v2", "docker-registry")
 _IPTABLES = [
     f"{family}{action}" for family in ("iptables", "ip6tables") for action in ("", "-save", "-restore")
@@ -47,7 +48,17 @@ def install_runtime(report: Callable[[str], None]) -> Path:
     return installed_once("runtime", [system["ID"], system.get("VERSION_ID", ""), *_PACKAGES], install)
 
 
-def unpack(packages: Sequence[str], root: Path) -> None:
+def unpack_from_debian(suite: str, packages: Sequence[str], root: Path) -> None:
+    """From a release that this machine need not run. Its own sources vouch for Debian's keys."""
+    keys, sources = root.with_name("keys"), root.with_name("sources.list")
+    unpack(["debian-archive-keyring"], keys)
+    keyring = keys / "usr/share/keyrings/debian-archive-keyring.gpg"
+    sources.write_text(f"deb {_DEBIAN} {suite} main\n")
+    only_these = {"SourceList": sources, "SourceParts": "-", "Trusted": keyring, "TrustedParts": "-"}
+    unpack(packages, root, [f"Dir::Etc::{name}={value}" for name, value in only_these.items()])
+
+
+def unpack(packages: Sequence[str], root: Path, apt_options: Sequence[str] = ()) -> None:
     root.mkdir(parents=True)
     with tempfile.TemporaryDirectory(dir=root.parent) as name:
         downloads = Path(name)
@@ -56,6 +67,7 @@ def unpack(packages: Sequence[str], root: Path) -> None:
             f"Dir::State::Lists={downloads}/lists",
             f"Dir::Cache={downloads}",
             "APT::Sandbox::User=root",
+            *apt_options,
         )
         apt = ["apt-get", "-qq", *(f"-o{option}" for option in options)]
         update_failure = ""

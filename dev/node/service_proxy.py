@@ -10,10 +10,12 @@ from pathlib import Path
 import uvloop
 
 from forestay.api.urls import parse_endpoint
-from forestay.dev.network import NODE_ADDRESS, POD_RANGE, SERVICE_RANGE
+from forestay.dev.choices import MOST_NODES
+from forestay.dev.network import POD_RANGE, SERVICE_RANGE, node_ids
 from forestay.dev.node.relay import copy, listen_across
 
 _RANGES = [ipaddress.ip_network(POD_RANGE), ipaddress.ip_network(SERVICE_RANGE)]
+_NODES = {node.address for node in node_ids(MOST_NODES)}
 _CONNECT_SECONDS = 10
 
 
@@ -22,7 +24,7 @@ def is_inside(host: str) -> bool:
         address = ipaddress.ip_address(host)
     except ValueError:
         return False
-    return host != NODE_ADDRESS and any(address in network for network in _RANGES)
+    return host not in _NODES and any(address in network for network in _RANGES)
 
 
 async def _carry(near_reader: asyncio.StreamReader, near_writer: asyncio.StreamWriter) -> None:

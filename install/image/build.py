@@ -55,12 +55,6 @@ def cached_base(report: Callable[[str], None]) -> Layer:
     return Layer(folder / "base.tar.gz", *json.loads((folder / "digests.json").read_text()))
 
 
-def etcd_image(etcd: Path, scratch: Path) -> Image:
-    """For a node that cannot pull the usual one. The program is static."""
-    layer = write_layer(scratch / "etcd.tar.gz", {"usr/bin/etcd": etcd})
-    return Image([layer], {"Env": ["PATH=/usr/bin"], "User": CONFIG["User"]})
-
-
 def _code(scratch: Path) -> Files:
     version = metadata.version("forestay")
     description = f"Metadata-Version: 2.1\nName: forestay\nVersion: {version}\n"

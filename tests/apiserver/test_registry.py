@@ -15,6 +15,7 @@ from forestay.apiserver.writer import Writer
 from forestay.storage.errors import Fenced
 from tests.apiserver.embedded import LIMITS, storage_of
 from tests.apiserver.samples import GROUP_PATH, Apps, answer, application, invalid_fields, names, refusal
+from tests.support.versions import skip_before
 from tests.support.waiting import eventually
 
 HOLD = "example.com/hold"
@@ -52,6 +53,7 @@ def matching(namespace, operations, resource):
 
 
 def mutating(api, namespace, operations, resource, patch_type, expression):
+    skip_before("1.34", "MutatingAdmissionPolicy")
     field = {"JSONPatch": "jsonPatch", "ApplyConfiguration": "applyConfiguration"}[patch_type]
     specs = {
         "MutatingAdmissionPolicy": {

@@ -7,11 +7,20 @@ from base64 import b64encode
 from aiohttp import web
 
 from forestay.install.pki import Authority
+from tests.support.versions import KUBERNETES, skip_before
 from tests.support.waiting import eventually, eventually_async
 
 
 def config_map(namespace, name):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}}
+
+
+def test_it_is_the_version_that_was_asked_for(kubernetes):
+    versions = [
+        node["status"]["nodeInfo"]["kubeletVersion"] for node in kubernetes.get("/api/v1/nodes")["items"]
+    ]
+    for version in (kubernetes.get("/version")["gitVersion"], *versions):
+        assert version.startswith(f"v{KUBERNETES}.")
 
 
 def test_rbac_applies_to_other_users(kubernetes, namespace):
@@ -39,6 +48,7 @@ def test_aggregated_servers_can_recognise_the_front_proxy(kubernetes):
 
 
 def test_mutating_admission_policies_are_served(kubernetes):
+    skip_before("1.34", "MutatingAdmissionPolicy")
     policies = kubernetes.get("/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicies")
     assert policies["kind"] == "MutatingAdmissionPolicyList"
 

@@ -4,19 +4,25 @@ import os
 
 import pytest
 
-from forestay.dev.choices import DriverName
+from forestay.dev.choices import DriverName, Shape
 from forestay.install.errors import InstallError
 from tests.faults.installed import Installed
 from tests.faults.load import Load
 from tests.support.prerequisites import skip_as_unobtainable
+from tests.support.versions import KUBERNETES
 
 
 @pytest.fixture(scope="module")
-def bare(own_clusters, driver, tmp_path_factory):
+def nodes():
+    return 1
+
+
+@pytest.fixture(scope="module")
+def bare(own_clusters, driver, nodes, tmp_path_factory):
     """With the images loaded, and nothing installed."""
     with own_clusters(tmp_path_factory.mktemp("in-cluster")) as local:
         try:
-            local.up_without_forestay(driver, in_cluster=True)
+            local.up_without_forestay(driver, in_cluster=True, shape=Shape(nodes, KUBERNETES))
         except InstallError as error:
             if driver is DriverName.AUTO and os.geteuid() != 0:
                 skip_as_unobtainable(f"pods, since the node driver needs root: {error}")
@@ -24,7 +30,8 @@ def bare(own_clusters, driver, tmp_path_factory):
                 pytest.skip(f"needs pods: {error}")
             raise
         cluster = Installed(local)
-        cluster.start_bench()
+        with cluster.on_first_node():
+            cluster.start_bench()
         yield cluster
 
 
@@ -38,7 +45,8 @@ def installed(bare):
 @pytest.fixture(scope="module")
 def load(installed):
     load = Load(installed, "shop")
-    load.deploy()
+    with installed.on_first_node():
+        load.deploy()
     return load
 
 

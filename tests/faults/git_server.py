@@ -1,7 +1,9 @@
-"""Runs in a pod of Forestay's image: Git over HTTP. A PUT commits the files in its body."""
+"""Runs in a pod of Forestay's image: Git over HTTPS. A PUT commits the files in its body."""
 
 import gzip
 import json
+import os
+import ssl
 import subprocess
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -29,6 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         answer = git("upload-pack", "--stateless-rpc", *options, ".", data=data, version="version=2")
         self.send_response(200)
         self.send_header("Content-Type", f"application/x-git-upload-pack-{kind}")
+        self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)
 
@@ -39,10 +42,18 @@ class Handler(BaseHTTPRequestHandler):
         git("add", ".")
         git("commit", "--allow-empty", "--message=Change")
         self.send_response(200)
+        self.send_header("Content-Length", "0")
         self.end_headers()
 
 
 if __name__ == "__main__":
     ROOT.mkdir()
     git("init", "--initial-branch=main")
-    ThreadingHTTPServer(("", 8080), Handler).serve_forever()
+    identity = ROOT.with_name("identity.pem")
+    identity.write_text(os.environ["IDENTITY"])
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(identity)
+    server = ThreadingHTTPServer(("", 8443), Handler)
+    # Each handshake is left to its own thread, so that a client which dies in one holds up nobody.
+    server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.serve_forever()

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from forestay.dev.in_cluster import local_values
+from forestay.dev.network import node_ids
+from forestay.install.pki import Authority
 from forestay.install.progress import APPS, CORE, rollout_lag
 from tests.support.applications import API
 from tests.support.cluster import ClusterHandle
@@ -14,6 +16,7 @@ from tests.support.waiting import eventually
 
 SYSTEM = "--namespace=forestay-system"
 BENCH = "/api/v1/namespaces/bench"
+GIT_HOST = "bench.bench.svc"
 WORKLOADS = {
     "api": "deployments/forestay-api",
     "controllers": "deployments/forestay-controllers",
@@ -41,9 +44,12 @@ class Installed(ClusterHandle):
     def __init__(self, local):
         super().__init__(local)
         self.local = local
-        self.values = local_values(self.site, local.host)
-        self.values["api"] = self.values["api"] | {"shutdownDelaySeconds": 6}
-        self.values["certificates"] = {"settleTime": _QUICK[self.site.settings.driver]}
+        self.git_authority = Authority.create("git")
+        self.images = local_values(self.site, local.host)
+        self.values = self.images | {
+            "api": {"shutdownDelaySeconds": 6},
+            "certificates": {"settleTime": _QUICK[self.site.settings.driver]},
+        }
 
     def command(self, *arguments, **options):
         __tracebackhide__ = True
@@ -54,29 +60,40 @@ class Installed(ClusterHandle):
         file.write_text(json.dumps(self.values | changes))
         return file
 
+    @contextmanager
+    def on_first_node(self):
+        """For pods that must outlast whatever befalls the other nodes."""
+        others = [node.name for node in node_ids(self.site.settings.nodes)[1:]]
+        for name in others:
+            self.kubectl("cordon", name)
+        yield
+        if others:
+            eventually(lambda: not self.get("/api/v1/pods?fieldSelector=spec.nodeName%3D")["items"])
+            self.kubectl("uncordon", *others)
+
     def start_bench(self):
         """A pod that serves Git, and sees the node's processes. It may signal only its own user's."""
         source = Path(__file__).with_name("git_server.py").read_text()
         container = {"name": "bench", "image": self.values["image"], "command": ["python", "-c", source]}
-        container["readinessProbe"] = {"tcpSocket": {"port": 8080}, "periodSeconds": 1}
+        identity = self.git_authority.issue("git", hosts=[GIT_HOST])
+        container["env"] = [{"name": "IDENTITY", "value": (identity.certificate + identity.key).decode()}]
+        container["readinessProbe"] = {"tcpSocket": {"port": 8443}, "periodSeconds": 1}
         spec = {"hostPID": True, "terminationGracePeriodSeconds": 1, "containers": [container]}
+        metadata = {"name": "bench", "namespace": "bench", "labels": {"app": "bench"}}
+        service = {"selector": metadata["labels"], "ports": [{"port": 443, "targetPort": 8443}]}
         self.namespace("bench")
         self.apply(
-            {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {"name": "bench", "namespace": "bench"},
-                "spec": spec,
-            }
+            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec},
+            {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
         )
 
     @property
     def repository_url(self):
-        pod = eventually(lambda: is_ready(pod := self.get(f"{BENCH}/pods/bench")) and pod)
-        return f"http://{pod['status']['podIP']}:8080/repository.git"
+        eventually(lambda: is_ready(self.get(f"{BENCH}/pods/bench")), 120)
+        return f"https://{GIT_HOST}/repository.git"
 
     def commit(self, files):
-        response = self.request("PUT", f"{BENCH}/pods/bench:8080/proxy/", files)
+        response = self.request("PUT", f"{BENCH}/pods/https:bench:8443/proxy/", files)
         assert response.status == 200, response
 
     def namespace(self, name):
@@ -130,14 +147,8 @@ class Installed(ClusterHandle):
     def wipe_etcd(self):
         self.scale_etcd(0)
         self.kubectl("delete", "persistentvolumeclaims", SYSTEM, "--all")
-        self.renew_volumes()
         self.scale_etcd(3)
         eventually(lambda: not rollout_lag(self.get(f"{APPS}/{WORKLOADS['etcd']}")), 120)
-
-    def renew_volumes(self):
-        volumes = "/api/v1/persistentvolumes"
-        eventually(lambda: all(each["status"]["phase"] != "Bound" for each in self.get(volumes)["items"]))
-        self.local.host.prepare_for_etcd()
 
     def rotate(self, secret):
         self.kubectl("annotate", "secret", SYSTEM, secret, "forestay.dev/rotate=now")

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
-from tests.support.applications import API, App, config_map, deployment
+from tests.support.applications import API, App, config_map, deployment, secret
 from tests.support.waiting import eventually
 
 _PACE_SECONDS = 0.05
@@ -90,12 +90,17 @@ class Load:
             "counter/kustomization.yaml": "{configMapGenerator: [{name: fixed, literals: [a=b]}]}",
         }
         cluster.commit(files | self._release(0))
-        chart = {"repoURL": url, "chart": {"path": "web"}}
+        trust = secret(
+            "git", {"namespace": namespace}, **{"ca.crt": cluster.git_authority.certificate.decode()}
+        )
+        cluster.apply(trust)
+        repository = {"repoURL": url, "secretRef": {"name": "git"}}
+        chart = repository | {"chart": {"path": "web"}}
         policy = {"automated": True, "prune": True, "stabilityWindow": "1s"}
         for kind, name, spec in (
             ("Policy", namespace, {"namespaces": [namespace], "images": ["localhost:5000/**"]}),
             ("Application", "web", {"source": chart, "syncPolicy": policy}),
-            ("Application", "counter", {"source": {"repoURL": url, "path": "counter"}}),
+            ("Application", "counter", {"source": repository | {"path": "counter"}}),
         ):
             metadata = {"name": name, "labels": {"count": "0"}}
             metadata |= {"namespace": namespace} if kind == "Application" else {}

@@ -5,6 +5,7 @@ import pytest
 from forestay.install.progress import CORE
 from tests.admission.policy.builders import thing
 from tests.faults.installed import SYSTEM, WORKLOADS
+from tests.support.versions import skip_before
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
@@ -65,12 +66,13 @@ def act_as_openshift(cluster):
 
 
 def test_with_assigned_users_and_the_api_on_the_hosts_network(bare):
+    skip_before("1.34", "the MutatingAdmissionPolicy that stands in for OpenShift")
     act_as_openshift(bare)
     etcd = bare.values["etcd"]
     values = bare.values_file(
         api={"replicas": 1, "shutdownDelaySeconds": 0, "hostNetwork": True, "port": 8443},
         controllers={"replicas": 1},
-        etcd=etcd | {"members": 1, "addresses": etcd.get("addresses", [])[:1]},
+        etcd=etcd | {"members": 1, "addresses": ["10.96.0.20"]},
     )
     bare.command("install", "--values", values, "--timeout=100")
     pods = {component: bare.pods(component)[0] for component in WORKLOADS}

@@ -79,7 +79,7 @@ def test_a_second_up_and_a_refused_change_leave_it_as_it_is(installed):
         in installed.command("dev", "up", "--in-cluster", "--dir", installed.directory).stdout
     )
     for arguments, expected in (
-        (["install", "--set=etcd.members=1,etcd.addresses=null"], "cannot be changed in place"),
+        (["install", "--set=etcd.members=1"], "cannot be changed in place"),
         (["install", "--set=api.replicas=3,controllers.resources.requests.cpu=lots"], "forestay-controllers"),
         (["uninstall"], "Give --yes"),
     ):

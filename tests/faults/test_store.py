@@ -4,7 +4,6 @@ import base64
 
 import pytest
 
-from forestay.dev.node.volumes import provide_volumes
 from forestay.install.progress import APPS, CORE, rollout_lag
 from tests.faults.installed import SYSTEM, WORKLOADS
 from tests.support.applications import API
@@ -19,11 +18,6 @@ CLAIM = "data-of-3-forestay-etcd-1"
 def test_a_member_whose_claim_is_deleted_rejoins(installed):
     installed.kubectl("delete", "persistentvolumeclaim", SYSTEM, CLAIM, "--wait=false")
     installed.kubectl("delete", "pod", SYSTEM, "forestay-etcd-1")
-    volumes = "/api/v1/persistentvolumes"
-    eventually(
-        lambda: sum(each["status"]["phase"] == "Bound" for each in installed.get(volumes)["items"]) < 3
-    )
-    installed.local.host.prepare_for_etcd()
 
     def has_rejoined():
         log = installed.kubectl("logs", SYSTEM, "forestay-etcd-1", "--container=join", check=False).stdout
@@ -35,10 +29,7 @@ def test_a_member_whose_claim_is_deleted_rejoins(installed):
 
 
 def test_a_scheduled_backup_can_be_fetched_and_restored(installed, tmp_path):
-    if installed.site.settings.driver == "node":
-        provide_volumes(installed.site.api, installed.local.host._sandbox.folder, 4)
     room = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    room["storageClassName"] = installed.values["etcd"].get("storageClassName")
     metadata = {"name": "backups", "namespace": "forestay-system"}
     installed.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": room})
     installed.command("install", "--set=backup.schedule=@yearly,backup.claimName=backups", "--timeout=60")

@@ -20,10 +20,7 @@ OWN_ETCD_ADDRESS = "10.96.0.30"
 
 
 def one_member(cluster):
-    etcd = cluster.values["etcd"]
-    return cluster.values_file(
-        **SMALL, etcd=etcd | {"members": 1, "addresses": etcd.get("addresses", [])[:1]}
-    )
+    return cluster.values_file(**SMALL, etcd=cluster.values["etcd"] | {"members": 1})
 
 
 def secret(name, namespace="forestay-system", **data):

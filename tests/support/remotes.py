@@ -14,13 +14,14 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from forestay.dev.choices import DriverName
+from forestay.dev.choices import DriverName, Shape
 from forestay.dev.cluster import LocalCluster
 from forestay.dev.control_plane import ON_LOOPBACK, start_api_server
 from forestay.dev.credentials import Credentials
 from forestay.dev.settings import Settings
 from tests.support.applications import API, ready
 from tests.support.cluster import ClusterHandle
+from tests.support.versions import KUBERNETES
 from tests.support.waiting import eventually
 
 SECRETS = "/api/v1/namespaces/forestay-admin/secrets"
@@ -36,7 +37,7 @@ class Remote(ClusterHandle):
         with local.directory.locked():
             if not local.directory.state.exists():
                 local.directory.state.mkdir(mode=0o700)
-                settings = Settings.choose(DriverName.CONTROL_PLANE)
+                settings = Settings.choose(DriverName.CONTROL_PLANE, shape=Shape(kubernetes=KUBERNETES))
                 credentials = Credentials(local.directory.state / "pki")
                 credentials.create(settings.api_port)
                 settings.write(local.directory.state / "settings.json")

@@ -10,6 +10,7 @@ from forestay.admission.cel.scope import Failure, Scope
 from forestay.api.limits import Limits
 from forestay.kube.client import Cluster
 from tests.apiserver.twin.crd import custom_kind
+from tests.support.versions import skip_before
 from tests.support.waiting import eventually
 
 GROUP = "expressions.example.com"
@@ -92,6 +93,7 @@ def rights(namespace):
 @pytest.fixture
 def sample(kubernetes, namespace):
     """An object that holds kube-apiserver's result for each expression."""
+    skip_before("1.34", "the MutatingAdmissionPolicy that records the results")
     installed = [free_form_kind(), *recording_policy()]
     body = {"apiVersion": f"{GROUP}/v1", "kind": "Sample", "metadata": {"name": "one"}}
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.admission.chain.twins import DRY_RUN, SPEC, rule
+from tests.support.versions import is_at_least, skip_before
 from tests.support.waiting import eventually
 
 CREATED = (201, None)
@@ -23,6 +24,7 @@ class Policies:
         self._install("v1", "Validating", case, {"validations": listed} | spec, binding)
 
     def mutating(self, case, *expressions, name=None, binding=None, **spec):
+        skip_before("1.34", "MutatingAdmissionPolicy")
         mutations = [
             {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": text}}
             if text.startswith("Object")
@@ -34,8 +36,11 @@ class Policies:
 
     def settle(self):
         """Watches keep their order, so once the last policy of each type works, all do."""
-        self.mutating("last", "Object{metadata: Object.metadata{annotations: {'seen': 'yes'}}}")
-        self.validating("last", "!has(object.metadata.annotations)")
+        if is_at_least("1.34"):
+            self.mutating("last", "Object{metadata: Object.metadata{annotations: {'seen': 'yes'}}}")
+            self.validating("last", "!has(object.metadata.annotations)")
+        else:
+            self.validating("last", "false")
         self._both.settle(lambda: self.run("last").outcome == INVALID)
 
     def run(self, case, **options):
