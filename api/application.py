@@ -93,6 +93,10 @@ class ApplicationSpec(Model):
             message = "Forbidden: the webhook guards only this cluster; leave it out with destination.cluster"
             yield FieldError("preventDrift", message, "FieldValueForbidden")
 
+    @property
+    def observed_namespaces(self) -> tuple[str, ...]:
+        return tuple(sorted({each.namespace for each in self.depends_on if each.namespace}))
+
 
 class Application(Resource):
     """Keeps a set of objects in the cluster true to a source."""

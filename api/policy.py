@@ -171,6 +171,12 @@ class Grant(Model):
     """Other clusters that they may deliver to, by name or pattern. `allow` bounds them there too."""
     root: bool = False
     """Whether Syncs may have `scope: root`, and so manage the whole cluster."""
+    observe: list[NamespacePattern] = Field(default_factory=list)
+    """Other namespaces whose Applications their `dependsOn` may name, by name or pattern."""
+    endpoints: list[Annotated[str, Field(max_length=2048), checked_by(url_pattern)]] = Field(
+        default_factory=list
+    )
+    """URL patterns that may lead to kube-apiserver, a node or another namespace, and may use plain HTTP."""
     allow: GrantedAllow = Field(default_factory=GrantedAllow)
     """What their `allow` may hold. `namespaces` also covers their destination."""
 

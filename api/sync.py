@@ -15,14 +15,13 @@ from forestay.api.patterns import NAMED_ONLY_NAMESPACES
 from forestay.api.policy import LabelSelector
 from forestay.api.scalars import Duration, ObjectName, checked_by, seconds
 from forestay.api.source import Source
-from forestay.api.sync_policy import ApplyPolicy, SyncPolicy, needing_prune
+from forestay.api.sync_policy import CONSENTS, ApplyPolicy, SyncPolicy, needing_prune
 from forestay.api.sync_status import FollowStatus
 
 Scope = Literal["namespace", "root"]
 SourceFormat = Literal["unstructured", "hierarchy", "appSet"]
 
 APP_SET_FILE = "applications.yaml"
-_CONSENTS = ("pruneVolumes", "pruneNamespaces", "pruneCRDs")
 _ROOT_DESTINATION = "default"  # as with kubectl and Config Sync
 
 
@@ -96,8 +95,8 @@ class SyncSpec(Model):
         for field, why in _refused(fields):
             yield FieldError(field, f"Forbidden: {why}", "FieldValueForbidden")
         policy = _mapping(fields, "syncPolicy")
-        if fields.get("sourceFormat") == "appSet":  # for which the consents are refused anyway
-            policy = {"prune": False} | {key: policy[key] for key in policy if key not in _CONSENTS}
+        if fields.get("sourceFormat") == "appSet":  # its consents are only a ceiling, and need no `prune`
+            policy = {"prune": False} | {key: policy[key] for key in policy if key not in CONSENTS}
         if policy.get("prune") is False:
             yield from (each._replace(field=f"syncPolicy.{each.field}") for each in needing_prune(policy))
 
@@ -151,9 +150,9 @@ def _refused(fields: Json) -> Iterator[tuple[str, str]]:
                 yield f"source.{name}", "an appSet holds no manifests; set it in each Application's source"
         if _mapping(fields, "source").get("imageRegistry") is not None:
             yield "source.imageRegistry", "an appSet holds no images; set it in each Application's source"
-        for name in _CONSENTS:
+        for name in CONSENTS if fields.get("scope") == "root" else ():
             if _mapping(fields, "syncPolicy").get(name) is True:
-                yield f"syncPolicy.{name}", "an appSet deletes only Applications; set it on each of those"
+                yield f"syncPolicy.{name}", "a root appSet deletes only Applications; set it on each of those"
         if fields.get("scope") == "root" and fields.get("namespaceStrategy") == "explicit":
             yield "namespaceStrategy", "an appSet's Applications create their own destinations; leave it out"
     if fields.get("clusterSelector") is not None:

@@ -1,6 +1,7 @@
 """When a source is applied, how long Forestay waits for it, and what it may delete."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Literal
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from forestay.api.model import Json, Model
 from forestay.api.scalars import Duration, seconds
 
 SHORTEST_INTERVAL_SECONDS = 10
+CONSENTS = ("pruneVolumes", "pruneNamespaces", "pruneCRDs")
 
 
 class ApplyPolicy(Model):
@@ -46,10 +48,15 @@ class ApplyPolicy(Model):
     deletion_policy: Literal["orphan", "delete"] = "orphan"
     """What its own deletion does to the objects: leave them running, or remove them."""
 
+    @property
+    def consents(self) -> frozenset[str]:
+        given = self.prune_volumes, self.prune_namespaces, self.prune_crds
+        return frozenset(compress(CONSENTS, given))
+
 
 def needing_prune(fields: Json) -> Iterator[FieldError]:
     """The fields of a policy that are refused without `prune`."""
-    for name in ("pruneVolumes", "pruneNamespaces", "pruneCRDs"):
+    for name in CONSENTS:
         if fields.get(name) is True:
             yield FieldError(name, "Forbidden: needs prune: true", "FieldValueForbidden")
     if fields.get("pruneFirst") is True and fields.get("pruneResources") is not True:

@@ -60,6 +60,10 @@ class Cluster:
         await credentials.headers()
         return cls(credentials, await credentials.tls_context(), config.proxy)
 
+    @property
+    def server(self) -> str:
+        return self._credentials.host
+
     async def close(self) -> None:
         await self._session.close()
 

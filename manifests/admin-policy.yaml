@@ -8,6 +8,8 @@ spec:
   grant:
     clusters: ["*"]
     root: true
+    observe: ["*", kube-system]
+    endpoints: ["https://**", "ssh://**", "oci://**"]
     allow:
       namespaces: ["*", kube-system, forestay-admin]
       clusterResources: ["*"]

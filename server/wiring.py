@@ -48,6 +48,7 @@ from forestay.delivery.clouds.logins import CloudLogins
 from forestay.delivery.clusters.pool import Connections
 from forestay.delivery.engine.fleet import FleetSettings
 from forestay.delivery.render.renderer import Renderer
+from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.kube.client import Cluster
 from forestay.kube.kubeconfig import KubeconfigError
 from forestay.server.kinds import all_kinds
@@ -193,7 +194,10 @@ class _Replica:
             index, self._policies, cluster, settings.service_port, settings.tls_ca_file
         )
         clouds = CloudLogins(cluster)
-        renderer = Renderer(settings.cache_dir, settings.limits, settings.allow_local_sources, clouds)
+        addresses = ClusterAddresses(cluster)
+        renderer = Renderer(
+            settings.cache_dir, settings.limits, settings.allow_local_sources, clouds, addresses
+        )
         fleet = FleetSettings(settings.instance_id, settings.fight_threshold)
         connections = Connections(cluster, self._storage.cache, settings.limits, clouds)
         kinds: list[DeliveredKind] = [
@@ -237,6 +241,7 @@ class _Replica:
         }
         return [
             connections.run(),
+            addresses.run(),
             self._share(delivery, singles),
         ]
 

@@ -11,9 +11,11 @@ from pydantic import ValidationError
 
 from forestay.admission.policy.grants import Claim, entry_name
 from forestay.admission.policy.reach import Need, use_of
+from forestay.admission.policy.verdict import Verdict
 from forestay.api.allow import Allow
 from forestay.api.application import ApplicationSpec
 from forestay.api.model import Json
+from forestay.api.sync_policy import CONSENTS
 from forestay.api.validation import field_errors
 from forestay.kube.objects import ObjectRef
 
@@ -71,6 +73,16 @@ def beyond_any_allow(spec: ApplicationSpec, claim: Claim) -> Iterator[str]:
             "spec.destination.cluster: a namespace Sync reaches no other cluster through its Applications; "
             "give the Sync a clusterSelector, or declare this Application in a root Sync"
         )
+
+
+def check_consents(who: str, spec: ApplicationSpec, claim: Claim) -> Verdict:
+    """An Application may delete volumes, Namespaces and CRDs only if its Sync may."""
+    lacking = [name for name in CONSENTS if name in spec.sync_policy.consents - claim.consents]
+    denials = (
+        f"{who}: spec.syncPolicy.{name}: true is more than the Sync allows; set it on the Sync too"
+        for name in lacking
+    )
+    return Verdict(tuple(denials), consents=tuple(lacking))
 
 
 def _without_nulls(value: Any) -> Any:

@@ -39,6 +39,10 @@ class Claim:
     """Only a Sync has one. With the next two, it bounds the Applications that the Sync declares."""
     account: str | None = None
     adopts: bool = False
+    consents: frozenset[str] = frozenset()
+    """Which of `pruneVolumes`, `pruneNamespaces` and `pruneCRDs` it has."""
+    observes: tuple[str, ...] = ()
+    """The namespaces that `dependsOn` names."""
 
 
 def permits(allow: GrantedAllow, entry: str, value: str = "") -> bool:
@@ -86,7 +90,22 @@ def check_claim(claim: Claim, rules: Rules) -> Verdict:
         if not permits(rules.grant, entry, value):
             denials.append(f"{field}: {_not_granted(claim, entry, value)}")
             missing[entry] = [*dict.fromkeys([*missing.get(entry, ()), value])] if value else True
-    return Verdict(tuple(denials), grant=GrantedAllow.model_construct(**missing) if missing else None)
+    grant = GrantedAllow.model_construct(**missing) if missing else None
+    return Verdict(tuple(denials), grant=grant) + _check_observing(claim, rules)
+
+
+def may_observe(home: str, rules: Rules, namespace: str) -> bool:
+    return namespace == home or rules.grants_observing(namespace)
+
+
+def _check_observing(claim: Claim, rules: Rules) -> Verdict:
+    hidden = [name for name in claim.observes if not may_observe(claim.namespace, rules, name)]
+    denials = tuple(
+        f"spec.dependsOn: the Applications of {quoted(name)} are hidden from the namespace "
+        f"{claim.namespace}; a Policy must have it in grant.observe"
+        for name in hidden
+    )
+    return Verdict(denials, grant_lists={"observe": hidden} if hidden else {})
 
 
 def _asked(claim: Claim) -> list[tuple[str, str, str]]:

@@ -81,6 +81,7 @@ class _RenderCheck:
         self._written_on: dict[ObjectRef, frozenset[str]] = {}
         self._denials: list[str] = []
         self._warnings: list[str] = []
+        self._consents = Verdict()
 
     def identify(self, objects: Iterable[Manifest]) -> list[tuple[ObjectRef, Manifest]]:
         identified = []
@@ -123,6 +124,7 @@ class _RenderCheck:
         for need in ceiling.asked_by(spec, ref.namespace, self._claim):
             self._ask(who, need, _EVERY_SYNC)
         self._denials += [f"{who}: {problem}" for problem in ceiling.beyond_any_allow(spec, self._claim)]
+        self._consents += ceiling.check_consents(who, spec, self._claim)
 
     def judge_lookup(self, ref: ObjectRef) -> None:
         who = f"{ref} (looked up by a chart)"
@@ -156,7 +158,7 @@ class _RenderCheck:
         if reach.allow:
             wider = check_claim(replace(self._claim, allow=reach.allow), self._home)
             verdict = replace(verdict, grant=wider.grant)
-        return verdict + self.findings() + reach
+        return verdict + self.findings() + self._consents + reach
 
     def findings(self) -> Verdict:
         return Verdict(tuple(self._denials), tuple(self._warnings))

@@ -9,7 +9,7 @@ from forestay.admission.policy.mirrors import Mirrors
 from forestay.api.allow import GrantedAllow
 from forestay.api.images import LONGEST_REFERENCE, Image, image_name, image_pattern, image_prefix, parse_image
 from forestay.api.names import SYSTEM_NAMESPACE
-from forestay.api.patterns import covers_name
+from forestay.api.patterns import covers_name, covers_namespace
 from forestay.api.policy import Pin, PolicySpec
 from forestay.api.references import KindReferences
 from forestay.api.urls import url_pattern
@@ -43,6 +43,7 @@ class CompiledPolicy:
         selector = spec.namespace_selector
         self.selector = None if selector is None else from_label_selector(selector.to_json())
         self.sources = None if spec.sources is None else [*map(url_pattern, spec.sources)]
+        self.endpoints = [*map(url_pattern, spec.grant.endpoints)]
         self.images = None if spec.images is None else [*map(image_pattern, spec.images)]
         self.image_pins = {image_name(pin.image): ImagePin.of(name, pin) for pin in spec.pins if pin.image}
         self.chart_pins = {pin.chart: pin for pin in spec.pins if pin.chart}
@@ -98,6 +99,9 @@ class Rules:
     def grants_cluster(self, name: str) -> bool:
         """The empty name is the local cluster, which needs no grant."""
         return not name or any(covers_name(policy.spec.grant.clusters, name) for policy in self.policies)
+
+    def grants_observing(self, namespace: str) -> bool:
+        return any(covers_namespace(policy.spec.grant.observe, namespace) for policy in self.policies)
 
     @cached_property
     def without_webhooks(self) -> "Rules":

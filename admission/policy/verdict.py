@@ -1,7 +1,8 @@
 """What a check found, and how a refusal says it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from forestay.api.allow import Allow, GrantedAllow
 
@@ -17,6 +18,10 @@ class Verdict:
     """The whole `allow` block that would pass, if the present one does not."""
     grant: GrantedAllow | None = None
     """What of that, or of the present block, a Policy has yet to grant."""
+    grant_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What the other lists of a grant lack, such as `observe`."""
+    consents: tuple[str, ...] = ()
+    """The options of `syncPolicy` that would have to be true."""
 
     @property
     def allowed(self) -> bool:
@@ -29,6 +34,11 @@ class Verdict:
             tuple(dict.fromkeys(self.warnings + other.warnings)),
             self.allow or other.allow,
             self.grant or other.grant,
+            {
+                name: [*dict.fromkeys([*self.grant_lists.get(name, ()), *other.grant_lists.get(name, ())])]
+                for name in {**self.grant_lists, **other.grant_lists}
+            },
+            tuple(dict.fromkeys(self.consents + other.consents)),
         )
 
     @property
@@ -40,9 +50,13 @@ class Verdict:
             lines.append(f"- and {len(self.denials) - _MOST_LISTED} more")
         if self.allow:
             lines += ["This block in spec permits what the render reaches:", *_block(self.allow, "  ")]
-        if self.grant:
+        if self.consents:
+            lines += ["This block in spec gives the consent:", "  syncPolicy:"]
+            lines += [f"    {name}: true" for name in self.consents]
+        if self.grant or self.grant_lists:
             lines += ["This needs a grant, in a Policy that selects the namespace:", "  grant:"]
-            lines += _block(self.grant, "    ")
+            lines += [f"    {name}: {json.dumps(values)}" for name, values in self.grant_lists.items()]
+            lines += _block(self.grant, "    ") if self.grant else []
         return "\n".join(lines)
 
 

@@ -69,7 +69,12 @@ class DeliveredStrategy(Strategy):
         new_chart = None if before and chart == before.published_chart() else chart
         to = spec.destination
         claim = Claim(
-            request.namespace, to.namespace or request.namespace, spec.allow, to.cluster or "", scope
+            request.namespace,
+            to.namespace or request.namespace,
+            spec.allow,
+            to.cluster or "",
+            scope,
+            observes=spec.observed_namespaces,
         )
 
         async def weigh() -> tuple[Verdict, tuple[str, ...]]:

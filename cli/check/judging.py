@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from forestay.admission.policy.endpoints import Contact, Endpoints
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
 from forestay.admission.policy.render import check_render
@@ -90,7 +91,14 @@ class _Check:
         finding.warnings += unit.policy.warnings()
         home = self._stand_in.rules_for(unit.namespace, {})
         self._require(sum((check_source(url, home) for url in unit.spec.source.urls()), Verdict()))
-        order = self._order(home, checkout)
+        endpoints = Endpoints.of(unit.namespace, home)
+        named = sum((endpoints.check(Contact.by_name(url)) for url in unit.spec.source.urls()), Verdict())
+        if self._stand_in.policies is None:
+            finding.notes += [f"it needs a grant: {each}" for each in named.denials]
+            endpoints = Endpoints(unit.namespace, ["https://**", "ssh://**", "oci://**"])
+        else:
+            self._require(named)
+        order = replace(self._order(home, checkout), endpoints=endpoints)
         try:
             finding.revision = None if order.checkout else await renderer.resolve(order, 0)
             releases = await renderer.render(order, finding.revision or "", ())
@@ -206,7 +214,12 @@ class _Check:
 
 
 def _for_want_of_a_grant(claim: Claim) -> set[str]:
-    grant = {"root": True, "clusters": ["*"], "allow": everything().to_json()}
+    grant = {
+        "root": True,
+        "clusters": ["*"],
+        "observe": everything().namespaces,
+        "allow": everything().to_json(),
+    }
     generous = Rules([CompiledPolicy("", PolicySpec.model_validate({"namespaces": ["*"], "grant": grant}))])
     return set(check_claim(claim, Rules()).denials) - set(check_claim(claim, generous).denials)
 

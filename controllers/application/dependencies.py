@@ -1,6 +1,7 @@
 """`dependsOn`: which Applications wait for which."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from forestay.api.model import Json
@@ -9,6 +10,9 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.kube.informer import Key
 from forestay.kube.objects import dig
+
+Sees = Callable[[str], bool]
+"""Whether the Application that asks may observe a namespace."""
 
 
 @dataclass(frozen=True)
@@ -38,24 +42,27 @@ class Dependencies:
                 self._dependents[needed].add(key)
         return with_dependencies(self._dependents.get(key, ()), self._dependents) if old != new else set()
 
-    def needs(self, key: Key) -> tuple[Key, ...]:
-        return self._nodes.get(key, _MISSING).needs
+    def needs(self, key: Key, sees: Sees) -> list[Key]:
+        return [each for each in self._nodes.get(key, _MISSING).needs if sees(each[0])]
 
-    def blocker(self, key: Key) -> Failure | None:
-        if cycle := self._cycle(key):
+    def blocker(self, key: Key, sees: Sees) -> Failure | None:
+        """Only what `sees` shows counts. A dependency on anything else is refused with the grants."""
+        if cycle := self._cycle(key, sees):
             names = " -> ".join(map("/".join, cycle))
             return Stalled(Reason.DEPENDENCY_CYCLE, f"spec.dependsOn makes a cycle: {names}")
         # One message for missing and for not Ready, since the other may be in someone else's namespace.
-        if waiting := [each for each in self.needs(key) if not self._nodes.get(each, _MISSING).is_usable]:
+        if waiting := [
+            each for each in self.needs(key, sees) if not self._nodes.get(each, _MISSING).is_usable
+        ]:
             names = ", ".join(map("/".join, waiting))
             return Retryable(Reason.DEPENDENCY_NOT_READY, f"waiting for {names} to exist and be Ready")
         return None
 
-    def _cycle(self, start: Key) -> list[Key] | None:
+    def _cycle(self, start: Key, sees: Sees) -> list[Key] | None:
         paths, visited = [[start]], set()
         while paths:
             path = paths.pop(0)
-            for needed in self.needs(path[-1]):
+            for needed in self.needs(path[-1], sees):
                 if needed == start:
                     return [*path, start]
                 if needed not in visited:

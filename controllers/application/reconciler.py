@@ -1,7 +1,10 @@
 """Deliver an Application to the cluster that it names, once those in `dependsOn` are Ready."""
 
 from dataclasses import replace
+from functools import partial
 
+from forestay.admission.policy.grants import may_observe
+from forestay.admission.policy.rules import Rules
 from forestay.api.application import APPLICATION, Application
 from forestay.api.model import Json
 from forestay.api.platform import FROZEN_ANNOTATION, PLATFORM, PLATFORM_LABEL
@@ -57,10 +60,13 @@ class Applications:
     async def converge(self, term: Term, job: Job, body: Json) -> Next:
         application = Application.model_validate(body)
         parent = self._platform_of(application)
+        home = application.metadata.namespace
+        rules = await term.fleet.policies.rules_for(home) if application.spec.depends_on else Rules()
+        sees = partial(may_observe, home, rules)
         unit = replace(
             unit_of(self.index, application, application.spec, application.status),
-            blocked=self._dependencies.blocker(job.key),
-            needs=tuple(map(self.index.mark, self._dependencies.needs(job.key))),
+            blocked=self._dependencies.blocker(job.key, sees),
+            needs=tuple(map(self.index.mark, self._dependencies.needs(job.key, sees))),
             parent=parent,
             is_frozen=parent is not None and FROZEN_ANNOTATION in application.metadata.annotations,
         )

@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+from forestay.admission.policy.endpoints import Endpoints
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.application import APPLICATION
 from forestay.api.errors import StatusError
@@ -139,9 +140,19 @@ class ModuleController:
         return Source.model_validate(stored.decode()["spec"]["source"]) if stored else None
 
     async def _order(self, key: Key, source: Source) -> Order:
-        permit = partial(permit_source, await self._index.rules_for(key.namespace))
+        rules = await self._index.rules_for(key.namespace)
+        permit, endpoints = partial(permit_source, rules), Endpoints.of(key.namespace, rules)
         read = partial(self._cluster.read_data, key.namespace)
-        return Order(source, key.name, key.namespace, key.namespace, permit, read, Capabilities("", ()))
+        return Order(
+            source,
+            key.name,
+            key.namespace,
+            key.namespace,
+            permit,
+            read,
+            Capabilities("", ()),
+            endpoints=endpoints,
+        )
 
     async def _store(self, key: Key, body: Json, found: StatusWithEvents, verdict: Verdict) -> None:
         def change(current: Json) -> Json:

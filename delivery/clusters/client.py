@@ -12,7 +12,7 @@ import aiohttp
 from forestay.api.errors import StatusError, unavailable
 from forestay.delivery.clusters.kubeconfig import refused
 from forestay.delivery.masking import Masker
-from forestay.delivery.sources.network import is_forbidden
+from forestay.delivery.sources.addresses import is_forbidden
 from forestay.kube.client import Cluster
 from forestay.kube.credentials import Credentials, load_client_certificate, tls_context
 from forestay.kube.kubeconfig import Kubeconfig

@@ -13,7 +13,7 @@ from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.urls import parse_endpoint
 from forestay.delivery.failures import Stalled, listed
-from forestay.delivery.sources.network import is_forbidden
+from forestay.delivery.sources.addresses import is_forbidden
 from forestay.kube.kubeconfig import Kubeconfig, KubeconfigError
 from forestay.kube.yaml_reader import YamlError, read_settings
 

@@ -82,6 +82,7 @@ class Fleet:
             cluster,
             observer,
         )
+        self.policies = policies
         self._instance = settings.instance
         self._connections = connections
         self._records = storage.records

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from forestay.admission.policy.endpoints import Endpoints
 from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import quoted
@@ -135,13 +136,13 @@ class Fetch:
     async def _order(self, filled: frozenset[str] = frozenset()) -> Order:
         unit, shared = self._unit, self._session.shared
         namespaces = partial(shared.observer.namespaces, unit.mark)
-        permit = partial(permit_source, await shared.policies.rules_for(unit.namespace))
+        rules = await shared.policies.rules_for(unit.namespace)
         return Order(
             self._source,
             unit.name,
             unit.destination,
             unit.namespace,
-            permit,
+            partial(permit_source, rules),
             partial(shared.home.read_data, unit.namespace),
             Capabilities("", ()),
             frozenset(self._session.ledger.installed_in(unit.destination)),
@@ -151,6 +152,7 @@ class Fetch:
             unit.is_app_set,
             shared.lookup_turn,
             numbering=self._numbering,
+            endpoints=Endpoints.of(unit.namespace, rules),
         )
 
     async def _filled_folders(self) -> frozenset[str]:

@@ -21,6 +21,7 @@ from forestay.delivery.runtime.session import Session, as_failure
 from forestay.delivery.survey.content_checks import Checks
 
 _CHECKS_WITHOUT_A_PASS = 9
+_A_POLICY_MAY_CURE = (Reason.NOT_ALLOWED, Reason.SOURCE_REFUSED)
 _WILL_FAIL_AGAIN = (Reason.INVALID_MANIFEST, Reason.PATH_NOT_FOUND)
 
 
@@ -76,7 +77,7 @@ class SourcePoller:
             self._running = None
 
     def policies_changed(self) -> None:
-        if self._running or (self.last.failure and self.last.failure.reason is Reason.NOT_ALLOWED):
+        if self._running or (self.last.failure and self.last.failure.reason in _A_POLICY_MAY_CURE):
             self._session.shared.neighbours.ask_to_check(self._session.neighbour, time.monotonic())
 
     async def poll(self, request: PendingRequest | None) -> SourceCheck:

@@ -114,6 +114,8 @@ class Unit:
             self.scope,
             self.spec.service_account_name,
             self.policy.adopt,
+            self.policy.consents,
+            self.spec.observed_namespaces,
         )
 
 

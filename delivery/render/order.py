@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from forestay.admission.policy.endpoints import NO_ENDPOINTS, Endpoints
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.source import Source
@@ -56,6 +57,8 @@ class Order:
     """A working copy to read in place of `source.repo_url`."""
     numbering: Callable[[str], Awaitable[Numbering]] | None = None
     """Gives `.Release.Revision` for a release's name, if its chart uses it. Without this, it is 1."""
+    endpoints: Endpoints = NO_ENDPOINTS
+    """Where in the cluster its fetches may connect."""
     running: Sequence[Release] = ()
     held: Sequence[Release] = ()
     """If a chart renders the same as a running or held release, it keeps that release's revision number."""

@@ -29,6 +29,7 @@ from forestay.delivery.render.order import Order
 from forestay.delivery.render.plain import read_folder
 from forestay.delivery.render.steps.pipeline import with_steps
 from forestay.delivery.render.turns import Turns
+from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.delivery.sources.disk import CacheDamaged, disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Sources
 from forestay.delivery.sources.git.working_copy import as_checked_out, not_in_working_copy
@@ -50,10 +51,15 @@ class Renderer:
     """One for each process. Making it tidies the cache, so do that before serving."""
 
     def __init__(
-        self, cache_dir: Path, limits: Limits, allow_local_sources: bool, clouds: CloudLogins | None = None
+        self,
+        cache_dir: Path,
+        limits: Limits,
+        allow_local_sources: bool,
+        clouds: CloudLogins | None = None,
+        addresses: ClusterAddresses | None = None,
     ) -> None:
         self.clouds = clouds
-        self.sources = Sources(cache_dir, limits, allow_local_sources)
+        self.sources = Sources(cache_dir, limits, allow_local_sources, addresses)
         self.compatibility = Compatibility(self.sources)
         self._slots = asyncio.Semaphore(WORKERS - 1)  # one worker stays free for the API
         self._folder_turns = Turns()
@@ -88,7 +94,7 @@ class Renderer:
         submodules: dict[str, set[str]] = {}
         refetches = 0
         while True:
-            fetcher = Fetcher(self.sources, order.permit, submodules)
+            fetcher = Fetcher(self.sources, order.permit, submodules, order.endpoints)
             limits = self.sources.limits
             job = Job(
                 order, fetcher, limits, self._slots, self.compatibility, self._folder_turns, self.clouds

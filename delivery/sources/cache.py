@@ -28,9 +28,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from forestay.admission.policy.endpoints import Contact
 from forestay.api.limits import Limits
 from forestay.delivery.sources.disk import cache_damaged
-from forestay.delivery.sources.flights import Flights, Permit
+from forestay.delivery.sources.flights import Flights, Permit, Visit
 from forestay.delivery.sources.programs import in_worker
 from forestay.delivery.sources.trees import fingerprint
 
@@ -51,6 +52,7 @@ class Entry:
     size: int
     digest: str
     urls: list[str]
+    contacts: list[Contact]
     subject: str
     """The URL of the repository or chart that this is one version of."""
     used_at: float = field(default_factory=time.monotonic)
@@ -124,6 +126,8 @@ class Cache:
             entry.used_at = time.monotonic()
             for url in entry.urls:
                 permit(url)
+            for contact in entry.contacts:
+                permit(contact)
             async with _then(partial(self.require_whole, entry)):
                 yield entry
         finally:
@@ -153,24 +157,27 @@ class Cache:
             raise cache_damaged()
 
     async def _add(self, name: str, subject: str, fill: Fill, permit: Permit) -> None:
-        urls: dict[str, None] = {}
+        visits: list[Visit] = []
 
-        def note(url: str) -> None:
-            permit(url)
-            urls[url] = None
+        def note(visit: Visit) -> None:
+            permit(visit)
+            if visit not in visits:
+                visits.append(visit)
 
         async with self.scratch() as scratch:
             (scratch / "new/files").mkdir(parents=True)
             await fill(scratch / "new/files", note)
             size, digest = await in_worker(self._limits, fingerprint, scratch / "new/files")
             await _require_witness(scratch)
-            (scratch / "new/entry.json").write_text(json.dumps([size, digest, list(urls), subject]))
+            urls = [each for each in visits if isinstance(each, str)]
+            contacts = [each for each in visits if isinstance(each, Contact)]
+            (scratch / "new/entry.json").write_text(json.dumps([size, digest, urls, contacts, subject]))
             for unwanted in [name, *self._evict(subject, size)]:
                 with suppress(FileNotFoundError):
                     (self._store / unwanted).rename(scratch / unwanted)
             self._make_folders()
             (scratch / "new").rename(self._store / name)
-            self._entries[name] = Entry(self._store / name / "files", size, digest, list(urls), subject)
+            self._entries[name] = Entry(self._store / name / "files", size, digest, urls, contacts, subject)
 
     def _evict(self, subject: str, size: int) -> list[str]:
         """Drop the subject's older versions, as renders are stored, and then the least recently used."""
@@ -222,8 +229,9 @@ def _load(store: Path) -> dict[str, Entry]:
     entries = {}
     for folder in sorted(store.iterdir(), key=lambda folder: folder.stat().st_mtime):
         try:
-            size, digest, urls, subject = json.loads((folder / "entry.json").read_bytes())
-            entries[folder.name] = Entry(folder / "files", int(size), digest, urls, subject)
+            size, digest, urls, made, subject = json.loads((folder / "entry.json").read_bytes())
+            contacts = [Contact(*each) for each in made]
+            entries[folder.name] = Entry(folder / "files", int(size), digest, urls, contacts, subject)
         except (OSError, ValueError, TypeError):
             shutil.rmtree(folder, ignore_errors=True)
     return entries

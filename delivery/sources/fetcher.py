@@ -3,18 +3,21 @@
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from forestay.admission.policy.endpoints import NO_ENDPOINTS, Contact, Endpoints
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.urls import Location, without_query
 from forestay.delivery.failures import Stalled
 from forestay.delivery.sources.cache import Cache, Entry, Fill
+from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.delivery.sources.credentials import Credentials
-from forestay.delivery.sources.flights import FAILURE_SECONDS, Answer, Flights, Permit
+from forestay.delivery.sources.flights import FAILURE_SECONDS, Answer, Flights, Permit, Visit
 from forestay.delivery.sources.github_tokens import signed_in
-from forestay.delivery.sources.network import admit
+from forestay.delivery.sources.network import Network, admit
 from forestay.delivery.sources.paths import SubmodulesNeeded, printable
 from forestay.delivery.sources.pauses import Pauses
 from forestay.delivery.sources.web import Web
@@ -23,9 +26,12 @@ _MOST_SUBMODULES = 100
 
 
 class Sources:
-    def __init__(self, cache_dir: Path, limits: Limits, allow_local: bool) -> None:
+    def __init__(
+        self, cache_dir: Path, limits: Limits, allow_local: bool, cluster: ClusterAddresses | None = None
+    ) -> None:
         self.limits = limits
         self.allow_local = allow_local
+        self.network = Network(allow_local, cluster)
         self.flights = Flights(limits)
         self.cache = Cache(cache_dir, limits, self.flights)
         self.pauses = Pauses()
@@ -40,7 +46,11 @@ class Fetcher(AsyncExitStack):
     """
 
     def __init__(
-        self, sources: Sources, permit: Permit, submodules: dict[str, set[str]] | None = None
+        self,
+        sources: Sources,
+        permit: Callable[[str], None],
+        submodules: dict[str, set[str]] | None = None,
+        endpoints: Endpoints = NO_ENDPOINTS,
     ) -> None:
         super().__init__()
         self.sources = sources
@@ -52,12 +62,17 @@ class Fetcher(AsyncExitStack):
         self.checkouts: dict[Path, str] = {}
         """The URL of each Git checkout."""
         self._permit = permit
+        self._require = partial(sources.network.require, endpoints)
 
-    def permit(self, url: str) -> None:
-        """Raise unless the Policies allow the URL, and record it for the release."""
-        self._permit(url)
-        if url not in self.urls:
-            self.urls.append(url)
+    def permit(self, visit: Visit) -> None:
+        """Raise unless the Policies allow it, and record a URL for the release."""
+        if isinstance(visit, Contact):
+            self._require(visit)
+            return
+        self._permit(visit)
+        self._require(Contact.by_name(visit))
+        if visit not in self.urls:
+            self.urls.append(visit)
 
     def admit(self, url: str, role: str = "a URL") -> Location:
         return admit(url, self.permit, self.sources.allow_local, role)
@@ -120,9 +135,7 @@ class Remote(NamedTuple):
 
     async def _run(self, permit: Permit, work: Callable[[Web], Awaitable[Answer]]) -> Answer:
         sources, credentials, url = self.fetcher.sources, self.credentials, without_query(self.url)
-        web = Web(
-            credentials, permit, sources.allow_local, sources.limits, sources.cache, sources.pauses, url
-        )
+        web = Web(credentials, permit, sources.network, sources.limits, sources.cache, sources.pauses, url)
         app = credentials.github_app
         if app is None or admit(url, permit, sources.allow_local).origin != credentials.origin:
             return await work(web)

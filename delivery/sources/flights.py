@@ -8,11 +8,14 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from forestay.admission.policy.endpoints import Contact
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable
 
-Permit = Callable[[str], None]
+Visit = str | Contact
+"""A URL that is about to be fetched, or a connection that is about to be made for one."""
+Permit = Callable[[Visit], None]
 Answer = TypeVar("Answer")
 
 # How long a failed fetch is reused: simultaneous callers share it, and a retry asks the server again.
@@ -31,16 +34,16 @@ class _Flight:
     def __init__(self, permit: Permit) -> None:
         self.started = math.inf
         self.ended = math.inf
-        self.urls: list[str] = []
+        self.visits: list[Visit] = []
         self.refused = False
         self.joined = 0
         self._permit = permit
 
-    def permit(self, url: str) -> None:
-        if url not in self.urls:
-            self.urls.append(url)
+    def permit(self, visit: Visit) -> None:
+        if visit not in self.visits:
+            self.visits.append(visit)
         try:
-            self._permit(url)
+            self._permit(visit)
         except Exception:
             self.refused = True
             raise
@@ -82,8 +85,8 @@ class Flights:
                 flight.joined += not ours
                 await asyncio.wait([flight.task])  # unlike a plain await, this leaves it running for others
             if not ours:
-                for url in flight.urls:
-                    permit(url)
+                for visit in flight.visits:
+                    permit(visit)
             if ours or not flight.refused:
                 answer: Answer = flight.task.result()
                 return answer

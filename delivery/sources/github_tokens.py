@@ -97,7 +97,9 @@ class _Api:
         """No redirect is followed, so the signature goes nowhere else."""
         headers = {"Accept": "application/vnd.github+json", "Authorization": f"Bearer {signature}"}
         method = "GET" if body is None else "POST"
-        async with self.web.request(method, self.app.api + path, headers, body) as response:
+        async with self.web.request(
+            method, self.app.api + path, headers, body, known_as=self.app.api
+        ) as response:
             return response.status, parse_json(await read_document(response, self.app.api))
 
     def _accepted(self, status: int, answer: object) -> object:

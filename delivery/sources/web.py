@@ -26,7 +26,7 @@ from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.cache import Cache
 from forestay.delivery.sources.credentials import Credentials
 from forestay.delivery.sources.flights import Permit
-from forestay.delivery.sources.network import admit, find_route
+from forestay.delivery.sources.network import Network, Route, admit
 from forestay.delivery.sources.paths import too_large
 from forestay.delivery.sources.pauses import PauseKey, Pauses
 
@@ -81,7 +81,7 @@ def _tls_context(ca: str) -> ssl.SSLContext:
 class Web:
     credentials: Credentials
     permit: Permit
-    allow_local: bool
+    network: Network
     limits: Limits
     cache: Cache
     pauses: Pauses
@@ -91,6 +91,13 @@ class Web:
     @property
     def pause_key(self) -> PauseKey:
         return PauseKey(self.source, self.credentials.key)
+
+    @property
+    def allow_local(self) -> bool:
+        return self.network.allow_local
+
+    async def route(self, location: Location, url: str) -> Route:
+        return await self.network.route(location, url, self.permit)
 
     @asynccontextmanager
     async def get(
@@ -104,7 +111,8 @@ class Web:
         """Follow redirects. `admitted` skips the Policies for `url`, which they allowed as `oci://...`."""
         first = None
         for _ in range(_MOST_REDIRECTS):
-            permit = (lambda _: None) if admitted and not first else self.permit
+            is_source = admitted and not first
+            permit = (lambda _: None) if is_source else self.permit
             location = admit(without_query(url), permit, self.allow_local, "a redirect" if first else "a URL")
             if location.scheme not in ("https", "http"):
                 raise Stalled(Reason.SOURCE_REFUSED, f"{without_query(url)} must start with https://")
@@ -116,7 +124,7 @@ class Web:
                 sent.pop("Authorization", None)
             if login := self.credentials.authorization(location):
                 sent["Authorization"] = login
-            async with self.request(method, url, sent) as response:
+            async with self.request(method, url, sent, known_as=self.source if is_source else "") as response:
                 if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                     yield response
                     return
@@ -125,13 +133,17 @@ class Web:
 
     @asynccontextmanager
     async def request(
-        self, method: str, url: str, headers: dict[str, str], body: object = None
+        self, method: str, url: str, headers: dict[str, str], body: object = None, *, known_as: str = ""
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Ask a URL that the caller has admitted. This adds no credentials and follows no redirect."""
+        """Ask a URL that the caller has admitted. This adds no credentials and follows no redirect.
+
+        `known_as` is the URL under which it was admitted, if that is another.
+        """
         location = parse_url(without_query(url))
         for tries in itertools.count():
             await self.pauses.wait(self.pause_key, tries)
-            async with self._send(method, url, location, headers, body) as response:
+            route = await self.route(location, known_as or without_query(url))
+            async with self._send(method, url, route, headers, body) as response:
                 retry_after, date = (response.headers.get(name, "") for name in ("Retry-After", "Date"))
                 if not self.pauses.note(self.pause_key, response.status, retry_after, date):
                     yield response
@@ -139,9 +151,8 @@ class Web:
 
     @asynccontextmanager
     async def _send(
-        self, method: str, url: str, location: Location, headers: dict[str, str], body: object
+        self, method: str, url: str, route: Route, headers: dict[str, str], body: object
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        route = await find_route(location, self.allow_local)
         connector = aiohttp.TCPConnector(
             ssl=await asyncio.to_thread(_tls_context, self.credentials.ca),
             resolver=None if route.proxy else _Checked(route.addresses),

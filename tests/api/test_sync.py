@@ -25,9 +25,12 @@ def terms(**spec):
         ({"sourceFormat": "appSet", "source": SOURCE | {"imageRegistry": "a.test"}}, "source.imageRegistry"),
         ({"source": SOURCE | {"imageRegistry": "no-registry/hub"}}, "source.imageRegistry"),
         ({"preventDrift": True, "clusterSelector": {}}, "preventDrift"),
-        ({"sourceFormat": "appSet", "syncPolicy": {"pruneVolumes": True}}, "syncPolicy.pruneVolumes"),
         (
-            {"sourceFormat": "appSet", "syncPolicy": {"prune": True, "pruneCRDs": True}},
+            {"scope": "root", "sourceFormat": "appSet", "syncPolicy": {"pruneVolumes": True}},
+            "syncPolicy.pruneVolumes",
+        ),
+        (
+            {"scope": "root", "sourceFormat": "appSet", "syncPolicy": {"prune": True, "pruneCRDs": True}},
             "syncPolicy.pruneCRDs",
         ),
         ({"sourceFormat": "appSet", "syncPolicy": {"pruneFirst": True}}, "syncPolicy.pruneFirst"),

@@ -98,7 +98,11 @@ class Load:
         chart = repository | {"chart": {"path": "web"}}
         policy = {"automated": True, "prune": True, "stabilityWindow": "1s"}
         for kind, name, spec in (
-            ("Policy", namespace, {"namespaces": [namespace], "images": ["localhost:5000/**"]}),
+            (
+                "Policy",
+                namespace,
+                {"namespaces": [namespace], "images": ["localhost:5000/**"], "grant": {"endpoints": [url]}},
+            ),
             ("Application", "web", {"source": chart, "syncPolicy": policy}),
             ("Application", "counter", {"source": repository | {"path": "counter"}}),
         ):

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from forestay.admission.policy.endpoints import NO_ENDPOINTS
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.source import Source
@@ -61,7 +62,15 @@ class Rendering:
         return {"name": name}
 
     def order(
-        self, *, scope="shop", namespace="shop", permit=lambda url: None, installed=(), lookup=None, **source
+        self,
+        *,
+        scope="shop",
+        namespace="shop",
+        permit=lambda url: None,
+        installed=(),
+        lookup=None,
+        endpoints=NO_ENDPOINTS,
+        **source,
     ):
         async def read(kind, name):
             return self.objects.get((kind, name))
@@ -71,7 +80,16 @@ class Rendering:
         capabilities = Capabilities("v1.34.3", ("example.com/v1", "example.com/v1/Thing"))
         source = Source.model_validate(source)
         return Order(
-            source, "app", namespace, scope, permit, read, capabilities, frozenset(installed), lookup
+            source,
+            "app",
+            namespace,
+            scope,
+            permit,
+            read,
+            capabilities,
+            frozenset(installed),
+            lookup,
+            endpoints=endpoints,
         )
 
     async def resolve(self, max_age=0, **options):

@@ -8,6 +8,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from forestay.admission.policy.endpoints import Endpoints
 from forestay.api.model import timestamp
 from forestay.api.platform_status import CATALOG_RECORD, CatalogStatus, StoredCatalog
 from forestay.api.reasons import Reason
@@ -88,7 +89,8 @@ class Vendor:
         session = self._session
         if self._url and session.memory.reading is None:
             sources, permit = session.services.renderer.sources, partial(permit_source, session.rules)
-            task = asyncio.create_task(fetch_catalog(sources, self._url, permit))
+            endpoints = Endpoints.of(session.namespace, session.rules)
+            task = asyncio.create_task(fetch_catalog(sources, self._url, permit, endpoints))
             task.add_done_callback(lambda _: self._wake())
             session.memory.reading = self._url, session.status.check_request, task
 

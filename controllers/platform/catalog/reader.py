@@ -4,9 +4,11 @@ One bad entry refuses the whole file. Half a catalog could offer a core without 
 """
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from forestay.admission.policy.endpoints import NO_ENDPOINTS, Endpoints
 from forestay.api.limits import Limits
 from forestay.api.module import MODULE, Releases
 from forestay.api.names import API_VERSION
@@ -17,7 +19,6 @@ from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.sources.credentials import ANONYMOUS
 from forestay.delivery.sources.disk import disk_failure
 from forestay.delivery.sources.fetcher import Fetcher, Remote, Sources
-from forestay.delivery.sources.flights import Permit
 from forestay.delivery.sources.programs import in_worker
 from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents
@@ -28,9 +29,11 @@ MOST_BYTES = 2**20
 _NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
 
 
-async def fetch_catalog(sources: Sources, url: str, permit: Permit) -> Catalog:
+async def fetch_catalog(
+    sources: Sources, url: str, permit: Callable[[str], None], endpoints: Endpoints = NO_ENDPOINTS
+) -> Catalog:
     try:
-        async with Fetcher(sources, permit) as fetcher:
+        async with Fetcher(sources, permit, endpoints=endpoints) as fetcher:
             file = await Remote(fetcher, url, ANONYMOUS).download()
             return await in_worker(sources.limits, read_catalog, file, without_query(url), sources.limits)
     except OSError as error:

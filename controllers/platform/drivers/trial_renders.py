@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
+from forestay.admission.policy.endpoints import Endpoints
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import Release
 from forestay.api.model import Json
@@ -45,6 +46,7 @@ class TrialRenders:
             partial(session.services.connections.local.read_data, session.namespace),
             Capabilities(*await Discovery(session.site.cluster).capabilities()),
             frozenset(release.name for release in running),
+            endpoints=Endpoints.of(session.namespace, session.rules),
         )
         return cls(session, order, revision)
 

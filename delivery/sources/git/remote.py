@@ -14,8 +14,9 @@ from forestay.api.reasons import Reason
 from forestay.api.urls import Location, without_query
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.disk import disk_full, is_full
+from forestay.delivery.sources.flights import Visit
 from forestay.delivery.sources.git import http_trace
-from forestay.delivery.sources.network import admit, find_route, one_address
+from forestay.delivery.sources.network import admit, one_address
 from forestay.delivery.sources.paths import too_large
 from forestay.delivery.sources.programs import Outcome, run_online, summary
 from forestay.delivery.sources.web import Web, not_the_source, untrusted
@@ -110,8 +111,14 @@ class GitRemote:
             raise not_the_source(self.url, "a Git repository")
 
     def _get_refs(self) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        # Policies name repositories, not the paths that git asks for under them.
-        web = replace(self.web, permit=lambda url: self.web.permit(url.removesuffix(_REFS_PATH)))
+        def permit(visit: Visit) -> None:
+            """Policies name repositories, not the paths that git asks for under them."""
+            if isinstance(visit, str):
+                self.web.permit(visit.removesuffix(_REFS_PATH))
+            else:
+                self.web.permit(visit._replace(url=visit.url.removesuffix(_REFS_PATH)))
+
+        web = replace(self.web, permit=permit)
         return web.get(f"{self.url.rstrip('/')}{_REFS_PATH}?service=git-upload-pack")
 
     async def _contact(self, command: list[str], after_url: tuple[str, ...]) -> Outcome:
@@ -138,7 +145,7 @@ class GitRemote:
             tries += 1
 
     async def _http_settings(self, location: Location) -> dict[str, str]:
-        route = await find_route(location, self.web.allow_local)
+        route = await self.web.route(location, self.url)
         settings = {"http.proxy": route.proxy or ""}
         if route.addresses and location.host not in route.addresses:
             addresses = ",".join(f"[{text}]" if ":" in text else text for text in route.addresses)
@@ -161,7 +168,7 @@ class GitRemote:
 
     async def _prepare_ssh(self, location: Location) -> None:
         credentials = self.web.credentials
-        route = await find_route(location, self.web.allow_local)
+        route = await self.web.route(location, self.url)
         if not credentials.identity or not credentials.known_hosts:
             message = f"{self.url} needs a secretRef whose Secret has the keys identity and known_hosts"
             raise Retryable(Reason.AUTHENTICATION_FAILED, message)

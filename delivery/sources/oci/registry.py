@@ -17,6 +17,7 @@ from forestay.api.urls import parse_url, without_query
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.sources.archives import unpack_layers
 from forestay.delivery.sources.credentials import TOKEN
+from forestay.delivery.sources.network import PlainHttp
 from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
 from forestay.delivery.sources.web import NoTls, Web, not_the_source, parse_json, read_document
@@ -128,7 +129,7 @@ class Registry:
 
     @asynccontextmanager
     async def _get(self, path: str, method: str = "GET") -> AsyncIterator[aiohttp.ClientResponse]:
-        challenge = None
+        challenge, no_tls = None, None
         while True:
             url = f"{self._scheme}://{self._host}/v2/{self._name}/{path}"
             headers = {"Accept": _MANIFEST_TYPES} | self._authorization
@@ -145,11 +146,13 @@ class Registry:
                     else:
                         yield response
                         return
-            except NoTls:
-                if not self._web.allow_local or self._scheme == "http":
+            except NoTls as error:
+                if self._scheme == "http":
                     raise
-                self._scheme = "http"
+                self._scheme, no_tls = "http", error
                 continue
+            except PlainHttp as refusal:
+                raise no_tls or refusal from None
             while not await self._log_in(challenge):
                 if not self._logins[1:]:
                     raise self._web.credentials.refused_by(self._url)

@@ -8,6 +8,7 @@ from forestay.admission.policy.rules import Policies
 from forestay.api.allow import Allow
 from forestay.api.content import Manifest
 from forestay.api.sync import everything
+from forestay.api.sync_policy import CONSENTS
 from tests.admission.policy.builders import entries, policy, rules, thing, workload
 
 OWN = "forestay.dev/v1alpha1"
@@ -110,6 +111,14 @@ def test_adoption_and_other_clusters_are_not_had_through_an_application():
     assert "spec.syncPolicy.adopt" in under({}, adopting).message
     assert under({}, adopting, adopts=True).allowed
     assert "reaches no other cluster" in under({}, application(destination={"cluster": "edge"})).message
+
+
+@pytest.mark.parametrize("consent", ["pruneVolumes", "pruneNamespaces", "pruneCRDs"])
+def test_an_application_deletes_data_only_if_its_sync_may(consent):
+    deleting = application(syncPolicy={"prune": True, consent: True})
+    others = frozenset(CONSENTS) - {consent}
+    assert under({}, deleting, consents=others).message.endswith(f"  syncPolicy:\n    {consent}: true")
+    assert under({}, deleting, consents=frozenset([consent])).allowed
 
 
 def test_an_application_that_cannot_be_read_is_refused():

@@ -147,8 +147,9 @@ def test_a_preview_does_not_make_a_completed_job_run_again(apps, repository, clu
     assert apps.live("jobs", "migrate") is None
 
 
-def test_a_dependency_may_be_in_another_namespace(apps, repository, cluster, namespace, request):
+def test_a_dependency_may_be_in_another_namespace(apps, repository, cluster, namespace, policies, request):
     other = f"{namespace}-base"
+    policies.write(grant={"observe": [other]})
     cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other}})
     request.addfinalizer(lambda: cluster.request("DELETE", f"/api/v1/namespaces/{other}"))
     repository.commit({"map.yaml": config_map("map")})

@@ -301,12 +301,13 @@ def test_a_spec_names_secrets_and_values_of_its_own_namespace_only(tenant, neigh
         assert f"Secret {tenant.namespace}/theirs does not exist" in message
 
 
-def test_depends_on_tells_only_whether_a_neighbour_is_ready(tenant, neighbour):
+def test_depends_on_tells_only_whether_a_neighbour_is_ready(tenant, neighbour, policies):
     neighbour.commit({"map.yaml": config_map("theirs")})
     theirs = neighbour.create(source={"path": PRIVATE})
     theirs.reports("PathNotFound")
     tenant.commit({"map.yaml": config_map("map")})
     app = tenant.create(dependsOn=[{"name": "web", "namespace": neighbour.namespace}])
+    policies.write(**printed_blocks(app.reports("NotAllowed")))
     broken = app.reports("DependencyNotReady")
     theirs.delete()
     assert ready(app.refresh())["message"] == broken
