@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import ssl
 import time
 from dataclasses import dataclass
@@ -17,8 +18,15 @@ from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.kube.client import JSON, Cluster
 
+_MOST_RETRIES = 10
 _SERVICE_SECONDS = 5
 _KEPT_CONTEXTS = 128
+
+
+class _Busy(CallFailed):
+    def __init__(self, status: int, seconds: int) -> None:
+        super().__init__(f"it answered with HTTP {status}")
+        self.seconds = seconds
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,23 @@ class WebhookClient:
         context = await self._context(config.get("caBundle", ""), target.host)
         try:
             async with asyncio.timeout(seconds):
-                return await self._exchange(target, context, orjson.dumps(review), seconds)
+                return await self._call(target, context, orjson.dumps(review), seconds)
         except TimeoutError:
             raise Unreachable(f"it did not answer within its timeoutSeconds of {seconds}") from None
         except (aiohttp.ClientError, ssl.SSLError) as error:
             raise Unreachable(str(error) or type(error).__name__) from error
+
+    async def _call(self, target: _Target, context: ssl.SSLContext, data: bytes, seconds: int) -> bytes:
+        """As kube-apiserver does, ask again after a `Retry-After`, for as long as the timeout allows."""
+        deadline = time.monotonic() + seconds
+        for _ in range(_MOST_RETRIES):
+            try:
+                return await self._exchange(target, context, data, seconds)
+            except _Busy as busy:
+                if time.monotonic() + busy.seconds >= deadline:
+                    raise
+                await asyncio.sleep(busy.seconds)
+        return await self._exchange(target, context, data, seconds)
 
     async def _exchange(self, target: _Target, context: ssl.SSLContext, data: bytes, seconds: int) -> bytes:
         if self._session is None:
@@ -69,6 +89,9 @@ class WebhookClient:
         ) as response:
             if response.status in (401, 403):
                 raise Unreachable(f"it answered with HTTP {response.status}")
+            pause = response.headers.get("Retry-After", "")
+            if (response.status == 429 or response.status >= 500) and re.fullmatch("[0-9]{1,6}", pause):
+                raise _Busy(response.status, int(pause))
             if not 200 <= response.status <= 206:
                 raise CallFailed(f"it answered with HTTP {response.status}")
             body = bytearray()

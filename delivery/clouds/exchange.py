@@ -17,6 +17,7 @@ from forestay.delivery.clouds.accounts import Account
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.masking import mask
 from forestay.delivery.sources.network import find_route
+from forestay.delivery.sources.pauses import delay
 from forestay.kube.objects import dig
 
 _TIMEOUT = aiohttp.ClientTimeout(total=20)
@@ -44,7 +45,7 @@ _AWS_OUTAGES = {
 class Exchange:
     def __init__(self, account: Account) -> None:
         self.account = account
-        self.retry_after = 0
+        self.retry_after = 0.0
         """The seconds for which a cloud has asked to be left alone."""
         self._secrets: list[str] = []
 
@@ -88,8 +89,7 @@ class Exchange:
             ) from None
         if response.status == 200:
             return answer
-        if re.fullmatch("[0-9]{1,6}", pause := response.headers.get("Retry-After", "")):
-            self.retry_after = int(pause)
+        self.retry_after = delay(*(response.headers.get(name, "") for name in ("Retry-After", "Date"))) or 0
         refused = is_refusal(response.status, response.headers, answer)
         complaint = " ".join(mask(_complaint(answer), self._secrets).split())[:_LONGEST_COMPLAINT]
         raise Retryable(

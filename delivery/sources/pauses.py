@@ -33,21 +33,23 @@ class _Pause(NamedTuple):
 
 
 class Pauses:
-    def __init__(self) -> None:
+    def __init__(self, reason: Reason = Reason.SOURCE_UNREACHABLE, longest: float = _LONGEST_SECONDS) -> None:
+        self._reason = reason
+        self._longest = longest
         self._pauses: dict[PauseKey, _Pause] = {}
 
     async def wait(self, key: PauseKey, tries: int) -> None:
         """Return when a request may be sent. Raise if that is far off, or `tries` have met pauses already."""
         while (pause := self._pauses.get(key)) and (left := pause.until - time.monotonic()) > 0:
             if left > _LONGEST_SLEEP_SECONDS or tries >= _MOST_TRIES:
-                raise Retryable(Reason.SOURCE_UNREACHABLE, pause.message)
+                raise Retryable(self._reason, pause.message)
             await asyncio.sleep(left)
 
     def note(self, key: PauseKey, status: int, retry_after: str, date: str) -> bool:
         """Whether this answer asks for a pause. GitHub asks with 403, and others with 429 or 503."""
         if (status not in (403, 429) and status < 500) or (seconds := delay(retry_after, date)) is None:
             return False
-        now = time.monotonic()
+        now, seconds = time.monotonic(), min(seconds, self._longest)
         self._pauses = {other: pause for other, pause in self._pauses.items() if pause.until > now}
         if key not in self._pauses or self._pauses[key].until < now + seconds:
             end = datetime.now(UTC) + timedelta(seconds=seconds)

@@ -24,6 +24,7 @@ from forestay.api.reasons import Reason
 from forestay.api.text import decode_text
 from forestay.controllers.platform.core.route import Route, find_route, no_ready_pod, read_secret
 from forestay.delivery.failures import Failure, Retryable
+from forestay.delivery.sources.pauses import PauseKey, Pauses
 from forestay.kube.client import Cluster
 from forestay.kube.tunnel import Tunnel
 
@@ -33,6 +34,8 @@ CALL_SECONDS = 10
 MOST_ANSWER_BYTES = 2**20
 MOST_PIPELINES = 2000
 """A limit, because the ids of paused pipelines are stored in the Platform's status."""
+_LONGEST_PAUSE_SECONDS = 300  # pipelines may be waiting to be resumed
+_THE_CORE = PauseKey("the core", "")
 _LONGEST_ID = 253
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
@@ -41,6 +44,8 @@ class Answer(NamedTuple):
     call: str
     status: int
     body: bytes
+    retry_after: str = ""
+    date: str = ""
 
 
 @dataclass
@@ -56,6 +61,7 @@ class CoreClient:
     """For a core in another cluster, gives the client with which a port of its pod is forwarded."""
     _known: tuple[Route, str] | None = field(default=None, repr=False)
     _preparing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _pauses: Pauses = field(default_factory=partial(Pauses, Reason.CORE_UNREACHABLE, _LONGEST_PAUSE_SECONDS))
 
     async def pipelines(self) -> dict[str, PipelineState]:
         answer = await self._call("GET", "/pipelines")
@@ -144,6 +150,16 @@ class CoreClient:
         return given
 
     async def _send(self, route: Route, method: str, path: str, token: str, body: Any = None) -> Answer:
+        """A `Retry-After` holds back every call to this core. After a short one, the call is sent again."""
+        tries = 0
+        while True:
+            await self._pauses.wait(_THE_CORE, tries)
+            answer = await self._send_once(route, method, path, token, body)
+            if not self._pauses.note(_THE_CORE, answer.status, answer.retry_after, answer.date):
+                return answer
+            tries += 1
+
+    async def _send_once(self, route: Route, method: str, path: str, token: str, body: Any) -> Answer:
         if not self.deployer:
             return await self._request(route, route.url.port, method, path, token, body)
         if not route.pod:
@@ -190,7 +206,8 @@ class CoreClient:
                     data += chunk
                     if len(data) > MOST_ANSWER_BYTES:
                         raise _malformed(Answer(call, response.status, b""), "at most 1 MiB")
-                return Answer(call, response.status, bytes(data))
+                retry_after, date = (response.headers.get(name, "") for name in ("Retry-After", "Date"))
+                return Answer(call, response.status, bytes(data), retry_after, date)
         except aiohttp.ClientConnectorCertificateError:
             message = (
                 f"the core's certificate is not trusted for {url.host}; put its authority in "

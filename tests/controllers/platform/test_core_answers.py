@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 
 import pytest
 from aiohttp import web
@@ -153,3 +154,20 @@ def test_a_url_that_names_no_service_is_refused(url):
 def test_the_forms_of_a_services_name():
     for host in ("core.shop", "core.shop.svc", "core.shop.svc.cluster.local"):
         assert check_core_url(f"https://{host}") == ("https", host, "core", "shop", 443, "")
+
+
+async def test_after_a_short_retry_after_the_call_is_sent_again(core):
+    answers = [web.Response(status=429, headers={"Retry-After": "1"}), web.Response()]
+    core.answer = lambda request: answers.pop(0)
+    started = time.monotonic()
+    await core.client.pause("a")
+    assert not answers and time.monotonic() - started >= 1
+
+
+async def test_a_long_retry_after_holds_back_every_call(core):
+    core.answer = lambda request: web.Response(status=503, headers={"Retry-After": "120"})
+    for call in (core.client.pipelines, core.client.release_channel, lambda: core.client.resume("a")):
+        with pytest.raises(Retryable, match="HTTP 503, and asked for no request until") as failure:
+            await call()
+        assert failure.value.reason == "CoreUnreachable"
+    assert core.calls == ["POST /api/modules", "GET /api/pipelines"]

@@ -159,9 +159,12 @@ async def test_a_token_is_kept_for_one_account_until_shortly_before_its_end(tena
     assert (await tenant.sign_in()).login != renewed.login
 
 
-async def test_an_outage_is_bridged_while_the_token_lasts(tenant, clouds):
+@pytest.mark.parametrize("pause", ["60", "Mon, 01 Jan 2024 00:01:00 GMT"])
+async def test_an_outage_is_bridged_while_the_token_lasts(tenant, clouds, pause):
     async def busy(request):
-        return web.Response(status=503, headers={"Retry-After": "60"})
+        return web.Response(
+            status=503, headers={"Retry-After": pause, "Date": "Mon, 01 Jan 2024 00:00:00 GMT"}
+        )
 
     tenant.lend()
     first = await tenant.sign_in()
