@@ -58,7 +58,7 @@ def save(
 
 @contextmanager
 def _as_a_container() -> Iterator[None]:
-    """A container's first process ignores SIGTERM, unless it has a handler."""
+    """SIGTERM unwinds the command, so that it leaves no file half written."""
     from forestay.storage.errors import StorageError
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.INTERRUPTED))

@@ -24,7 +24,7 @@ CONFIG = {
 }
 
 _KEPT_SECONDS = 24 * 3600  # for a base that is not used: another checkout may still want it
-_COMMAND = b"#!/usr/bin/python -P\nfrom forestay.cli.main import main\n\nmain()\n"
+_COMMAND = b"#!/usr/bin/python -P\nfrom forestay.cli.entrypoint import main\n\nmain()\n"
 
 
 def forestay_image(base_layer: Layer, scratch: Path) -> Image:
