@@ -94,6 +94,8 @@ class ClusterStatus(StatusWithEvents):
     """The last known address, from its kubeconfig or its cloud."""
     token: TokenStatus | None = None
     """The token in use, if it is one that expires."""
+    certificate_expires_at: str | None = None
+    """When the kubeconfig's client certificate stops working. Forestay does not renew it."""
     catalog: CatalogStatus | None = None
     """The copy of the Modules in that cluster."""
 

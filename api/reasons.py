@@ -29,6 +29,7 @@ class Reason(StrEnum):
     NO_CLUSTERS = "NoClusters"
     REACHABLE = "Reachable"
     TOKEN_EXPIRING = "TokenExpiring"
+    CERTIFICATE_EXPIRING = "CertificateExpiring"
     COPY_FAILED = "CopyFailed"
     APPLY_FAILED = "ApplyFailed"
     HOOK_FAILED = "HookFailed"

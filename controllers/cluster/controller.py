@@ -1,5 +1,6 @@
 """Write each Cluster's reachability into its status, and keep its token and its Modules current."""
 
+import time
 from collections.abc import Callable
 
 from forestay.api.cluster import CatalogStatus, ClusterStatus
@@ -105,7 +106,8 @@ class ClusterController:
             status = status_of(standing.token, "Off") if standing.token else None
             return Renewal(status, again_in=_RECHECK_SECONDS, is_off=True)
         if not (standing.token and isinstance(standing.client, RemoteCluster)):
-            return Renewal()
+            # A certificate comes near its end without any event that would ask for a pass.
+            return Renewal(again_in=_RECHECK_SECONDS if standing.certificate else None)
         return await self._renewer.keep_fresh(name, standing.client, standing.token)
 
     async def _copy(
@@ -152,6 +154,10 @@ class ClusterController:
             # During an outage the last known expiry is the deadline, unless that token may be discarded.
             if standing.client or renewal.is_off:
                 status.token = renewal.status
+            if standing.client:
+                status.certificate_expires_at = (
+                    standing.certificate.expires_at if standing.certificate else None
+                )
             copied = status.catalog.modules if status.catalog else None
             status.catalog = CatalogStatus(state="Failed", modules=copied, error=error) if error else catalog
             if status.catalog:
@@ -178,9 +184,12 @@ def _verdict(standing: Standing, renewal: Renewal, catalog_error: str | None) ->
         return Verdict(failure.state, failure.reason, failure.message)
     if renewal.is_urgent:
         return Verdict("Reconciling", Reason.TOKEN_EXPIRING, _not_renewed(renewal))
+    if (certificate := standing.certificate) and certificate.is_near_its_end(time.time()):
+        return Verdict("Reconciling", Reason.CERTIFICATE_EXPIRING, certificate.warning("expires"))
     if catalog_error:
         message = f"its copy of the catalog is not current: {catalog_error}"
         return Verdict("Reconciling", Reason.COPY_FAILED, message)
     unverified = "its certificate is not checked" if standing.skips_verification else ""
     notes = ["it answers, and accepts the credentials", unverified, _not_renewed(renewal)]
+    notes += [certificate.warning("expires")] if certificate else []
     return Verdict("Ready", Reason.REACHABLE, "; ".join(filter(None, notes)))

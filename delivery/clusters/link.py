@@ -19,6 +19,7 @@ from forestay.api.errors import StatusError
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.clouds.logins import CloudLogins
+from forestay.delivery.clusters.certificates import Validity
 from forestay.delivery.clusters.client import REJECTED, RemoteCluster
 from forestay.delivery.clusters.kubeconfig import read_kubeconfig, url_problem
 from forestay.delivery.clusters.tokens import Claims, ExpiringToken
@@ -78,6 +79,8 @@ class Standing:
     version: str | None = None
     skips_verification: bool = False
     token: ExpiringToken | None = None
+    certificate: Validity | None = None
+    """Of the client certificate, if the kubeconfig has one."""
 
 
 class Link:
@@ -157,7 +160,10 @@ class Link:
             return Standing(failure=_explained(error, wanted), server=config.server if config else None)
         self._client = client
         expiring = None if config.key else ExpiringToken.of(token, config.token)  # a certificate comes first
-        return Standing(client, None, config.server, version, config.skips_verification, expiring)
+        certificate = Validity.of(config.certificate)
+        return Standing(
+            client, None, config.server, version, config.skips_verification, expiring, certificate
+        )
 
     async def _try_tokens(self, client: RemoteCluster, original: str) -> tuple[str, str]:
         """Return the token that works, the renewed one for choice, and the cluster's version."""
@@ -171,7 +177,7 @@ class Link:
             except Failure as failure:
                 if failure.reason is not Reason.CREDENTIALS_REJECTED:
                     raise
-                rejection = rejection or _with_expiry(failure, token)
+                rejection = rejection or _with_expiry(failure, token, client.config.certificate)
                 continue
             self._passed_over = None if token == successor else successor
             return token, version
@@ -213,7 +219,9 @@ async def probe(client: Cluster) -> str:
     raise Retryable(Reason.CLUSTER_UNAVAILABLE, message)
 
 
-def _with_expiry(rejection: Failure, token: str) -> Failure:
+def _with_expiry(rejection: Failure, token: str, certificate: bytes) -> Failure:
+    if (validity := Validity.of(certificate)) and validity.expires < time.time():
+        return rejection.reworded(f"{rejection.message}: {validity.warning('expired')}")
     if (claims := Claims.of(token)) and claims.expires < time.time():
         advice = "store a new one, as `forestay cluster add` does"
         return rejection.reworded(f"{rejection.message}: the token expired at {claims.expires_at}; {advice}")
