@@ -1,4 +1,4 @@
-"""Flux and Helm on Forestay's kinds, and the requests of Argo CD, which cannot run here itself."""
+"""Flux and Helm on Forestay's kinds, and the requests of Argo CD. test_argo_cd.py runs Argo CD itself."""
 
 import json
 import shutil
