@@ -17,6 +17,8 @@ MANIFESTS = Path(str(resources.files("forestay.manifests")))
 CHART = MANIFESTS / "chart"
 PLAIN = MANIFESTS / "forestay.yaml"
 PLAIN_NAMESPACES = MANIFESTS / "forestay-namespaces.yaml"
+NAMESPACE_GUARD = "forestay-namespaces"
+"""The name of each object that refuses to let the Namespaces be deleted."""
 
 _KUBERNETES_VERSION = "1.34.0"
 _HELM_CHATTER = re.compile(r"^Error: (execution error at \(.*?\): )?|\s*Use --debug flag.*", re.DOTALL)

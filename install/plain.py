@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from forestay.install.chart import PLAIN, PLAIN_NAMESPACES, parse, render
+from forestay.install.chart import NAMESPACE_GUARD, PLAIN, PLAIN_NAMESPACES, parse, render
 from forestay.install.tools import install_tools
 
 PLACEHOLDER_IMAGE = "registry.example.com/forestay:0.1.0"
@@ -12,7 +12,7 @@ PLACEHOLDER_IMAGE = "registry.example.com/forestay:0.1.0"
 _GENERATED = "# Generated from manifests/chart, with its default values, by `make generate`. Do not edit.\n"
 _HEADER = f"""\
 # Replace {PLACEHOLDER_IMAGE} with your own image before you apply it.
-# Apply {PLAIN_NAMESPACES.name} first. A GitOps tool needs both files, or it prunes the Namespaces.
+# Apply {PLAIN_NAMESPACES.name} first. A GitOps tool needs both files.
 """
 _NAMESPACES_HEADER = (
     "# Deleting these deletes the store, the record key, and the workloads in forestay-admin.\n"
@@ -27,13 +27,17 @@ class Parts(NamedTuple):
 
 
 def split(rendered: str) -> Parts:
-    namespaces, rest = "", ""
+    """The Namespaces' guards lead the rest, so that they are in force by the time that kubectl prunes."""
+    namespaces, guards, rest = "", "", ""
     for document in re.split(r"(?m)^(?=---$)", rendered):
-        if any(body["kind"] == "Namespace" for body in parse(document)):
+        bodies = parse(document)
+        if any(body["kind"] == "Namespace" for body in bodies):
             namespaces += document
+        elif any(body["metadata"]["name"] == NAMESPACE_GUARD for body in bodies):
+            guards += document
         else:
             rest += document
-    return Parts(namespaces, rest)
+    return Parts(namespaces, guards + rest)
 
 
 def plain_files(helm: Path) -> dict[Path, str]:

@@ -4,6 +4,7 @@ The order matters. Pipelines can be resumed only by running controllers. The con
 webhook configurations back. And without the server, those and the APIService would block the cluster.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,7 +23,16 @@ _API_SERVICE = f"{API_SERVICES}/{API_SERVICE}"
 _CONTROLLERS = f"{APPS}/deployments/forestay-controllers"
 _STORE_ACCESS = f"{CORE}/configmaps/forestay-store-access"
 _ROLE_BINDINGS = "/apis/rbac.authorization.k8s.io/v1/rolebindings"
-_NAMESPACE_GUARD = "forestay-namespaces"
+# The plain YAML has every other object that some values call for.
+_SCHEDULED_BACKUPS = (
+    f"{CORE}/serviceaccounts/forestay-backup",
+    f"/apis/rbac.authorization.k8s.io/v1/namespaces/{SYSTEM_NAMESPACE}/roles/forestay-backup",
+    f"/apis/rbac.authorization.k8s.io/v1/namespaces/{SYSTEM_NAMESPACE}/rolebindings/forestay-backup",
+    f"/apis/batch/v1/namespaces/{SYSTEM_NAMESPACE}/cronjobs/forestay-backup",
+)
+_STUCK = (
+    "If its node is lost, delete a pod with `kubectl delete --force`. Then run `forestay uninstall` again."
+)
 _FORCE = "Mend that, or give --force to go on and resume any paused pipelines yourself."
 
 
@@ -39,6 +49,12 @@ async def has_own_etcd(cluster: Cluster) -> bool:
         await cluster.find(f"{CORE}/secrets/forestay-etcd-{side}") for side in ("client", "server")
     ]
     return client is not None and server is None
+
+
+async def other_claims(cluster: Cluster) -> list[str]:
+    """The claims that would go with the namespace and are not etcd's, such as that of scheduled backups."""
+    names = [claim["metadata"]["name"] async for claim in cluster.items(f"{CORE}/persistentvolumeclaims")]
+    return [name for name in names if not re.fullmatch("data-of-[0-9]-forestay-etcd-[0-9]", name)]
 
 
 def is_installed_etcd(servers: str) -> bool:
@@ -94,7 +110,9 @@ class Uninstaller:
                 await self._resume_pipelines()
             self.report("Stopping the controllers")
             await self._scale_controllers(0)
-            await wait_until(lambda: self._pods("app.kubernetes.io/component=controllers"), self.seconds, "")
+            await wait_until(
+                lambda: self._pods("app.kubernetes.io/component=controllers"), self.seconds, _STUCK
+            )
             if not is_served or self.force or not await self._updating_platforms():
                 return  # or else an update began at the last moment
 
@@ -162,7 +180,7 @@ class Uninstaller:
     async def _installed_paths(self) -> Sequence[str]:
         """An installation by Helm or kubectl has no record, and its objects have the shipped names."""
         shipped = await paths_of(self.cluster, chart.parse(chart.PLAIN.read_text()))
-        paths = dict.fromkeys([*shipped, *await earlier_paths(self.cluster)])
+        paths = dict.fromkeys([*shipped, *_SCHEDULED_BACKUPS, *await earlier_paths(self.cluster)])
         paths.pop(_STORE_ACCESS, None)  # it goes with the namespace, since a second run needs it
         return [path for path in paths if path.rpartition("/")[0] != "/api/v1/namespaces"]
 
@@ -176,7 +194,7 @@ class Uninstaller:
         try:
             await self._delete(CORE)
         except StatusError as error:
-            if _NAMESPACE_GUARD not in error.message:
+            if chart.NAMESPACE_GUARD not in error.message:
                 raise
             return error.message
         return None

@@ -100,6 +100,11 @@ def uninstall(
         await installing.refuse_a_local_server(cluster)
         # The data in a user's own etcd stays, and would be of no use without its key.
         keeps = keep_data or await uninstalling.has_own_etcd(cluster)
+        if not keeps and (claims := await uninstalling.other_claims(cluster)):
+            raise CommandError(
+                f"deleting {SYSTEM_NAMESPACE} would delete the claims {', '.join(claims)}, which may hold "
+                "backups, so nothing was changed. Copy what you need and delete them, or give --keep-data."
+            )
         release = await installing.helm_release(cluster)
         say(f'This removes Forestay from the context "{session.context}" ({session.server}).')
         say(f"Workloads keep running, and {ADMIN_NAMESPACE} stays. Policies are no longer enforced.")
