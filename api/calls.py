@@ -1,5 +1,6 @@
 """The bodies and answers of the delivery subresources."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
@@ -14,7 +15,8 @@ from forestay.api.delivery_status import (
     Suspension,
     SyncState,
 )
-from forestay.api.model import Model
+from forestay.api.errors import FieldError
+from forestay.api.model import Json, Model
 from forestay.api.scalars import checked_by, matching, seconds
 from forestay.api.source import Revision
 
@@ -48,6 +50,17 @@ class SyncBody(Model):
     """Apply content that was rolled back."""
     force: bool = False
     """Render charts again and run their hooks, even if nothing changed."""
+    confirm_removal: (
+        Annotated[str, matching("[0-9a-f]{12}", 12, "the id that the Sync's status gives")] | None
+    ) = None
+    """Let most of an app set go. The id is in `status.appSet.unconfirmedRemoval`."""
+
+    @classmethod
+    def conflicts(cls, fields: Json) -> Iterator[FieldError]:
+        if fields.get("confirmRemoval") and fields.get("refreshOnly"):
+            yield FieldError(
+                "confirmRemoval", "Forbidden: refreshOnly confirms nothing", "FieldValueForbidden"
+            )
 
 
 class RollbackBody(Model):

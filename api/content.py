@@ -67,6 +67,8 @@ class Release(Model):
     """What a Sync declares with its management disabled: never written, and never deleted."""
     selections: list[Selection] = Field(default_factory=list)
     """The render stands only for as long as these find the same namespaces."""
+    has_for_each: bool | None = None
+    """An app set of which some Applications come from a listing."""
     unarranged: Unarranged | None = None
     """A chart's own output, if a Sync's selectors or annotations, or `imageRegistry`, changed it."""
     image_registry: str | None = None

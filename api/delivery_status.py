@@ -240,6 +240,8 @@ class PendingRequest(Model):
     """Apply held content."""
     force: bool = False
     """Render again and run hooks."""
+    confirm_removal: str | None = None
+    """The removal from an app set that is confirmed."""
     to: int | None = None
     """The number of the revision to restore."""
     manifests: str | None = None

@@ -13,3 +13,18 @@ def merged_over(base: Json, over: Json) -> Json:
         else value
         for key, value in over.items()
     }
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    """May change `target`. The result shares nothing with `patch`."""
+    if isinstance(patch, list):
+        return [merge_patch(None, item) for item in patch]
+    if not isinstance(patch, dict):
+        return patch
+    merged = target if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged

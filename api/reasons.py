@@ -37,6 +37,7 @@ class Reason(StrEnum):
     TIMED_OUT = "TimedOut"
     UNHEALTHY = "Unhealthy"
     AWAITING_SYNC = "AwaitingSync"
+    AWAITING_CONFIRMATION = "AwaitingConfirmation"
     DEPENDENCY_NOT_READY = "DependencyNotReady"
     DEPENDENCY_CYCLE = "DependencyCycle"
     DRIFTED = "Drifted"

@@ -18,6 +18,19 @@ from forestay.api.reasons import State
 _ANSWERS_KEPT = 20
 
 
+class MassRemoval(Model):
+    """A change that would remove most of the set, and waits for someone to confirm it."""
+
+    id: str
+    """What `sync` takes as `confirmRemoval`. It stands for exactly these Applications."""
+    applications: list[str]
+    """The first 100 that would leave."""
+    count: int
+    """How many would leave."""
+    of: int
+    """How many the set has now."""
+
+
 class AppSetStatus(Model):
     """The set of Applications. Absent unless `sourceFormat` is `appSet`."""
 
@@ -39,6 +52,8 @@ class AppSetStatus(Model):
     """The last Applications that were deleted with their objects."""
     prune_held_by: list[str] = Field(default_factory=list)
     """Applications that have not planned yet, and so hold every deletion back."""
+    unconfirmed_removal: MassRemoval | None = None
+    """A change that would remove most of the set, and waits for someone to confirm it."""
     omitted: int | None = None
     """How many more names belong in `orphaned` and `pruneHeldBy`."""
 

@@ -9,7 +9,7 @@ import base64
 import copy
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import yaml
 
 from forestay.api.limits import Limits
 from forestay.api.text import decode_text
-from forestay.kube.yaml_scalars import Scalar, as_json_key, as_json_number, resolve
+from forestay.kube.yaml_scalars import Scalar, Unquoted, as_json_key, as_json_number, resolve
 
 _SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -60,10 +60,14 @@ def read_documents(data: bytes, limits: Limits) -> list[Document]:
     return _checked(documents, damaged)
 
 
-def read_settings(data: bytes, limits: Limits) -> Any:
-    """The one document of a file that Helm or Kustomize reads whole, such as a kustomization."""
+def read_settings(data: bytes, limits: Limits, *, as_written: bool = False) -> Any:
+    """The one document of a file that Helm or Kustomize reads whole, such as a kustomization.
+
+    With `as_written`, each scalar that has no quotes comes as `Unquoted` text.
+    """
     text, damaged = _decode(data)
-    documents = _checked(_Builder(limits, len(text)).read(text, 1, several=True), damaged)
+    builder = _Builder(limits, len(text), Unquoted if as_written else resolve)
+    documents = _checked(builder.read(text, 1, several=True), damaged)
     if len(documents) > 1:
         raise YamlError(documents[1].line, "a second document starts here, and the file may hold only one")
     return documents[0].value if documents else None
@@ -162,8 +166,9 @@ class _Node:
 
 
 class _Builder:
-    def __init__(self, limits: Limits, input_size: int) -> None:
+    def __init__(self, limits: Limits, input_size: int, unquoted: Callable[[str], Scalar] = resolve) -> None:
         self._limits = limits
+        self._unquoted = unquoted
         self._largest = min(limits.alias_growth * input_size, max(limits.render_bytes, input_size))
         self._size = 0
         self._line = 0
@@ -229,7 +234,7 @@ class _Builder:
         text = event.value
         self._size += len(text) + 1
         plain = event.implicit[0]
-        value = resolve(text) if plain and event.tag is None else _tagged(text, event.tag)
+        value = self._unquoted(text) if plain and event.tag is None else _tagged(text, event.tag)
         if event.anchor:
             self._anchors[event.anchor] = _Node(value, event.anchor, len(text) + 1)
         parent = self._open[-1]

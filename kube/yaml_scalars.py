@@ -27,6 +27,12 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _FRACTION = re.compile(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
 
 
+class Unquoted(str):
+    """A scalar as it was written, which `resolve` may yet make something else of."""
+
+    __slots__ = ()
+
+
 def resolve(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]

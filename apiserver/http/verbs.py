@@ -10,6 +10,7 @@ import orjson
 from forestay.api.errors import StatusError, bad_request
 from forestay.api.limits import Limits
 from forestay.api.model import Json
+from forestay.api.plain_json import merge_patch
 from forestay.apiserver import listing
 from forestay.apiserver.http import bodies, options
 from forestay.apiserver.http.authorization import Authorizer
@@ -18,7 +19,7 @@ from forestay.apiserver.http.forms import Form
 from forestay.apiserver.http.target import flag
 from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.objects.failures import details, not_found, quoted
-from forestay.apiserver.objects.patches import check_json_patch, json_patch, merge_patch
+from forestay.apiserver.objects.patches import check_json_patch, json_patch
 from forestay.apiserver.objects.rules import check_name
 from forestay.apiserver.registry import Registry
 from forestay.apiserver.strategy import Call

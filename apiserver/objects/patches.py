@@ -1,4 +1,4 @@
-"""JSON patch and merge patch, as Kubernetes applies them.
+"""JSON patch, as Kubernetes applies it.
 
 Clients rely on where it departs from RFC 6902: `replace` sets a missing key, `test` finds a missing key
 equal to null, and an index may be negative. No library for Python does the same.
@@ -12,28 +12,13 @@ import orjson
 from forestay.admission.chain.mutation import FailedTest, PatchError
 from forestay.api.errors import StatusError, bad_request
 from forestay.api.limits import Limits
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 from forestay.apiserver.fields.parts import same
 from forestay.apiserver.objects.documents import check_nesting, clone
 from forestay.apiserver.objects.failures import quoted, too_large
 
 _MOST_OPERATIONS = 10_000
 _INDEX = re.compile(r"[-+]?[0-9]{1,18}")
-
-
-def merge_patch(target: Any, patch: Any) -> Any:
-    """May change `target`. The result shares nothing with `patch`."""
-    if isinstance(patch, list):
-        return [merge_patch(None, item) for item in patch]
-    if not isinstance(patch, dict):
-        return patch
-    merged = target if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge_patch(merged.get(key), value)
-    return merged
 
 
 def check_json_patch(patch: Any) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from forestay.api.calls import RequestResult, RollbackBody, SyncBody
 from forestay.api.delivery_status import DeliveryStatus, PendingRequest, RequestAnswer, next_request_id
-from forestay.api.errors import conflict
+from forestay.api.errors import bad_request, conflict
 from forestay.api.ledger import Ledger, Revision
 from forestay.api.model import Json, timestamp
 from forestay.apiserver.strategy import Call
@@ -20,6 +20,8 @@ from forestay.apiserver.subresources.stored import (
 async def post_sync(call: Call) -> Json:
     body = SyncBody.model_validate(call.body)
     status = status_of(call.object)
+    if body.confirm_removal and call.object["spec"].get("sourceFormat") != "appSet":
+        raise bad_request("confirmRemoval: only a Sync with sourceFormat: appSet has removals to confirm")
     if not body.refresh_only:
         _refuse_if_suspended(call, status)
         if status.held and not body.override_hold:
@@ -103,7 +105,11 @@ def joined(waiting: PendingRequest, new: PendingRequest) -> PendingRequest:
         return new
     if new.refresh_only:
         return waiting.model_copy(update={"id": new.id})
-    flags = {"force": waiting.force or new.force, "override_hold": waiting.override_hold or new.override_hold}
+    flags = {
+        "force": waiting.force or new.force,
+        "override_hold": waiting.override_hold or new.override_hold,
+        "confirm_removal": new.confirm_removal or waiting.confirm_removal,
+    }
     if waiting.expect_revision == new.expect_revision:
         return new.model_copy(update=flags)
     if any(flags.values()) or (waiting.expect_revision and new.expect_revision):

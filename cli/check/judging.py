@@ -106,6 +106,8 @@ class _Check:
             if not isinstance(failure, MissingProgram):  # a controller would have stopped here already
                 self._require(check_claim(unit.claim(), home))
             raise
+        if any(each.has_for_each for each in releases) and not self._stand_in.clusters:
+            finding.notes.append("forEach.clusters sees only the Clusters of -f, and there are none")
         finding.secrets = [text for release in releases for text in release.secret_strings]
         content = Content(
             namespace=unit.destination, registry_auth=unit.spec.registry_auth, releases=releases
@@ -148,6 +150,12 @@ class _Check:
             layout=unit.layout,
             surroundings=Surroundings(self._is_namespaced, self._namespaces, knows_every_kind=False),
             is_app_set=unit.is_app_set,
+            clusters=[
+                each
+                for each in stand_in.clusters
+                if stand_in.policies is None or home.grants_cluster(each.name)
+            ],
+            may_be_empty=unit.policy.allow_empty,
             checkout=checkout,
         )
 

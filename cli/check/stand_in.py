@@ -23,6 +23,7 @@ from forestay.cli.check.built_in import IS_NAMESPACED
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.failures import CommandError
 from forestay.cli.client.input_files import Given, read_objects
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.desired import NAMESPACE, kinds_defined_by
 from forestay.delivery.render.order import Capabilities
 from forestay.kube.discovery import Resource
@@ -63,6 +64,18 @@ class StandIn:
     @cached_property
     def namespaces(self) -> dict[str, dict[str, str]]:
         return {each.name: labels_of(each.body) for each in self.objects if each.kind == NAMESPACE}
+
+    @cached_property
+    def clusters(self) -> list[ClusterFacts]:
+        facts = {}
+        for each in (each for each in self.objects if each.kind == (GROUP, CLUSTER.name)):
+            try:
+                body = as_stored(CLUSTER, each.body, "")
+            except ValueError as error:
+                raise CannotTell(f"{each.place}: {error}") from None
+            labels, variables = body["metadata"].get("labels"), body["spec"].get("variables")
+            facts[each.name] = ClusterFacts(each.name, labels or {}, variables or {})
+        return [facts[name] for name in sorted(facts)]
 
     @cached_property
     def known_policies(self) -> Policies:

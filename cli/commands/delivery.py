@@ -157,6 +157,9 @@ def sync(
         bool, typer.Option("--override-hold", help="Apply content that was rolled back.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Render charts again and run their hooks.")] = False,
+    confirm_removal: Annotated[
+        str | None, typer.Option(metavar="ID", help="Let most of an app set go. Its status gives the id.")
+    ] = None,
     cluster: Cluster = None,
     output: Output = None,
     namespace: Namespace = None,
@@ -171,6 +174,7 @@ def sync(
         "refreshOnly": refresh_only,
         "overrideHold": override_hold,
         "force": force,
+        "confirmRemoval": confirm_removal,
     }
 
     async def work(target: "Target") -> int | None:

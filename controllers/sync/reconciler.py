@@ -47,6 +47,7 @@ class Syncs:
         self._registry = registry
         self._local_name = local_name
         self._selectors: dict[Key, Selector] = {}
+        self._app_sets: set[Key] = set()
         self._members: dict[Job, tuple[str, Member]] = {}
         """The last status of each cluster of a fleet, with the UID of the Sync that it belongs to."""
         self.index = Index(registry, instance, connections.local, FollowStatus, self._forget_members)
@@ -69,6 +70,9 @@ class Syncs:
             return
         leaving = self.index.jobs(key)
         self._selectors.pop(key, None)
+        self._app_sets.discard(key)
+        if dig(new, "spec", "sourceFormat") == "appSet":
+            self._app_sets.add(key)
         if (wanted := dig(new, "spec", "clusterSelector")) is None:
             self.index.place(key, {"": self.index.job(key)} if new else None)
         else:
@@ -88,7 +92,7 @@ class Syncs:
                 units.pop(name, None)
             if was_selected or name in units:
                 self.index.enqueue(job, self.index.job(key))
-            elif name == self._local_name and "" in units:
+            elif (name == self._local_name or key in self._app_sets) and "" in units:
                 self.index.enqueue(units[""])
 
     def _selects(self, key: Key, name: str) -> bool:
@@ -117,7 +121,9 @@ class Syncs:
     def _unit_in(self, cluster: str, sync: Sync, calls: DeliveryStatus) -> Unit:
         spec, name = sync.spec, cluster or self._local_name
         unit = replace(unit_of(self.index, sync, spec.as_application(cluster), calls), sync=spec)
-        if spec.source_format != "appSet":
+        if spec.source_format == "appSet":
+            unit = replace(unit, clusters=self._connections.facts())
+        else:
             labels, is_root = self._connections.labels.get(name), spec.scope == "root"
             layout = Layout(spec.source_format, is_root, name, labels or {}, unit.policy.allow_empty)
             unit = replace(unit, layout=layout, is_registered=labels is not None)

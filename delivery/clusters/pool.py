@@ -16,6 +16,7 @@ from forestay.delivery.clouds.logins import CloudLogins
 from forestay.delivery.clusters.link import CloudCluster, KubeconfigData, Link, Standing
 from forestay.delivery.clusters.tokens import successor_name, token_in
 from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
 from forestay.storage.cache import WatchCache
@@ -52,6 +53,11 @@ class Connections:
 
     def variables(self, name: str) -> dict[str, str]:
         return self._specs.get(name, {}).get("variables") or {}
+
+    def facts(self) -> tuple[ClusterFacts, ...]:
+        return tuple(
+            ClusterFacts(name, self.labels[name], self.variables(name)) for name in sorted(self.labels)
+        )
 
     def standing(self, name: str) -> Standing | None:
         """A cluster's last probe result, or None before the first. The empty name is the local cluster."""

@@ -20,6 +20,7 @@ from forestay.delivery.engine.kept_secrets import with_kept_secrets
 from forestay.delivery.engine.release_numbers import number_for, releases_of
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.masking import mask
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.desired import content_digest
 from forestay.delivery.model.layout import Surroundings
 from forestay.delivery.render.config_sync.lost_folders import filled_folders
@@ -153,6 +154,8 @@ class Fetch:
             shared.lookup_turn,
             numbering=self._numbering,
             endpoints=Endpoints.of(unit.namespace, rules),
+            clusters=await granted_clusters(self._session),
+            may_be_empty=unit.policy.allow_empty,
         )
 
     async def _filled_folders(self) -> frozenset[str]:
@@ -204,6 +207,13 @@ class Fetch:
             return True
         self._withheld.add(ref)
         return False
+
+
+async def granted_clusters(session: Session) -> list[ClusterFacts]:
+    if not session.unit.clusters:
+        return []
+    rules = await session.shared.policies.rules_for(session.unit.namespace)
+    return [each for each in session.unit.clusters if rules.grants_cluster(each.name)]
 
 
 def permit_source(rules: Rules, url: str) -> None:

@@ -12,7 +12,7 @@ from forestay.api.reasons import Reason
 from forestay.delivery.core.findings import CheckState, SourceCheck
 from forestay.delivery.engine.poll_schedule import Schedule, oldest_shared_look
 from forestay.delivery.engine.release_numbers import known_releases, releases_of
-from forestay.delivery.engine.source_check import Fetch, Rendered
+from forestay.delivery.engine.source_check import Fetch, Rendered, granted_clusters
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.model.desired import digest
 from forestay.delivery.render.config_sync.unstructured import select
@@ -50,6 +50,7 @@ class SourcePoller:
         self._needed_at = 0.0
         """`last` stays outdated until a check that began at or after this time has ended."""
         self._inputs = ""
+        self._listed = ""
         self._request_id = ""
         self._reselection: list[Selection] | None = None
         self._renders_again = False
@@ -84,9 +85,10 @@ class SourcePoller:
         """Collect the result of a finished check, start a check if one is due, and return what is known."""
         session, self._quiet_checks_left = self._session, 0
         self._stop_timer()  # the timer would check the new spec under the old inputs
-        if (inputs := await self._digest_inputs()) != self._inputs:
+        inputs, listed = await self._digest_inputs(), await self._digest_listings()
+        if (inputs, listed) != (self._inputs, self._listed):
             self.cancel()
-            self._inputs, self.last = inputs, replace(self.last, failure=None)
+            self._inputs, self._listed, self.last = inputs, listed, replace(self.last, failure=None)
             self.check_again()
         if request and request.id != self._request_id:
             self._request_id = request.id
@@ -149,7 +151,8 @@ class SourcePoller:
         """Resolve the source, and render it if needed. Returns None if the last render is still valid."""
         revision = await fetch.resolve(time.monotonic() - not_before)
         ledger = self._session.ledger
-        inputs = self._inputs + fetch.cluster_version  # after a cluster upgrade, check the charts again
+        same_spec = self._inputs + fetch.cluster_version  # after a cluster upgrade, check the charts again
+        inputs = same_spec + self._listed
         if request and request.force and not request.refresh_only:
             # A new render of held content would differ in its random values, and so slip past the hold.
             may_differ = request.override_hold or not ledger.held
@@ -159,7 +162,13 @@ class SourcePoller:
         assessed, failure = ledger.assessed, self.last.failure
         if self._renders_again and not ledger.held:
             assessed, failure = None, None
-        if assessed and (assessed.source_revision, assessed.inputs) == (revision, inputs):
+        # During a hold, another list of clusters would be new content, and so bring the rejected commit back.
+        is_same = assessed and (
+            assessed.inputs.startswith(same_spec)
+            if ledger.held and self._session.unit.is_app_set
+            else assessed.inputs == inputs
+        )
+        if assessed and is_same and assessed.source_revision == revision:
             if not self._reselection:
                 return None
             failure = None
@@ -213,6 +222,13 @@ class SourcePoller:
         live = await session.shared.observer.namespaces(unit.mark)
         now = [select(each.selector, live) for each in before]
         return None if now == before else now
+
+    async def _digest_listings(self) -> str:
+        """Digest what an app set's `forEach` depends on besides the source's files."""
+        session = self._session
+        if not session.unit.is_app_set:
+            return ""
+        return digest([await granted_clusters(session), session.unit.policy.allow_empty], session.ledger.salt)
 
     async def _digest_inputs(self) -> str:
         """Digest all that a render depends on besides the source's files, and watch the objects it reads."""

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from forestay.delivery.apply.workers import Workers
 from forestay.delivery.failures import Failure
-from forestay.delivery.gates import dependencies, dry_run, kube_version, policies
+from forestay.delivery.gates import dependencies, dry_run, kube_version, mass_removal, policies
 from forestay.delivery.model.proposal import Proposal
 
 
@@ -18,7 +18,7 @@ class Gate(Protocol):
 
 
 # The cheap ones come first, and the dry run only once the Policies have allowed the content.
-GATES: tuple[Gate, ...] = (dependencies, policies, kube_version, dry_run)
+GATES: tuple[Gate, ...] = (dependencies, policies, kube_version, mass_removal, dry_run)
 
 
 async def pass_gates(proposal: Proposal, workers: Workers) -> Failure | None:

@@ -14,6 +14,7 @@ from forestay.api.names import CLUSTER_DEPLOYER_USER, DEPLOYER_USER_PREFIX, GROU
 from forestay.api.sync import Scope, SyncSpec
 from forestay.api.sync_policy import SyncPolicy
 from forestay.delivery.failures import Failure
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.layout import Layout
 from forestay.kube.objects import ObjectRef
 from forestay.storage.records import Owner
@@ -50,6 +51,8 @@ class Unit:
     """For a Sync, its own spec, from which `spec` was derived."""
     is_registered: bool = False
     """Whether a Cluster object exists now for the cluster that `layout` names."""
+    clusters: tuple[ClusterFacts, ...] = ()
+    """For an app set, every Cluster, granted or not."""
     parent: Owner | None = None
     """The Platform whose chart module this is, for as long as that Platform exists."""
     is_frozen: bool = False

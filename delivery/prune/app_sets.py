@@ -7,10 +7,11 @@ from forestay.api.errors import StatusError
 from forestay.api.events import EventType
 from forestay.api.model import Json
 from forestay.api.names import API_VERSION, DELIVERY_FINALIZER, FIELD_MANAGER, GROUP, OWNER_ANNOTATION
+from forestay.api.reasons import Reason
 from forestay.api.sync import APP_SET_FILE
-from forestay.api.sync_status import AppSetStatus
+from forestay.api.sync_status import AppSetStatus, MassRemoval
 from forestay.delivery.failures import Failure
-from forestay.delivery.model.desired import Desired
+from forestay.delivery.model.desired import Desired, digest
 from forestay.delivery.model.plan import Leftover
 from forestay.delivery.runtime.session import Session
 from forestay.kube.client import MERGE_PATCH
@@ -28,6 +29,26 @@ class AppSet:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._held_by: list[str] = []
+        self._removal: MassRemoval | None = None
+
+    async def mass_removal(self, desired: Desired) -> MassRemoval | None:
+        """The Applications that would leave, if they are most of a set that has or had `forEach`."""
+        session, self._removal = self._session, None
+        if not (session.unit.is_app_set and session.ledger.current):
+            return None
+        releases = desired.content.releases
+        try:
+            running = (await session.journal.content(session.ledger.current.content)).releases
+            names = {each.body["metadata"]["name"] for release in running for each in release.objects}
+        except Failure:  # its manifests are lost, and the inventory is the next best account
+            running, names = [], set(self._members(session.journal.inventory))
+        leaving = sorted(names - set(self._members(desired.objects)))
+        if any(each.has_for_each for each in (*running, *releases)) and len(leaving) > max(1, len(names) / 2):
+            removal_id = digest(leaving, session.ledger.salt)[:12]
+            self._removal = MassRemoval(
+                id=removal_id, applications=leaving[:_MOST_NAMES], count=len(leaving), of=len(names)
+            )
+        return self._removal
 
     async def holding_back(self, desired: Desired, doomed: Collection[ObjectRef]) -> list[str]:
         """The names of the Applications that must plan before any `doomed` one is deleted.
@@ -78,6 +99,8 @@ class AppSet:
         source, current, assessed = session.unit.spec.source, session.ledger.current, session.ledger.assessed
         status = AppSetStatus(source=f"{source.repo_url}//{source.path or APP_SET_FILE}")
         is_behind = wanted is None or current is None or wanted.digest != current.content
+        if failure and failure.reason is Reason.AWAITING_CONFIRMATION:
+            status.unconfirmed_removal = self._removal
         if failure and is_behind:
             status.error = session.masker.text(failure.message)[:4000]
         if current is None or running is None:

@@ -1,9 +1,9 @@
 """One file that lists Applications. It is read in a worker, and refused whole if any of it is wrong."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -14,11 +14,14 @@ from forestay.api.names import API_VERSION
 from forestay.api.reasons import Reason
 from forestay.api.scalars import ObjectName
 from forestay.api.schema import structural_schema
-from forestay.api.source import repeated_names
 from forestay.api.validation import field_errors
 from forestay.delivery.failures import Stalled, listed
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.render.documents import Encoded, check_size, parse_settings, read_path
+from forestay.delivery.render.for_each.entries import OWN_KEYS, BadEntry, results_of
+from forestay.delivery.render.for_each.listings import Listings
 from forestay.delivery.sources.paths import printable
+from forestay.kube.objects import dig
 
 
 class _Entry(ApplicationSpec):
@@ -26,25 +29,59 @@ class _Entry(ApplicationSpec):
 
 
 class _AppSet(Model):
-    applications: list[_Entry]
+    applications: list[Any]
 
 
-def read_app_set(root: Path, path: str, limits: Limits) -> list[Encoded]:
-    document = parse_settings(read_path(root, path, "source.path", limits), path, limits)
+class AppSetFile(NamedTuple):
+    applications: list[Encoded]
+    has_for_each: bool
+
+
+def read_app_set(
+    root: Path, path: str, clusters: Sequence[ClusterFacts], may_be_empty: bool, limits: Limits
+) -> AppSetFile:
+    data = read_path(root, path, "source.path", limits)
+    document = parse_settings(data, path, limits)
     document = {} if document is None else document
-    problems = list(_tidy(document, structural_schema(_AppSet), ""))
-    wrong = field_errors(_AppSet, document)
-    wrong += repeated_names(document, "applications") if isinstance(document, dict) else ()
-    problems += [f"{field or 'the file'}: {message}" for field, message, _ in wrong]
+    problems = [*_tidy(document, {"properties": {"applications": {}}}, ""), *_invalid(_AppSet, document)]
+    entries = document.get("applications") if isinstance(document, dict) else None
+    entries = entries if isinstance(entries, list) else []
+    generating = [isinstance(each, dict) and not each.keys().isdisjoint(OWN_KEYS) for each in entries]
+    written = parse_settings(data, path, limits, as_written=True)["applications"] if any(generating) else []
+    listings, schema = Listings(root, clusters, may_be_empty, limits), structural_schema(_Entry)
+    encoded: list[Encoded] = []
+    places: dict[str, str] = {}
+    size = 0
+    for index, entry in enumerate(entries):
+        field = f"applications[{index}]"
+        try:
+            results = (
+                results_of(written[index], field, schema, listings) if generating[index] else [(field, entry)]
+            )
+            for place, result in results:
+                prefix = f"{place}: " if generating[index] else f"{place}."
+                wrong = [*_tidy(result, schema, ""), *_invalid(_Entry, result)]
+                if isinstance(name := dig(result, "name"), str) and places.setdefault(name, place) != place:
+                    wrong.append(f"name: Duplicate value: {places[name]} has that name too")
+                problems += [
+                    prefix + each if isinstance(result, dict) else f"{place}: {each}" for each in wrong
+                ]
+                if not wrong:
+                    encoded.append((printable(f"{path}: {place}"), orjson.dumps(_application(result))))
+                    size += len(encoded[-1][1])
+                check_size(len(encoded) + len(problems), size, limits)
+        except BadEntry as error:
+            problems.append(str(error))
     if problems:
-        message = f"{printable(path)} is not a valid app set: {listed(problems)}"
+        message = (
+            f"{printable(path)} is not a valid app set: {listed([printable(each) for each in problems])}"
+        )
         raise Stalled(Reason.INVALID_MANIFEST, message)
-    encoded = [
-        (f"{printable(path)}: applications[{index}]", orjson.dumps(_application(entry)))
-        for index, entry in enumerate(document["applications"])
-    ]
-    check_size(len(encoded), sum(len(body) for _, body in encoded), limits)
-    return encoded
+    return AppSetFile(encoded, any(generating))
+
+
+def _invalid(model: type[Model], value: Any) -> list[str]:
+    return [f"{field}: {message}" if field else message for field, message, _ in field_errors(model, value)]
 
 
 def _application(entry: Json) -> Json:
@@ -64,7 +101,9 @@ def _tidy(value: Any, schema: Json, path: str) -> Iterator[str]:
         for key in list(value):
             field = f"{path}.{printable(key)[:100]}".lstrip(".")
             if key not in known:
-                near = difflib.get_close_matches(key[:100], known, 1)
+                near = difflib.get_close_matches(
+                    key[:100], [*known, *(OWN_KEYS if "name" in known and not path else ())], 1
+                )
                 advice = f"did you mean {near[0]}?" if near else f"use {', '.join(known)}"
                 yield f"{field}: unknown key; {advice}"
             elif value[key] is None:

@@ -55,10 +55,10 @@ def read_path(root: Path, path: str, field: str, limits: Limits) -> bytes:
     return read_file(root / find_file(root, path, field), path, limits)
 
 
-def parse_settings(data: bytes, name: str, limits: Limits) -> Any:
+def parse_settings(data: bytes, name: str, limits: Limits, *, as_written: bool = False) -> Any:
     """The one document of a file that steers the render, which cannot be used if it is encrypted."""
     with parsing(name):
-        document = yaml_reader.read_settings(data, limits)
+        document = yaml_reader.read_settings(data, limits, as_written=as_written)
     refuse_sops_document(document, name)
     return document
 

@@ -10,6 +10,7 @@ from forestay.admission.policy.endpoints import NO_ENDPOINTS, Endpoints
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.source import Source
+from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.layout import Layout, Surroundings
 
 
@@ -59,6 +60,10 @@ class Order:
     """Gives `.Release.Revision` for a release's name, if its chart uses it. Without this, it is 1."""
     endpoints: Endpoints = NO_ENDPOINTS
     """Where in the cluster its fetches may connect."""
+    clusters: Sequence[ClusterFacts] = ()
+    """For an app set, the Clusters that its namespace is granted."""
+    may_be_empty: bool = False
+    """A pattern of an app set's `forEach` need not match anything."""
     running: Sequence[Release] = ()
     held: Sequence[Release] = ()
     """If a chart renders the same as a running or held release, it keeps that release's revision number."""

@@ -163,12 +163,18 @@ async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]
     if source.chart:
         return [await render_chart(job, source.chart, 0, known)]
     if order.is_app_set:
-        return [await job.release_of(await job.run(read_app_set, job.root, source.path or APP_SET_FILE))]
+        return [await _render_app_set(job, source.path or APP_SET_FILE)]
     if source.release_file:
         return await _render_release_file(job, source.release_file, known)
     path, sync_format = source.path or ".", order.layout.format if order.layout else None
     encoded = await job.run_in_turn(read_folder, job.root, path, sync_format)
     return [await job.release_of(await build(job, path) if encoded is None else encoded)]
+
+
+async def _render_app_set(job: Job, path: str) -> Release:
+    file = await job.run(read_app_set, job.root, path, job.order.clusters, job.order.may_be_empty)
+    release = await job.release_of(file.applications)
+    return release.model_copy(update={"has_for_each": file.has_for_each or None})
 
 
 async def _render_release_file(job: Job, path: str, known: Sequence[Release]) -> list[Release]:

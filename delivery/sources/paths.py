@@ -121,7 +121,7 @@ def walk(
     while ahead:
         name, path, parents = ahead.pop()
         try:
-            real = _follow(root, path)
+            real = follow(root, path)
         except SubmodulesNeeded as reached:  # go on, so that all of them are fetched in one round
             if not (skip(name, True) and (reached.paths == [path] or skip(name, False))):
                 needed += reached.paths
@@ -147,7 +147,7 @@ def walk(
         raise SubmodulesNeeded(root, needed)
 
 
-def _follow(root: Path, path: str) -> str:
+def follow(root: Path, path: str) -> str:
     """`resolve` for an entry of a folder that is resolved already."""
     if not os.path.islink(root / path):  # noqa: PTH114
         return path

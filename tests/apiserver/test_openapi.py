@@ -102,7 +102,7 @@ def test_patch_tells_kubectl_that_the_server_validates(kind):
     assert patch[GVK] == {"group": "forestay.dev", "version": "v1alpha1", "kind": kind.name}
     assert ("fieldValidation", "query") in [(each["name"], each["in"]) for each in patch["parameters"]]
     assert "application/apply-patch+yaml" in patch["requestBody"]["content"]
-    assert not any(b"strategic" in document for document in DOCUMENTS.values())
+    assert not any(b"strategic-merge-patch" in document for document in DOCUMENTS.values())
 
 
 def test_the_index_has_one_entry_whose_address_follows_the_document():

@@ -92,6 +92,7 @@ function syncDialog(unit, attempts) {
       hookList(answer),
     ];
   };
+  const removal = object.status?.appSet?.unconfirmedRemoval;
   return {
     title: `Sync ${object.metadata.name}`,
     label: "Sync",
@@ -110,12 +111,19 @@ function syncDialog(unit, attempts) {
           `Override the hold on revision ${object.status.held.number}`,
           "Applies the content that was rolled back.",
         ),
+      removal &&
+        checkbox(
+          `remove-${removal.id}`, // a tick for one removal must not carry over to another
+          `Let ${removal.count} of the ${removal.of} Applications leave the set`,
+          removal.applications.join(", "),
+        ),
       checkbox("force", "Force", "Renders charts again and runs their hooks."),
     ],
-    async submit({ force, overrideHold }) {
+    async submit({ force, overrideHold, ...ticked }) {
       const body = {
         force: Boolean(force),
         overrideHold: Boolean(overrideHold),
+        confirmRemoval: removal && ticked[`remove-${removal.id}`] ? removal.id : null,
         expectRevision: canPreview ? await confirmed(shown, path) : null,
       };
       const answer = await call(path("sync"), body);

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-_HEAD = re.compile(r"(#?)(\w+)(:?[-=?+]|:|,,?|\^\^?|/[/#%]?|##?|%%?|)")
+_OPERATOR = r":?[-=?+]|:|,,?|\^\^?|/[/#%]?|##?|%%?|"
 _DEFAULTS = frozenset(colon + sign for colon in ("", ":") for sign in "-=?+")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}")
 _DEEPEST = 50
@@ -48,13 +48,16 @@ class _Expression(NamedTuple):
 _Parts = list[str | _Expression]
 
 
-def expand(text: str, values: Mapping[str, str], observer: Observer | None = None) -> str:
+def expand(
+    text: str, values: Mapping[str, str], observer: Observer | None = None, names: str = r"\w+"
+) -> str:
     """Raises VariableError. A value is never expanded in its turn."""
-    return _join(_Parser(text).parts("", ("$$",)), values, observer) if "$" in text else text
+    return _join(_Parser(text, names).parts("", ("$$",)), values, observer) if "$" in text else text
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, names: str) -> None:
+        self._head = re.compile(f"(#?)({names})({_OPERATOR})")
         self._text = text
         self._at = 0
 
@@ -78,7 +81,7 @@ class _Parser:
         return [*parts, self._text[self._at :]]
 
     def _expression(self, depth: int) -> _Expression:
-        head = _HEAD.match(self._text, self._at)
+        head = self._head.match(self._text, self._at)
         if not head or (head[1] and head[3]) or depth > _DEEPEST:
             raise _malformed()
         self._at, operator, arguments = head.end(), head[3], []

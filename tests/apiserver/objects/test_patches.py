@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from forestay.api.errors import StatusError
 from forestay.api.limits import Limits
-from forestay.apiserver.objects.patches import check_json_patch, json_patch, merge_patch
+from forestay.api.plain_json import merge_patch
+from forestay.apiserver.objects.patches import check_json_patch, json_patch
 
 KEYS = st.sampled_from(["a", "b", "c/d", "~1"])
 VALUES = st.recursive(

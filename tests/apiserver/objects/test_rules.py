@@ -8,9 +8,9 @@ import pytest
 from forestay.admission.request import User
 from forestay.api.limits import Limits
 from forestay.api.model import Kind, Model, Resource, Status
+from forestay.api.plain_json import merge_patch
 from forestay.apiserver.fields.manager import unchanged
 from forestay.apiserver.objects.documents import clone, parse_json
-from forestay.apiserver.objects.patches import merge_patch
 from forestay.apiserver.objects.rules import Rules
 from forestay.apiserver.writer import Writer
 from forestay.storage.objects import Key

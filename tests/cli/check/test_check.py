@@ -203,6 +203,15 @@ def test_the_applications_of_a_sync_are_held_to_its_ceiling_and_validated(checki
     assert "spec.action" in checking.answer(1, sync(source={"path": "own"}, scope="root"))["message"]
 
 
+def test_for_each_lists_the_clusters_that_are_given(checking, repository):
+    entry = {"name": "${cluster}", "forEach": {"clusters": {}}, "source": {"repoURL": URL}}
+    repository.commit({"applications.yaml": {"applications": [entry]}})
+    east = {"apiVersion": "forestay.dev/v1alpha1", "kind": "Cluster", "metadata": {"name": "east"}}
+    answer = checking.answer(0, sync(sourceFormat="appSet"), east | {"spec": {"secretRef": {"name": "a"}}})
+    assert [each["name"] for each in answer["objects"]] == ["east"]
+    assert "only the Clusters of -f" in str(checking.answer(1, sync(sourceFormat="appSet"))["notes"])
+
+
 def test_text_from_a_repository_stays_text(checking, repository):
     repository.commit({"[red]\x1b]0;x\x07.yaml": "kind: ConfigMap"})
     for flags in ([], ["-o", "json"], ["-o", "yaml"]):

@@ -10,7 +10,10 @@ WEB = "{name: web, source: {repoURL: 'https://git.example.com/web.git'}}"
 
 def read(folder, text):
     (folder / "applications.yaml").write_text(text)
-    return [orjson.loads(body) for _, body in read_app_set(folder, "applications.yaml", Limits())]
+    return [
+        orjson.loads(body)
+        for _, body in read_app_set(folder, "applications.yaml", (), False, Limits()).applications
+    ]
 
 
 def test_each_entry_is_an_application_that_says_what_leaving_the_set_would_change(tmp_path):
@@ -34,7 +37,7 @@ applications:
     [
         ("", ["applications: Required value"]),
         ("applications:", ["applications: Required value"]),
-        ("[]", ["the file: Invalid value: must be an object"]),
+        ("[]", ["app set: Invalid value: must be an object"]),
         (f"aplications: [{WEB}]", ["aplications: unknown key; did you mean applications?"]),
         (f"applications: [{WEB}, {WEB}]", ["applications[1].name: Duplicate value"]),
         (f"applications: [{WEB}]\n---\napplications: []", ["a second document"]),
