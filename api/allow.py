@@ -34,6 +34,21 @@ def _check_kind(pattern: str) -> None:
         raise ValueError("must be Kind.group, as in ClusterRole.rbac.authorization.k8s.io, or a core Kind")
 
 
+def _check_object(pattern: str) -> None:
+    kind, _, name = pattern.partition("/")
+    if pattern == "*":
+        return
+    if not 0 < len(name) <= 253 or "/" in name or not name.isprintable():
+        raise ValueError("must be Kind.group/name, as in Deployment.apps/web, or Kind/name for a core kind")
+    _check_kind(kind)
+
+
+def _check_network_volume(pattern: str) -> None:
+    if not re.fullmatch(r"[a-z*][A-Za-z*]*(/[^/]+)*", pattern) or {".", ".."} & {*pattern.split("/")}:
+        raise ValueError("must be a type of volume, an address and a path, as in nfs/10.0.0.5/exports/shop")
+    _check_host_path(f"/{pattern}")
+
+
 NamePattern = Annotated[
     str, matching(_NAME, 253, "a name or pattern of lower-case letters, digits, '-', '.' and '*'"), _WILDCARDS
 ]
@@ -51,6 +66,13 @@ NetworkPattern = Annotated[
 ]
 HostPath = Annotated[str, checked_by(_check_host_path), _WILDCARDS]
 KindPattern = Annotated[str, checked_by(_check_kind), _WILDCARDS]
+ObjectPattern = Annotated[str, checked_by(_check_object), _WILDCARDS]
+NetworkVolume = Annotated[str, checked_by(_check_network_volume), _WILDCARDS]
+AddressPattern = Annotated[
+    str,
+    matching(r"\*+|[0-9A-Fa-f*]*[.:][0-9A-Fa-f.:*]*", 45, "an IP address, or a pattern such as 203.0.113.*"),
+    _WILDCARDS,
+]
 
 
 class GrantedAllow(Model):
@@ -66,6 +88,14 @@ class GrantedAllow(Model):
     """Namespaces other than the destination. No pattern matches kube-system or forestay-admin."""
     cluster_resources: list[KindPattern] = Field(default_factory=list)
     """Cluster-scoped kinds, as `Kind.group` patterns. The core group is just `Kind`."""
+    persistent_volumes: list[NamePattern] = Field(default_factory=list)
+    """PersistentVolumes that a claim names in `volumeName`, and that the render does not own."""
+    network_volumes: list[NetworkVolume] = Field(default_factory=list)
+    """Storage that is found by its address, as `TYPE/ADDRESS/PATH`, and what lies under it."""
+    external_ips: list[AddressPattern] = Field(default_factory=list, alias="externalIPs")
+    """A Service's `externalIPs`, with which it takes the cluster's traffic to those addresses."""
+    priority_classes: list[NamePattern] = Field(default_factory=list)
+    """The priority classes named `system-*`. The others are free."""
 
 
 class Allow(GrantedAllow):
@@ -79,5 +109,7 @@ class Allow(GrantedAllow):
     """Claims, and sources of a claim's data, that the render uses and does not own."""
     service_accounts: list[NamePattern] = Field(default_factory=list)
     """ServiceAccounts that the render uses and does not own. `default` is free."""
+    objects: list[ObjectPattern] = Field(default_factory=list)
+    """Objects of other kinds that the render uses or looks up and does not own, as `Kind.group/name`."""
     rbac: bool = False
     """Roles and RoleBindings, through which a pod could read the rest."""

@@ -16,3 +16,7 @@ spec:
       hostPaths: [/]
       networks: ["*"]
       privileged: true
+      persistentVolumes: ["*"]
+      networkVolumes: ["*"]
+      externalIPs: ["*"]
+      priorityClasses: ["*"]

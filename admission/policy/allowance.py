@@ -3,7 +3,8 @@
 from typing import Any
 
 from forestay.admission.policy.grants import entry_name, permits
-from forestay.admission.policy.reach import HOST_NETWORK, Need
+from forestay.admission.policy.needs import Need
+from forestay.admission.policy.reach import HOST_NETWORK
 from forestay.admission.policy.verdict import Verdict, listed, quoted
 from forestay.api.allow import Allow
 from forestay.api.patterns import covers_path
@@ -14,6 +15,11 @@ _WHAT = {
     "configs": "uses the ConfigMap {}, which the render does not own",
     "volumes": "uses the claim or data source {}, which the render does not own",
     "service_accounts": "uses the ServiceAccount {}, which the render does not own",
+    "objects": "uses {}, which the render does not own",
+    "persistent_volumes": "binds the PersistentVolume {}, which the render does not own",
+    "network_volumes": "mounts the network volume {}",
+    "external_ips": "takes the traffic to the address {}",
+    "priority_classes": "has the system priority class {}",
     "rbac": "is a Role or RoleBinding",
     "host_paths": "uses the host path {}",
     "networks": "joins the network {}",
@@ -26,16 +32,19 @@ _WHAT = {
 class Allowance:
     def __init__(self, allow: Allow) -> None:
         self._allow = allow
-        self._places: dict[tuple[str, str, bool], list[str]] = {}
+        self._places: dict[tuple[str, str, bool], dict[str, str]] = {}
+        """For each thing that is asked for: who asks where, and in what words if not the usual ones."""
 
     def ask(self, who: str, need: Need) -> None:
-        self._places.setdefault((need.entry, need.value, need.passed_on), []).append(f"{who}: {need.field}")
+        places = self._places.setdefault((need.entry, need.value, need.passed_on), {})
+        places.setdefault(f"{who}: {need.field}", need.what)
 
     def verdict(self) -> Verdict:
         denials = []
         missing: dict[str, list[str]] = {}
-        for (entry, value, passed_on), places in self._places.items():
-            what, name = _WHAT[entry].format(quoted(value)), f"spec.allow.{entry_name(entry)}"
+        for (entry, value, passed_on), asked in self._places.items():
+            places, name = list(asked), f"spec.allow.{entry_name(entry)}"
+            what = (asked[places[0]] or _WHAT[entry]).format(quoted(value))
             if (entry, value) == ("networks", HOST_NETWORK):
                 what = 'uses the network or ports of the host ("host")'
             if passed_on:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from forestay.admission.policy.grants import Claim, entry_name
-from forestay.admission.policy.reach import Need, use_of
+from forestay.admission.policy.needs import Need, use_of
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.allow import Allow
 from forestay.api.application import ApplicationSpec

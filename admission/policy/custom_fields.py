@@ -4,16 +4,18 @@ A Policy's `references` decide first, then the known ones, and then the field's 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from forestay.admission.policy.fields import Fields
 from forestay.admission.policy.known_references import KNOWN_REFERENCES
 from forestay.api.model import Json
 from forestay.api.patterns import compiled, covers_name
 from forestay.api.references import MADE_NAME, KindReferences, is_custom_group
 from forestay.kube.objects import group_of
+from forestay.kube.pod_specs import CONTAINER_LISTS
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a field."""
@@ -52,7 +54,7 @@ class _Row(NamedTuple):
 # A string under `clientSecret` or `secret` is as often the secret itself, which no message may quote.
 _STRING_NAMES = {
     Role.SECRET: (
-        r".*secret(names?|refs?)|(.*pull|existing.*|.*tls|.*cert|.*certificate|ca|.*credentials?)secrets?"
+        r".*secret(names?|refs?)|(.*pull|push|existing.*|.*tls|.*cert|.*certificate|ca|.*credentials?)secrets?"
         r"|credentialname"
     ),
     Role.CONFIG: r".*configmap(s|names?|refs?)?",
@@ -73,6 +75,9 @@ KIND_OF_ROLE = {
     Role.CLAIM: "PersistentVolumeClaim",
 }
 _ROLE_OF_KIND = {kind: role for role, kind in KIND_OF_ROLE.items()}
+_POD_PARTS = frozenset(
+    {"volumes", "securityContext", "hostNetwork", "hostPID", "hostIPC", "priorityClassName", "resourceClaims"}
+).union(CONTAINER_LISTS)
 _KEY_SELECTOR = frozenset({"name", "key", "namespace", "optional"})
 
 
@@ -99,6 +104,27 @@ def custom_fields(body: Json, references: Sequence[KindReferences] = ()) -> Iter
             if row.role is not Role.NOTHING:
                 name = f"{row.before}{value}{row.after}" if isinstance(value, str) else value
                 yield CustomField(place, name, holder, row.role, True)
+
+
+def embedded_pod(field: CustomField) -> tuple[Fields, Callable[[str], str]] | None:
+    """A pod made of a field that has parts of a pod's spec, and a way back from its paths to the real ones.
+
+    Operators also take the parts of one container there, such as its `securityContext`.
+    """
+    spec = field.value
+    if field.is_declared or not isinstance(spec, dict) or not spec.keys() & _POD_PARTS:
+        return None
+    path, others = path_of(field.place), spec.get("containers")
+    containers = [*(others if isinstance(others, list) else ()), spec]
+    itself = f"spec.containers[{len(containers) - 1}]"
+    metadata = field.holder.get("metadata") if field.place[-1] == "spec" and len(field.place) > 1 else None
+
+    def locate(inner: str) -> str:
+        if inner.startswith("metadata"):
+            return path.removesuffix("spec") + inner
+        return path + inner.removeprefix(itself if inner.startswith(itself) else "spec")
+
+    return Fields({"metadata": metadata, "spec": spec | {"containers": containers}}), locate
 
 
 def values_in(body: Json) -> Iterator[tuple[Place, Any, Json]]:
@@ -148,10 +174,11 @@ def _usual_role(place: Place, key: str, value: str | Json) -> Role | None:
         is_core = value.get("group") in (None, "", "core") and not value.get("apiGroup")
         if isinstance(word, str) and word in _ROLE_OF_KIND and is_core:
             return _ROLE_OF_KIND[word]
-    if "kind" in value:
-        return None
     is_key_selector = {"name", "key"} <= value.keys() <= _KEY_SELECTOR and isinstance(place[-1], str)
-    return _role_by_name(key, is_string=False) or (Role.SECRET if is_key_selector else None)
+    is_among_secrets = len(place) > 1 and str(place[-2]).lower().endswith("secretref")
+    return _role_by_name(key, is_string=False) or (
+        Role.SECRET if is_key_selector or is_among_secrets else None
+    )
 
 
 @lru_cache(maxsize=4096)

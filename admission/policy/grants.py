@@ -22,6 +22,8 @@ _COVERS: dict[str, Callable[[list[str], str], bool]] = {
     "host_paths": covers_path,
     "networks": any_covers,
     "namespaces": covers_namespace,
+    "network_volumes": lambda roots, inner: covers_path([f"/{root}" for root in roots], f"/{inner}"),
+    "objects": any_covers,
 }
 
 

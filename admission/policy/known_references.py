@@ -19,11 +19,7 @@ KNOWN_REFERENCES = (
         makes_secrets=["spec.target.name"],
         ignore=["spec.data", "spec.dataFrom", "spec.target.template.data"],
     ),
-    KindReferences(
-        kind="*SecretStore.external-secrets.io",
-        secrets=["spec.provider.**.secretRef.*", "spec.provider.**.authSecretRef.*"],
-        service_accounts=["spec.provider.kubernetes.auth.serviceAccount"],
-    ),
+    KindReferences(kind="ClusterExternalSecret.external-secrets.io", ignore=["spec.externalSecretName"]),
     KindReferences(
         kind="SopsSecret.isindir.github.com", makes_secrets=["spec.secretTemplates[].name"], ignore=["spec"]
     ),
@@ -49,7 +45,7 @@ KNOWN_REFERENCES = (
     ),
     KindReferences(
         kind="*.traefik.*",
-        secrets=["spec.**.secret", "spec.certificatesSecrets[]", "spec.rootCAsSecrets[]"],
+        secrets=["spec.**.secret", "**.certificatesSecrets[]", "**.rootCAsSecrets[]"],
         ignore=["spec.headers", "spec.plugin"],
     ),
     KindReferences(

@@ -1,11 +1,23 @@
 """Everything that one object reaches outside itself, as the entries of `allow` that would permit it."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from forestay.admission.policy import built_in_references as built_in
 from forestay.admission.policy.baseline import beyond_baseline
+from forestay.admission.policy.built_in_references import table_needs
+from forestay.admission.policy.custom_fields import (
+    KIND_OF_ROLE,
+    CustomField,
+    custom_fields,
+    embedded_pod,
+    path_of,
+)
 from forestay.admission.policy.fields import Fields
+from forestay.admission.policy.named_objects import named_by, named_by_text
+from forestay.admission.policy.needs import Need, use_from, use_of
+from forestay.api.references import KindReferences
 from forestay.kube.objects import ObjectRef
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
@@ -13,108 +25,58 @@ HOST_NETWORK = "host"
 _NETWORK_ANNOTATIONS = ("k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network")
 _TOKEN_TYPE = "kubernetes.io/service-account-token"
 _TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
-_DRIVERS_WITH_SECRETS = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
-
-ENTRY_FOR_KIND = {
-    "Secret": "secrets",
-    "ConfigMap": "configs",
-    "PersistentVolumeClaim": "volumes",
-    "ServiceAccount": "service_accounts",
-}
-
-# Each table gives the kind that a field names.
-_IN_POD = {
-    "serviceAccountName": "ServiceAccount",
-    "serviceAccount": "ServiceAccount",
-    "imagePullSecrets[].name": "Secret",
-}
-_IN_CONTAINER = {
-    "env[].valueFrom.secretKeyRef.name": "Secret",
-    "env[].valueFrom.configMapKeyRef.name": "ConfigMap",
-    "envFrom[].secretRef.name": "Secret",
-    "envFrom[].configMapRef.name": "ConfigMap",
-}
-_IN_VOLUME = {
-    "secret.secretName": "Secret",
-    "configMap.name": "ConfigMap",
-    "persistentVolumeClaim.claimName": "PersistentVolumeClaim",
-    "projected.sources[].secret.name": "Secret",
-    "projected.sources[].configMap.name": "ConfigMap",
-    "csi.nodePublishSecretRef.name": "Secret",
-    "azureFile.secretName": "Secret",
-    **{f"{driver}.secretRef.name": "Secret" for driver in _DRIVERS_WITH_SECRETS},
-}
-_IN_ACCOUNT = {"secrets[].name": "Secret", "imagePullSecrets[].name": "Secret"}
+_INGRESS_SECRETS = ("/auth-secret", "/auth-tls-secret", "/proxy-ssl-secret", "/basic-auth-secret")
 
 
-class Need(NamedTuple):
-    entry: str
-    """A field of the Allow model."""
-    value: str
-    """Empty for an entry that is true or false."""
-    field: str
-    target: ObjectRef | None = None
-    """The object that is used. A render needs no entry for one that it owns."""
-    passed_on: bool = False
-    """A Sync's Application asks for it, perhaps as a pattern."""
+def needs(body: Fields, ref: ObjectRef, references: Sequence[KindReferences] = ()) -> Iterator[Need]:
+    """All but host paths, which `Workload` finds, and the object's own place.
 
-
-def needs(body: Fields, ref: ObjectRef) -> Iterator[Need]:
-    """All but host paths, which `Workload` finds, and the object's own place."""
+    For a cluster-scoped object, `ref` has the namespace in which a name without one is taken to be.
+    """
+    yield from table_needs(body, built_in.REFERENCES.get(ref.group_kind, {}), ref.namespace)
     for pod in body.pods():
-        yield from _pod_needs(pod, ref.namespace)
+        yield from _powers(pod, ref.namespace)
+    for each in custom_fields(body.value, references):
+        yield from _custom_needs(each, ref.namespace)
     match ref.group_kind:
-        case ("apps", "StatefulSet"):
-            yield from _data_sources(body.under("spec.volumeClaimTemplates[].spec"), ref.namespace)
-        case ("", "PersistentVolumeClaim"):
-            yield from _data_sources(body.under("spec"), ref.namespace)
-        case ("", "ServiceAccount"):
-            yield from _references([body], _IN_ACCOUNT, ref.namespace)
         case ("", "Secret") if body.text("type") == _TOKEN_TYPE:
             for field, name, account in body.annotations():
                 if name == _TOKEN_ACCOUNT and account:
                     yield use_of(ObjectRef("", "ServiceAccount", ref.namespace, account), field)
+        case ("networking.k8s.io", "Ingress"):
+            for field, name, text in body.annotations():
+                if name.endswith(_INGRESS_SECRETS) and (used := named_by_text(text, "Secret", ref.namespace)):
+                    yield from use_from(ref.namespace, used, field)
+        case ("keda.sh", "ScaledObject"):  # KEDA also reads the Secrets in that workload's environment
+            yield from built_in.scale_target(body, "spec.scaleTargetRef", ref.namespace)
         case (group, "Role" | "RoleBinding") if group == RBAC_GROUP:
             yield Need("rbac", "", "kind")
 
 
-def use_of(target: ObjectRef, field: str) -> Need:
-    return Need(ENTRY_FOR_KIND[target.kind], target.name, field, target)
+def _custom_needs(field: CustomField, namespace: str) -> Iterator[Need]:
+    kind = KIND_OF_ROLE.get(field.role) if field.role else None
+    if kind and (target := named_by(field, kind, namespace)):
+        yield from use_from(namespace, target, path_of(field.place))
+    if isinstance(field.value, dict) and not field.is_declared:
+        # What is malformed here is not reported: it may only resemble a part of a pod or a claim.
+        if field.value.keys() & {"dataSource", "dataSourceRef", "accessModes"}:
+            yield from table_needs(Fields(field.value, path_of(field.place)), built_in.CLAIM_SPEC, namespace)
+        if embedded := embedded_pod(field):
+            pod, locate = embedded
+            for need in (*table_needs(pod, {"spec": built_in.POD_SPEC}, namespace), *_powers(pod, namespace)):
+                # The usual names find a pod's Secrets and the like, and pass over an operator's placeholders.
+                if not (need.target and need.target.kind in KIND_OF_ROLE.values()):
+                    yield need._replace(field=locate(need.field))
 
 
-def _pod_needs(pod: Fields, namespace: str) -> Iterator[Need]:
-    containers, volumes = pod.containers(), pod.under("spec.volumes[]")
-    yield from _references(pod.under("spec"), _IN_POD, namespace)
-    yield from _references(containers, _IN_CONTAINER, namespace)
-    yield from _references(volumes, _IN_VOLUME, namespace)
-    yield from _data_sources(pod.under("spec.volumes[].ephemeral.volumeClaimTemplate.spec"), namespace)
-    ports = [port for container in containers for port in container.find("ports[].hostPort", int)]
+def _powers(pod: Fields, namespace: str) -> Iterator[Need]:
+    ports = [port for container in pod.containers() for port in container.find("ports[].hostPort", int)]
     for field, value in [*pod.find("spec.hostNetwork", bool), *ports]:
         if value:
             yield Need("networks", HOST_NETWORK, field)
     yield from _secondary_networks(pod, namespace)
     for field in beyond_baseline(pod):
         yield Need("privileged", "", field)
-
-
-def _references(places: list[Fields], table: dict[str, str], namespace: str) -> Iterator[Need]:
-    for place in places:
-        for route, kind in table.items():
-            for field, name in place.find(route, str):
-                if name:
-                    yield use_of(ObjectRef("", kind, namespace, name), field)
-
-
-def _data_sources(claim_specs: list[Fields], namespace: str) -> Iterator[Need]:
-    """A clone or a snapshot gives the data of a claim as surely as mounting it does."""
-    for spec in claim_specs:
-        for source in spec.under("dataSource") + spec.under("dataSourceRef"):
-            home = source.text("namespace") or namespace
-            if home != namespace:
-                yield Need("namespaces", home, f"{source.path}.namespace")
-            if name := source.text("name"):
-                target = ObjectRef(source.text("apiGroup"), source.text("kind"), home, name)
-                yield Need("volumes", name, f"{source.path}.name", target)
 
 
 def _secondary_networks(pod: Fields, namespace: str) -> Iterator[Need]:

@@ -1,15 +1,18 @@
 """The image, pin and host-path rules, which bind every workload whoever writes it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
+from forestay.admission.policy.custom_fields import custom_fields, embedded_pod, is_custom_resource
 from forestay.admission.policy.fields import Fields
+from forestay.admission.policy.image_fields import image_fields, images_in_parts
 from forestay.admission.policy.mirrors import Mirrors
 from forestay.admission.policy.rules import MOST_REMEMBERED, CompiledPolicy, ImagePin, Rules
 from forestay.admission.policy.verdict import listed, quoted
 from forestay.api.images import Image, parse_image
 from forestay.api.patterns import any_matches, clean_path, covers_path
+from forestay.api.references import KindReferences
 from forestay.kube.objects import dig
 
 Located = tuple[str, str]
@@ -23,7 +26,7 @@ class Workload(NamedTuple):
     host_paths: tuple[Located, ...] = ()
 
     @classmethod
-    def of(cls, body: Fields) -> Self:
+    def of(cls, body: Fields, references: Sequence[KindReferences] = ()) -> Self:
         images: list[Located] = []
         host_paths: list[Located] = []
         for pod in body.pods():
@@ -34,6 +37,12 @@ class Workload(NamedTuple):
                 host_paths += volume.find("hostPath.path", str)
         if (dig(body.value, "apiVersion"), dig(body.value, "kind")) == ("v1", "PersistentVolume"):
             host_paths += body.find("spec.hostPath.path", str) + body.find("spec.local.path", str)
+        if is_custom_resource(body.value):
+            found = (*image_fields(body.value, references), *images_in_parts(body.value, references))
+            images += [(each.path, each.written) for each in found]
+            for pod, locate in filter(None, map(embedded_pod, custom_fields(body.value, references))):
+                paths = pod.find("spec.volumes[].hostPath.path", str)
+                host_paths += [(locate(field), path) for field, path in paths]
         return cls(tuple(image for image in images if image[1]), tuple(host_paths))
 
 

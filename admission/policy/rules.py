@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import chain
+from typing import Any, Self
 
 from forestay.admission.policy.mirrors import Mirrors
 from forestay.api.allow import GrantedAllow
@@ -79,13 +80,11 @@ class Rules:
     @cached_property
     def grant(self) -> GrantedAllow:
         grants = [policy.spec.grant.allow for policy in self.policies]
-        return GrantedAllow(
-            host_paths=[path for grant in grants for path in grant.host_paths],
-            networks=[network for grant in grants for network in grant.networks],
-            privileged=any(grant.privileged for grant in grants),
-            namespaces=[namespace for grant in grants for namespace in grant.namespaces],
-            cluster_resources=[kind for grant in grants for kind in grant.cluster_resources],
-        )
+        added_up: dict[str, Any] = {}
+        for entry, field in GrantedAllow.model_fields.items():
+            held = [getattr(grant, entry) for grant in grants]
+            added_up[entry] = any(held) if field.annotation is bool else [*chain.from_iterable(held)]
+        return GrantedAllow.model_construct(**added_up)
 
     @cached_property
     def references(self) -> tuple[KindReferences, ...]:

@@ -15,14 +15,19 @@ from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import Manifest
+from forestay.api.errors import StatusError
 from forestay.api.ledger import Content
+from forestay.api.model import Json
+from forestay.api.platform import PLATFORM
 from forestay.api.policy import PolicySpec
 from forestay.api.reasons import Reason
 from forestay.api.sync import SYNC, SyncSpec, everything
 from forestay.cli.check.kinds import kinds_of
+from forestay.cli.check.live import Live
 from forestay.cli.check.report import Finding, Result
 from forestay.cli.check.stand_in import OWN_KINDS, CannotTell, StandIn, labels_of
 from forestay.cli.check.validity import as_stored
+from forestay.cli.client.failures import explain
 from forestay.cli.client.input_files import Given
 from forestay.delivery.core.source import require_objects
 from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
@@ -31,19 +36,22 @@ from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.model.unit import Unit, owner_mark
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.renderer import Renderer
+from forestay.kube.objects import ObjectRef, dig
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner
 
 
-async def judge(given: Given, stand_in: StandIn, renderer: Renderer, checkout: Path | None) -> Finding:
+async def judge(
+    given: Given, stand_in: StandIn, renderer: Renderer, checkout: Path | None, live: Live | None = None
+) -> Finding:
     finding = Finding(given.kind[1], given.namespace(stand_in.namespace), given.name)
     try:
         unit = _unit(given, finding, stand_in)
     except ValueError as error:
-        finding.end(Result.REFUSED, f"{given.place}: {error}", Reason.INVALID_SPEC.value)
+        finding.end(Result.REFUSED, f"{given.place or 'as stored'}: {error}", Reason.INVALID_SPEC.value)
         return finding
     try:
-        await _Check(unit, finding, stand_in).run(renderer, checkout)
+        await _Check(unit, finding, stand_in, live, {} if given.place else given.body).run(renderer, checkout)
     except MissingProgram:
         raise
     except Failure as failure:
@@ -51,6 +59,8 @@ async def judge(given: Given, stand_in: StandIn, renderer: Renderer, checkout: P
         finding.end(Result.REFUSED if is_certain else Result.UNKNOWN, failure.message, failure.reason.value)
     except CannotTell as doubt:
         finding.end(Result.UNKNOWN, str(doubt))
+    except StatusError as error:
+        finding.end(Result.UNKNOWN, explain(error))
     return finding
 
 
@@ -81,7 +91,15 @@ async def _silence(reason: str, message: str, *, warning: bool = False, nanoseco
 
 
 class _Check:
-    def __init__(self, unit: Unit, finding: Finding, stand_in: StandIn) -> None:
+    def __init__(
+        self, unit: Unit, finding: Finding, stand_in: StandIn, live: Live | None, stored: Json
+    ) -> None:
+        """`stored` is the Application or Sync as the live cluster has it, or empty."""
+        self._live = live
+        self._target = None if unit.cluster else live
+        """The cluster that the objects go to, if it can be asked."""
+        self._stored = stored
+        self._own: set[ObjectRef] = set()
         self._unit = unit
         self._finding = finding
         self._stand_in = stand_in
@@ -89,6 +107,7 @@ class _Check:
     async def run(self, renderer: Renderer, checkout: Path | None) -> None:
         unit, finding = self._unit, self._finding
         finding.warnings += unit.policy.warnings()
+        finding.notes += self._live_notes()
         home = self._stand_in.rules_for(unit.namespace, {})
         self._require(sum((check_source(url, home) for url in unit.spec.source.urls()), Verdict()))
         endpoints = Endpoints.of(unit.namespace, home)
@@ -112,7 +131,8 @@ class _Check:
         content = Content(
             namespace=unit.destination, registry_auth=unit.spec.registry_auth, releases=releases
         )
-        kinds = kinds_of(content, self._stand_in, unit.spec.allow, is_root=unit.scope == "root")
+        served = await self._live.kinds_in(content) if self._live else {}
+        kinds = kinds_of(content, self._stand_in, unit.spec.allow, served, is_root=unit.scope == "root")
         writes = partial(permits_cluster_resource, unit.spec.allow)
         desired = build(content, "", kinds.resources, unit.mark, writes)
         written = [*desired.objects.values(), *desired.hooks]
@@ -120,10 +140,18 @@ class _Check:
         finding.warnings += desired.warnings
         finding.notes += [*kinds.assumed, *self._namespaces_to_exist(desired)]
         require_objects(desired, unit)
-        self._require(self._verdict(desired))
+        self._require(await self._verdict(desired))
         _require_valid(desired)
         if kinds.doubts:
             raise CannotTell(listed(kinds.doubts))
+
+    def _live_notes(self) -> Iterator[str]:
+        if self._live and self._unit.cluster:
+            yield f"it delivers to {self._unit.cluster}, whose claims, Secrets and lookups were not read"
+        if any(
+            each["kind"] == PLATFORM.name for each in dig(self._stored, "metadata", "ownerReferences") or ()
+        ):
+            yield "it is a module of a Platform, so its allow is that of the Module"
 
     def _order(self, home: Rules, checkout: Path | None) -> Order:
         unit, stand_in = self._unit, self._stand_in
@@ -136,6 +164,7 @@ class _Check:
         if (
             checkout
             and source.secret_ref
+            and not self._live
             and not stand_in.data_of("Secret", unit.namespace, source.secret_ref.name)
         ):
             source = source.model_copy(update={"secret_ref": None})  # only a remote base could miss it
@@ -147,6 +176,8 @@ class _Check:
             permit,
             self._read,
             stand_in.capabilities,
+            installed=frozenset(each["name"] for each in dig(self._stored, "status", "releases") or ()),
+            lookup=partial(self._target.look_up, unit, self._own) if self._target else None,
             layout=unit.layout,
             surroundings=Surroundings(self._is_namespaced, self._namespaces, knows_every_kind=False),
             is_app_set=unit.is_app_set,
@@ -161,6 +192,8 @@ class _Check:
 
     async def _read(self, kind: Literal["Secret", "ConfigMap"], name: str) -> Mapping[str, bytes] | None:
         data = self._stand_in.data_of(kind, self._unit.namespace, name)
+        if data is None and self._live:
+            return await self._live.cluster.read_data(self._unit.namespace, kind, name)
         if data is None:
             self._finding.notes.append(
                 f"{kind} {self._unit.namespace}/{name} is not in the files; add it to -f"
@@ -169,12 +202,15 @@ class _Check:
 
     async def _is_namespaced(self, api_version: str, kind: str) -> bool | None:
         resource = self._stand_in.kinds.get((api_version, kind))
+        if not resource and self._live:
+            return await self._live.is_namespaced(api_version, kind)
         return resource.namespaced if resource else None
 
     async def _namespaces(self) -> NamespaceLabels:
-        self._finding.notes.append(
-            "a dynamic NamespaceSelector sees only the source's Namespaces and those of -f"
-        )
+        if not self._live:
+            self._finding.notes.append(
+                "a dynamic NamespaceSelector sees only the source's Namespaces and those of -f"
+            )
         return self._stand_in.namespaces
 
     def _namespaces_to_exist(self, desired: Desired) -> Iterator[str]:
@@ -183,7 +219,7 @@ class _Check:
             for name in sorted(desired.namespaces - declared):
                 yield f"the namespace {name} is not declared, so it must exist already"
 
-    def _verdict(self, desired: Desired) -> Verdict:
+    async def _verdict(self, desired: Desired) -> Verdict:
         unit, stand_in = self._unit, self._stand_in
         objects = [
             Manifest(file=each.file, body=each.declared)
@@ -205,7 +241,16 @@ class _Check:
                 return foresight.rules_for(namespace, stand_in.namespaces.get(namespace, {}))
             return rules.without_webhooks if unit.cluster else rules
 
-        return check_render(unit.claim(), objects, charts, (), rules_for, {})
+        found = {
+            ObjectRef(**dict(each)) for release in desired.content.releases for each in release.looked_up
+        }
+        taken = await self._target.taken_names(unit, desired, rules_for) if self._target else ()
+        # A Policy spares what already runs, and a unit that is in sync at this revision runs all of it.
+        sync = dig(self._stored, "status", "sync") or {}
+        runs = (sync.get("state"), sync.get("revision")) == ("Synced", self._finding.revision)
+        running = {each.ref: each.declared for each in desired.targets if runs}
+        lookups, spared = sorted(found - self._own), charts if runs else ()
+        return check_render(unit.claim(), objects, charts, lookups, rules_for, running, spared, taken)
 
     def _require(self, verdict: Verdict) -> None:
         finding = self._finding

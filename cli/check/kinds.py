@@ -1,5 +1,6 @@
 """The kinds of a render, as far as they can be known without asking the cluster."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from forestay.api.allow import Allow
@@ -22,8 +23,16 @@ class Kinds:
     """A pass would rest on a guess."""
 
 
-def kinds_of(content: Content, stand_in: StandIn, allow: Allow, *, is_root: bool) -> Kinds:
-    kinds = Kinds({**kinds_defined_by(content), **stand_in.kinds})
+def kinds_of(
+    content: Content,
+    stand_in: StandIn,
+    allow: Allow,
+    served: Mapping[tuple[str, str], Resource],
+    *,
+    is_root: bool,
+) -> Kinds:
+    """`served` are those that a live cluster was found to have."""
+    kinds = Kinds({**kinds_defined_by(content), **stand_in.kinds, **served})
     complete = {api_version for api_version, _ in IS_NAMESPACED}
     scopes = {(group_of(version), kind): each.namespaced for (version, kind), each in kinds.resources.items()}
     manifests = [manifest for _, manifest, _ in manifests_in(content)]

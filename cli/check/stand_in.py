@@ -123,6 +123,11 @@ def policies_in(objects: Sequence[Given]) -> Policies:
     return Policies((_shipped() | given).values())
 
 
+def policies_among(objects: Sequence[Given]) -> Policies:
+    """Only these, as when they are all that a cluster has."""
+    return Policies(_compiled(objects).values())
+
+
 def _shipped() -> dict[str, CompiledPolicy]:
     return _compiled(read_objects([Path(str(files("forestay.manifests") / "admin-policy.yaml"))]))
 

@@ -16,12 +16,13 @@ from forestay.api.model import Json
 from forestay.api.names import ADMIN_NAMESPACE, OWNER_ANNOTATION
 from forestay.delivery.health.pods import Dependent
 from forestay.delivery.health.seen import Seen
-from forestay.delivery.model.desired import DEFINITION, NAMESPACE, defined_by
+from forestay.delivery.model.desired import DEFINITION, NAMESPACE, STATEFUL_SET, defined_by
 from forestay.delivery.model.protection import protection
 from forestay.delivery.model.steps import is_custom
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.prune.absence import NotServed, read_or_prove_absent
 from forestay.delivery.prune.cascade import Contents
+from forestay.delivery.prune.left_claims import mark_left_claims
 from forestay.delivery.runtime.session import Session
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig
@@ -78,6 +79,8 @@ class Guard:
             if objection := await self.objection(ref, live, leaving):
                 raise Kept(objection)
             await session.bind([ref.namespace])
+            if ref.group_kind == STATEFUL_SET:
+                await mark_left_claims(session, ref, live)
             try:
                 metadata = live["metadata"]
                 await session.deployer.delete(path, metadata["uid"], metadata["resourceVersion"])

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import check_claim, permits_cluster_resource
-from forestay.admission.policy.render import check_render
+from forestay.admission.policy.promises import Promise
+from forestay.admission.policy.render import check_render, promises_in
 from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
@@ -18,8 +20,14 @@ from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
 from forestay.delivery.model.desired import Desired, build, kinds_defined_by, manifests_in
 from forestay.delivery.runtime.session import Session
+from forestay.delivery.survey.name_holders import NameHolders
 from forestay.kube.objects import ObjectRef
 from forestay.kube.pacing import sized
+
+
+class _Names(NamedTuple):
+    promised: list[Promise]
+    taken: frozenset[ObjectRef]
 
 
 class Checks:
@@ -28,6 +36,8 @@ class Checks:
         self._desired: dict[str, Desired] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._judged_under: int | None = None
+        self._names: dict[str, _Names] = {}
+        """For each cached verdict, what it was told of the cluster."""
 
     def reconsider(self) -> None:
         """Drop the cached objects and verdicts, because the spec or a Policy has changed."""
@@ -36,6 +46,7 @@ class Checks:
     def keep_only(self, digests: Collection[str]) -> None:
         self._desired = {digest: each for digest, each in self._desired.items() if digest in digests}
         self._verdicts = {digest: each for digest, each in self._verdicts.items() if digest in digests}
+        self._names = {digest: each for digest, each in self._names.items() if digest in digests}
 
     def concerns(self, namespace: str) -> bool:
         unit = self._session.unit
@@ -86,11 +97,23 @@ class Checks:
             self._verdicts = {digest: each for digest, each in self._verdicts.items() if not each.warnings}
             self._judged_under = current.number
         verdicts = self._verdicts  # if `reconsider` runs meanwhile, the stale verdict is discarded
-        if desired.digest not in verdicts:
-            verdicts[desired.digest] = await self.judge(desired)
-        return verdicts[desired.digest]
+        verdict = verdicts.get(desired.digest)
+        if verdict and verdict.allowed and current and current.content == desired.digest:
+            return verdict
+        # Until the content is applied, someone else may take a name that it promises, or give one up.
+        known = self._names.get(desired.digest) if verdict else None
+        names = await self._look_for_names(desired, known.promised if known else None)
+        if verdict is None or names != known:
+            verdict = verdicts[desired.digest] = await self.judge(desired, taken=names.taken)
+            self._names[desired.digest] = names
+        return verdict
 
-    async def judge(self, desired: Desired, withheld: Collection[ObjectRef] = ()) -> Verdict:
+    async def judge(
+        self,
+        desired: Desired,
+        withheld: Collection[ObjectRef] = (),
+        taken: Collection[ObjectRef] | None = None,
+    ) -> Verdict:
         session, releases, targets = self._session, desired.content.releases, desired.targets
         claim = session.unit.claim(desired.content.namespace)
         charts = [chart for release in releases for chart in release.charts]
@@ -99,10 +122,13 @@ class Checks:
         rules = await self._rules(claim.destination, *desired.namespaces)
         if claim.scope == "root" and not claim.cluster and desired.own_kinds:
             rules = self._foreseen(desired, rules)
+        others = (await self._look_for_names(desired)).taken if taken is None else taken
 
         def check(running: dict[ObjectRef, Json], running_charts: Sequence[ChartVersion]) -> Verdict:
             objects = (Manifest.model_construct(file=each.file, body=each.declared) for each in targets)
-            return check_render(claim, objects, charts, lookups, rules.__getitem__, running, running_charts)
+            return check_render(
+                claim, objects, charts, lookups, rules.__getitem__, running, running_charts, others
+            )
 
         verdict = await sized(len(targets), lambda: check({}, ()))
         if not verdict.allowed:
@@ -114,6 +140,32 @@ class Checks:
     async def judge_lookups(self, refs: Iterable[ObjectRef]) -> Verdict:
         claim = self._session.unit.claim()
         return check_render(claim, (), (), refs, (await self._rules(claim.destination)).__getitem__, {})
+
+    async def _look_for_names(self, desired: Desired, promised: list[Promise] | None = None) -> _Names:
+        session, unit = self._session, self._session.unit
+        if promised == [] or unit.scope == "root":
+            return _Names([], frozenset())
+        claim = unit.claim(desired.content.namespace)
+        rules = await self._rules(claim.destination, *desired.namespaces)
+
+        def promises_of(bodies: Iterable[Json]) -> list[Promise]:
+            return promises_in(claim, bodies, lambda name: rules.get(name, rules[claim.namespace]))
+
+        async def applied() -> Iterable[Json]:
+            return (await self._running())[0].values()
+
+        if promised is None:
+            bodies = [each.declared for each in desired.targets]
+            promised = await sized(len(bodies), partial(promises_of, bodies))
+        # Nothing is read, and so nothing is told, of a cluster or a namespace that is not granted.
+        reaches = partial(session.shared.identities.reaches, unit)
+        places = {name for each in promised for name in (each.target.namespace, each.maker.namespace)}
+        granted = {"", *[name for name in places if name and await reaches(name)]}
+        if not rules[claim.namespace].grants_cluster(claim.cluster):
+            granted = set()
+        within = [each for each in promised if {each.target.namespace, each.maker.namespace} <= granted]
+        holders = NameHolders(session.shared.cluster, unit, desired, promises_of, applied)
+        return _Names(promised, await holders.taken(within))
 
     async def _rules(self, *namespaces: str) -> dict[str, Rules]:
         policies = self._session.shared.policies

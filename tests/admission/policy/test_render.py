@@ -16,6 +16,10 @@ EVERYTHING = {
     "privileged": True,
     "namespaces": ["*"],
     "clusterResources": ["*"],
+    "persistentVolumes": ["*"],
+    "networkVolumes": ["*"],
+    "externalIPs": ["*"],
+    "priorityClasses": ["*"],
 }
 NETWORKS = "k8s.v1.cni.cncf.io/networks"
 CLONE = {"dataSource": {"kind": "PersistentVolumeClaim", "name": "x"}}

@@ -303,6 +303,7 @@ def test_kube_prometheus_whose_crds_are_too_large_for_an_annotation(trial, repos
         hostPaths=["/"],
         networks=["host"],
         privileged=True,
+        priorityClasses=["system-cluster-critical"],
     )
     trial.stays_put()
     trial.upgrade(

@@ -192,7 +192,7 @@ def test_adoption_inherits_fields_that_were_written_in_an_older_version(apps, re
 
     cluster.kubectl("-n", namespace, "create", "-f", "-", input=autoscaler("v1", minReplicas=3))
     repository.commit({"hpa.yaml": autoscaler("v2")})
-    apps.create(adopt=True, **QUIET).synced()
+    apps.create(spec={"allow": {"objects": ["Deployment.apps/absent"]}}, adopt=True, **QUIET).synced()
     live = cluster.get(f"/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers/web")
     assert live["spec"]["minReplicas"] == 1
 

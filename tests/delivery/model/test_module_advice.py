@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from forestay.admission.policy.allowance import Allowance
-from forestay.admission.policy.reach import Need
+from forestay.admission.policy.needs import Need
 from forestay.api.allow import Allow
 from forestay.api.application import ApplicationSpec
 from forestay.api.calls import Diff, ReleaseDiff
@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[3]
 SEARCHED = ("delivery", "admission/policy", "controllers/delivery", "controllers/application")
 NEVER_SAID_OF_A_CHILD = [  # by the start of the path, and the start of the string
     ("delivery/model/module_advice.py", ""),
+    ("admission/policy/known_references.py", ""),  # paths in other kinds
     # Only a Sync meets these.
     ("delivery/render/config_sync/", ""),
     ("admission/policy/ceiling.py", ""),
