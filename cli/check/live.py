@@ -18,6 +18,7 @@ from forestay.cli.client.input_files import Given
 from forestay.cli.client.session import path
 from forestay.delivery.model.desired import Desired, manifests_in
 from forestay.delivery.model.unit import Unit
+from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.delivery.survey.name_holders import NameHolders
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Discovery, Resource
@@ -28,6 +29,7 @@ from forestay.kube.selectors import from_label_selector
 class Live:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.addresses = ClusterAddresses(cluster)
         self._discovery = Discovery(cluster)
 
     async def subjects(self, namespace: str | None) -> list[Given]:

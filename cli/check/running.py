@@ -54,7 +54,12 @@ async def check_live(
     live, namespace = Live(session.cluster), None if everywhere else session.namespace
     subjects = _subjects(objects, stand_in) or await live.subjects(namespace)
     stand_in = await live.complete(replace(stand_in, namespace=session.namespace), policies)
-    if not (findings := await _each_in_turn(subjects, stand_in, checkout, allow_local, live)):
+    watching = asyncio.create_task(live.addresses.run())
+    try:
+        findings = await _each_in_turn(subjects, stand_in, checkout, allow_local, live)
+    finally:
+        watching.cancel()
+    if not findings:
         where = "the cluster" if everywhere else f"the namespace {namespace}; -A looks in all"
         raise CommandError(f"there is no Application or Sync to check in {where}.")
     return findings
@@ -73,9 +78,10 @@ async def _each_in_turn(
 ) -> list[Finding]:
     if checkout and len(repositories := {_repository(each) for each in subjects} - {""}) > 1:
         raise CommandError(f"--checkout stands for one repository, and the files name {len(repositories)}.")
+    addresses = live.addresses if live else None
     with (
         tempfile.TemporaryDirectory(prefix="forestay-check-") as cache,
-        closing(Renderer(_real_path(cache), Limits(), allow_local)) as renderer,
+        closing(Renderer(_real_path(cache), Limits(), allow_local, addresses=addresses)) as renderer,
     ):
         return [
             await _with_programs(each, view, renderer, checkout, live)

@@ -42,6 +42,8 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     apps.create("fine", source={"path": "fine"}, automated=True, stabilityWindow="0s").synced()
     apps.create("takes", source={"path": "takes"})
     apps.create("reads", source={"chart": {"path": "reads"}})
+    apps.create("waits", source={"path": "fine"}, spec={"dependsOn": [{"namespace": "bank", "name": "db"}]})
+    apps.create("inside", source={"repoURL": "https://git.tools.svc/shop.git"})
 
     flags = ("--live", "-n", namespace, "--allow-local-sources", "-o", "json")
     result = invoke("check", *flags, kubeconfig=cluster.kubeconfig, code=1)
@@ -49,3 +51,5 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     assert items["fine"]["result"] == "Passed", items["fine"]
     assert items["takes"].get("allow") == {"secrets": ["theirs"], "volumes": ["data-db-0"]}, items["takes"]
     assert items["reads"].get("allow") == {"objects": ["Deployment.apps/billing"]}, items["reads"]
+    assert 'observe: ["bank"]' in items["waits"]["message"]
+    assert "grant.endpoints" in items["inside"]["message"]
