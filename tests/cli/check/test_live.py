@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from tests.controllers.application.deleting import claim
 from tests.controllers.application.tenants import chart
@@ -43,7 +44,8 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     apps.create("takes", source={"path": "takes"})
     apps.create("reads", source={"chart": {"path": "reads"}})
     apps.create("waits", source={"path": "fine"}, spec={"dependsOn": [{"namespace": "bank", "name": "db"}]})
-    apps.create("inside", source={"repoURL": "https://git.tools.svc/shop.git"})
+    api_server = yaml.safe_load(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+    apps.create("inside", source={"repoURL": f"{api_server}/shop.git"})
 
     flags = ("--live", "-n", namespace, "--allow-local-sources", "-o", "json")
     result = invoke("check", *flags, kubeconfig=cluster.kubeconfig, code=1)
