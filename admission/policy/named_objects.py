@@ -6,8 +6,9 @@ from typing import Any
 from forestay.admission.policy.custom_fields import CustomField
 from forestay.kube.objects import ObjectRef
 
+_NAMESPACE = "[a-z0-9][-a-z0-9]*"
 # Istio puts a scheme in front, as in `kubernetes-gateway://shop/tls`.
-_NAME = re.compile(r"([a-z-]+://)?((?P<namespace>[a-z0-9][-a-z0-9]*)?/)?(?P<name>[a-z0-9][-a-z0-9.]{0,252})")
+_NAME = re.compile(rf"([a-z-]+://)?((?P<namespace>{_NAMESPACE})?/)?(?P<name>[a-z0-9][-a-z0-9.]{{0,252}})")
 
 
 def named_by_text(text: Any, kind: str, namespace: str) -> ObjectRef | None:
@@ -21,7 +22,8 @@ def named_by(field: CustomField, kind: str, namespace: str) -> ObjectRef | None:
         name, home = field.value.get("name"), field.value.get("namespace")
     else:
         name, home = field.value, _namespace_beside(field)
-    return named_by_text(name, kind, home if home and isinstance(home, str) else namespace)
+    is_elsewhere = isinstance(home, str) and re.fullmatch(_NAMESPACE, home)
+    return named_by_text(name, kind, str(home) if is_elsewhere else namespace)
 
 
 def _namespace_beside(field: CustomField) -> Any:

@@ -4,7 +4,7 @@ Such a name counts as the render's own, unless someone else's object already has
 overwrite that object or hand it to the render's pods, so the name needs an entry in `allow`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from forestay.admission.policy.custom_fields import Role, custom_fields, path_of
@@ -34,6 +34,17 @@ class Promise(NamedTuple):
     """The name of the cert-manager Certificate that writes the Secret."""
     labels: Mapping[str, object] | None = None
     """The labels that a StatefulSet gives to each claim that it makes."""
+
+
+class Names(NamedTuple):
+    """What a render promises, and the live objects of others that have such a name."""
+
+    promised: Sequence[Promise] = ()
+    taken: frozenset[ObjectRef] = frozenset()
+
+    def own(self, refs: Iterable[ObjectRef]) -> set[ObjectRef]:
+        made = {each.target for each in self.promised if each.is_created}
+        return {ref for ref in refs if promised_as(ref) in made} - self.taken
 
 
 def promised_as(ref: ObjectRef) -> ObjectRef | None:

@@ -199,7 +199,7 @@ class _RenderCheck:
         found = list(self._place_needs(ref))
         if ref.namespace and ref.name != "*" and ref.group_kind not in _FREE_TO_LOOK_UP:
             found.append(use_of(ref, ""))
-        for need in found:
+        for need in found:  # only the cluster can tell that what was found is what the render promised
             self._ask(who, need._replace(field="lookup"), _EVERY_SYNC, counts_promises=False)
 
     def judge_chart(self, chart: ChartVersion, *, was_running: bool) -> None:
@@ -258,7 +258,7 @@ class _RenderCheck:
             written_on = self._written_on.get(target, frozenset())
             if counts_promises and target not in self._taken:
                 written_on |= self._promised_on.get(promised_as(target), frozenset())
-            is_owned = written_on >= occasions or written_on >= _EVERY_SYNC
+            is_owned = written_on and (written_on >= occasions or written_on >= _EVERY_SYNC)
             if is_owned or (target.group, target.kind, target.name) in _FREE:
                 return
         self._allowance.ask(who, need)

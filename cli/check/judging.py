@@ -9,6 +9,7 @@ from typing import Literal
 from forestay.admission.policy.endpoints import Contact, Endpoints
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
+from forestay.admission.policy.promises import Names
 from forestay.admission.policy.render import check_render
 from forestay.admission.policy.rules import CompiledPolicy, Rules
 from forestay.admission.policy.sources import check_source
@@ -244,13 +245,13 @@ class _Check:
         found = {
             ObjectRef(**dict(each)) for release in desired.content.releases for each in release.looked_up
         }
-        taken = await self._target.taken_names(unit, desired, rules_for) if self._target else ()
+        names = await self._target.names(unit, desired, rules_for) if self._target else Names()
         # A Policy spares what already runs, and a unit that is in sync at this revision runs all of it.
         sync = dig(self._stored, "status", "sync") or {}
         runs = (sync.get("state"), sync.get("revision")) == ("Synced", self._finding.revision)
         running = {each.ref: each.declared for each in desired.targets if runs}
-        lookups, spared = sorted(found - self._own), charts if runs else ()
-        return check_render(unit.claim(), objects, charts, lookups, rules_for, running, spared, taken)
+        lookups, spared = sorted(found - self._own - names.own(found)), charts if runs else ()
+        return check_render(unit.claim(), objects, charts, lookups, rules_for, running, spared, names.taken)
 
     def _require(self, verdict: Verdict) -> None:
         finding = self._finding

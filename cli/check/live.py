@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from forestay.admission.policy.promises import Names
 from forestay.admission.policy.render import promises_in
 from forestay.admission.policy.rules import Rules
 from forestay.api.application import APPLICATION
@@ -88,15 +89,15 @@ class Live:
                 own.add(ObjectRef.of(kind | body))
         return answer
 
-    async def taken_names(
-        self, unit: Unit, desired: Desired, rules_for: Callable[[str], Rules]
-    ) -> frozenset[ObjectRef]:
+    async def names(self, unit: Unit, desired: Desired, rules_for: Callable[[str], Rules]) -> Names:
         async def nothing() -> Iterable[Json]:
             return ()
 
         promises_of = partial(promises_in, unit.claim(), rules_for=rules_for)
         promised = promises_of(each.declared for each in desired.targets)
-        return await NameHolders(self.cluster, unit, desired, promises_of, nothing).taken(promised)
+        return Names(
+            promised, await NameHolders(self.cluster, unit, desired, promises_of, nothing).taken(promised)
+        )
 
     async def _list(self, address: str, kind: str, api_version: str = API_VERSION) -> list[Given]:
         identity = {"apiVersion": api_version, "kind": kind}

@@ -205,6 +205,8 @@ class Fetch:
         is_own = may_own and ref.namespace == self._unit.destination
         if is_own or (await self._checks.judge_lookups([ref])).allowed:
             return True
+        if await self._checks.has_made(ref):
+            return True
         self._withheld.add(ref)
         return False
 

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import check_claim, permits_cluster_resource
-from forestay.admission.policy.promises import Promise
+from forestay.admission.policy.promises import CLAIM, Names, Promise
 from forestay.admission.policy.render import check_render, promises_in
 from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.sources import check_source
@@ -18,16 +17,11 @@ from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
-from forestay.delivery.model.desired import Desired, build, kinds_defined_by, manifests_in
+from forestay.delivery.model.desired import SECRET, Desired, build, kinds_defined_by, manifests_in
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.name_holders import NameHolders
 from forestay.kube.objects import ObjectRef
 from forestay.kube.pacing import sized
-
-
-class _Names(NamedTuple):
-    promised: list[Promise]
-    taken: frozenset[ObjectRef]
 
 
 class Checks:
@@ -36,7 +30,7 @@ class Checks:
         self._desired: dict[str, Desired] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._judged_under: int | None = None
-        self._names: dict[str, _Names] = {}
+        self._names: dict[str, Names] = {}
         """For each cached verdict, what it was told of the cluster."""
 
     def reconsider(self) -> None:
@@ -104,7 +98,7 @@ class Checks:
         known = self._names.get(desired.digest) if verdict else None
         names = await self._look_for_names(desired, known.promised if known else None)
         if verdict is None or names != known:
-            verdict = verdicts[desired.digest] = await self.judge(desired, taken=names.taken)
+            verdict = verdicts[desired.digest] = await self.judge(desired, names=names)
             self._names[desired.digest] = names
         return verdict
 
@@ -112,22 +106,23 @@ class Checks:
         self,
         desired: Desired,
         withheld: Collection[ObjectRef] = (),
-        taken: Collection[ObjectRef] | None = None,
+        names: Names | None = None,
     ) -> Verdict:
         session, releases, targets = self._session, desired.content.releases, desired.targets
         claim = session.unit.claim(desired.content.namespace)
         charts = [chart for release in releases for chart in release.charts]
         found = {ObjectRef(**dict(each)) for release in releases for each in release.looked_up}
+        names = names or await self._look_for_names(desired)
+        found, taken = found - names.own(found), names.taken
         lookups = sorted(found.union(withheld).difference(session.journal.inventory))
         rules = await self._rules(claim.destination, *desired.namespaces)
         if claim.scope == "root" and not claim.cluster and desired.own_kinds:
             rules = self._foreseen(desired, rules)
-        others = (await self._look_for_names(desired)).taken if taken is None else taken
 
         def check(running: dict[ObjectRef, Json], running_charts: Sequence[ChartVersion]) -> Verdict:
             objects = (Manifest.model_construct(file=each.file, body=each.declared) for each in targets)
             return check_render(
-                claim, objects, charts, lookups, rules.__getitem__, running, running_charts, others
+                claim, objects, charts, lookups, rules.__getitem__, running, running_charts, taken
             )
 
         verdict = await sized(len(targets), lambda: check({}, ()))
@@ -141,10 +136,17 @@ class Checks:
         claim = self._session.unit.claim()
         return check_render(claim, (), (), refs, (await self._rules(claim.destination)).__getitem__, {})
 
-    async def _look_for_names(self, desired: Desired, promised: list[Promise] | None = None) -> _Names:
+    async def has_made(self, ref: ObjectRef) -> bool:
+        """Whether a controller made this Secret or claim for an object of the current revision."""
+        current = self._session.ledger.current
+        if not current or ref.group_kind not in (SECRET, CLAIM):
+            return False
+        return bool((await self._look_for_names(await self.desired(current.content))).own([ref]))
+
+    async def _look_for_names(self, desired: Desired, promised: Sequence[Promise] | None = None) -> Names:
         session, unit = self._session, self._session.unit
-        if promised == [] or unit.scope == "root":
-            return _Names([], frozenset())
+        if (promised is not None and not promised) or unit.scope == "root":
+            return Names()
         claim = unit.claim(desired.content.namespace)
         rules = await self._rules(claim.destination, *desired.namespaces)
 
@@ -165,7 +167,7 @@ class Checks:
             granted = set()
         within = [each for each in promised if {each.target.namespace, each.maker.namespace} <= granted]
         holders = NameHolders(session.shared.cluster, unit, desired, promises_of, applied)
-        return _Names(promised, await holders.taken(within))
+        return Names(promised, await holders.taken(within))
 
     async def _rules(self, *namespaces: str) -> dict[str, Rules]:
         policies = self._session.shared.policies

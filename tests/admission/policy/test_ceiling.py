@@ -14,7 +14,13 @@ from tests.admission.policy.builders import entries, policy, rules, thing, workl
 OWN = "forestay.dev/v1alpha1"
 SOURCE = {"repoURL": "https://git.example.com/shop/web.git"}
 GRANT = {"namespaces": ["shop-*"], "hostPaths": ["/"], "networks": ["*"], "clusterResources": ["*"]}
-GRANTS = policy(grant={"allow": GRANT | {"privileged": True}})
+OUTSIDE = {
+    "persistentVolumes": ["disk"],
+    "networkVolumes": ["nfs/nas/shop"],
+    "externalIPs": ["203.0.113.7"],
+    "priorityClasses": ["system-node-critical"],
+}
+GRANTS = policy(grant={"allow": GRANT | OUTSIDE | {"privileged": True}})
 ROOT = Claim("shop", "default", everything(), scope="root")
 
 
@@ -40,6 +46,8 @@ def chart(**fields):
     [
         *(({"allow": {entry: ["a"]}}, {entry: ["a"]}) for entry in ("secrets", "configs", "volumes")),
         ({"allow": {"serviceAccounts": ["a"]}}, {"serviceAccounts": ["a"]}),
+        ({"allow": {"objects": ["Deployment.apps/a"]}}, {"objects": ["Deployment.apps/a"]}),
+        ({"allow": OUTSIDE}, OUTSIDE),
         ({"allow": {"rbac": True}}, {"rbac": True}),
         ({"allow": {"privileged": True}}, {"privileged": True}),
         ({"allow": {"hostPaths": ["/srv"]}}, {"hostPaths": ["/srv"]}),

@@ -36,6 +36,11 @@ def test_a_stateful_set_does_not_find_someone_elses_claim_by_name(apps, reposito
     app.patch(allow=allow)
     app.synced()
 
+    running = apps.live("statefulsets", "db")["metadata"]["uid"]
+    app.patch(allow={"volumes": []})
+    assert printed_blocks(app.reports("NotAllowed"))["allow"] == allow
+    assert apps.live("statefulsets", "db")["metadata"]["uid"] == running
+
 
 def test_the_claims_that_a_stateful_set_made_go_back_only_to_its_source(apps, repository):
     repository.commit({"ours/db.yaml": stateful_set(), "theirs/db.yaml": stateful_set()})
@@ -79,6 +84,19 @@ def test_a_secret_that_an_operator_makes_is_the_renders_own_but_not_one_that_was
     cluster.request("DELETE", f"/api/v1/namespaces/{namespace}/secrets/theirs")
     app.ask()
     app.synced()
+
+
+def test_a_chart_looks_up_the_secret_that_was_made_for_it(apps, repository, cluster, namespace):
+    found = '{{ (lookup "v1" "Secret" .Release.Namespace "tls").kind | default "none" }}'
+    template = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: seen}}\ndata:\n  kind: {found}\n"
+    repository.commit(chart(template) | {"templates/ingress.yaml": ingress("web", "tls")})
+    app = apps.create(source={"chart": {"path": "."}}, **QUICK)
+    app.synced()
+    cluster.apply(secret("tls", {"namespace": namespace}))
+    commit = repository.commit(chart(template, "1.0.1"))
+    app.refresh()
+    app.synced(commit)
+    assert apps.live("configmaps", "seen")["data"] == {"kind": "Secret"}
 
 
 def test_a_chart_does_not_read_the_environment_of_another_workload(apps, repository, cluster, namespace):
