@@ -119,7 +119,7 @@ class HookDiff(ObjectIdentity):
     change: HookChange
     """added, changed, removed or unchanged."""
     runs: list[str] = Field(default_factory=list)
-    """The events at which the sync would run it, such as `pre-upgrade`."""
+    """When the sync would run it, such as `pre-upgrade` or `PreSync`. `SyncFail` is only if it fails."""
 
 
 class ReleaseDiff(Model):

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from forestay.api.model import Model
+from forestay.api.model import Json, Model
 from forestay.api.scalars import matching
+from forestay.api.validation import readable
 
 Expression = Annotated[str, Field(max_length=4096)]
 ApiVersion = Annotated[
@@ -48,6 +49,16 @@ def _one_for_each_kind(checks: list[HealthCheck]) -> list[HealthCheck]:
 
 
 HealthChecks = Annotated[list[HealthCheck], Field(max_length=100), AfterValidator(_one_for_each_kind)]
+
+
+class _WithChecks(Model):
+    health_checks: HealthChecks = Field(default_factory=list)
+
+
+def checks_in(body: Json | None) -> list[HealthCheck]:
+    """Those of an Application, a Sync or a Policy as it was written. None if the schema refuses them."""
+    spec = readable(_WithChecks, body.get("spec")) if body else None
+    return spec.health_checks if spec else []
 
 
 def check_for(group: str, kind: str, lists: Iterable[Sequence[HealthCheck]]) -> HealthCheck | None:

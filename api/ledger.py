@@ -12,6 +12,7 @@ from forestay.api.content import Release
 from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationStatus, RequestAnswer
 from forestay.api.events import EventType, StoredEvent
 from forestay.api.model import Model
+from forestay.api.namespace_metadata import NamespaceMetadata
 from forestay.api.repository_names import common_name
 from forestay.api.steps import StoredStep
 
@@ -31,6 +32,7 @@ class Content(Model):
 
     namespace: str
     registry_auth: str | None = None
+    namespace_metadata: NamespaceMetadata | None = None
     releases: list[Release]
 
     @property
@@ -63,6 +65,8 @@ class Entry(Model):
     name: str
     release: str
     hook: bool = False
+    run_of: str | None = None
+    """For a hook with `generateName`: the placeholder under which the render declares it."""
     uid: str = ""
     """Empty from the intent to create the object until the cluster's answer is stored."""
     digest: str = ""
@@ -98,7 +102,7 @@ class FailedHook(Model):
 
 
 class Setback(Model):
-    """A step of a rollback that failed. The rollback goes on, and fails with this at its end."""
+    """A step that failed. The operation goes on, and fails with this at its end."""
 
     reason: str
     message: str
@@ -117,6 +121,8 @@ class Operation(OperationStatus):
     force: bool = False
     failed_hook: FailedHook | None = None
     setback: Setback | None = None
+    failure: Setback | None = None
+    """Why the sync has failed. It ends with this once its SyncFail hooks have run."""
     down_since: dict[str, int] | None = None
     """The objects that were down when it began, each with the revision under which it went down.
 
@@ -203,6 +209,8 @@ class Ledger(Model):
     """The strings to mask. Those of earlier renders are kept, since live objects may still hold them."""
     pruned_applications: list[str] = Field(default_factory=list)
     """The names of the Applications that an app set deleted most recently, oldest first."""
+    labelled: list[str] | None = None
+    """The namespaces that may have entries from the unit's `namespaceMetadata`."""
     cluster_labels: dict[str, dict[str, str]] | None = None
     """The last known labels of a Sync's Cluster, by its name, for ClusterSelectors if it is deleted."""
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict
 
 from forestay.api.model import Model
 
-StepAction = Literal["apply", "verify", "hook", "clean", "prune", "unknown"]
+StepAction = Literal["apply", "verify", "hook", "await", "clean", "prune", "label", "unknown"]
 
 
 class StepKey(Model):
@@ -20,7 +20,7 @@ class StepKey(Model):
     release_wave: int = 0
     wave: int = 0
     occasion: str | None = None
-    """The Helm event that a hook, or the clean-up or prune after it, belongs to, such as `pre-install`.
+    """The event or phase that a hook, or the clean-up or prune after it, belongs to, such as `pre-install`.
 
     For a verification of all objects, `pre-prune` or `post-prune`.
     """

@@ -19,9 +19,9 @@ from forestay.admission.webhooks.endpoints import Webhooks
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.admission.webhooks.protections import Protections
 from forestay.api.cluster import CLUSTER
-from forestay.api.policy import POLICY
 from forestay.apiserver.http.shutdown import Shutdown
 from forestay.apiserver.kinds.application import ApplicationStrategy
+from forestay.apiserver.kinds.health_checks import PolicyStrategy
 from forestay.apiserver.kinds.module import ModulePatchStrategy, ModuleStrategy
 from forestay.apiserver.kinds.platform import PlatformStrategy
 from forestay.apiserver.kinds.sync import SyncStrategy
@@ -132,10 +132,12 @@ class _Replica:
         self._chain = Chain(cluster, settings.limits, settings.skipped_webhooks)
         self._index = PolicyIndex(storage.cache, cluster, settings.exempt_namespaces)
         self._protections = Protections(storage, settings.instance_id)
-        strategy = ApplicationStrategy(self._index, storage)
+        strategy = ApplicationStrategy(self._index, storage, settings.limits)
         self._applications = Registry(strategy, storage, self._chain, settings.limits)
-        self._syncs = Registry(SyncStrategy(self._index, storage), storage, self._chain, settings.limits)
-        self._policies = Registry(Strategy(POLICY), storage, self._chain, settings.limits)
+        self._syncs = Registry(
+            SyncStrategy(self._index, storage, settings.limits), storage, self._chain, settings.limits
+        )
+        self._policies = Registry(PolicyStrategy(settings.limits), storage, self._chain, settings.limits)
         self._clusters = Registry(Strategy(CLUSTER), storage, self._chain, settings.limits)
         self._modules = Registry(ModuleStrategy(storage.cache), storage, self._chain, settings.limits)
         self._patches = Registry(ModulePatchStrategy(storage.cache), storage, self._chain, settings.limits)

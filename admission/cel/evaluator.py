@@ -7,7 +7,9 @@ wait: an expression that needs the authorizer comes back with its question, and 
 import asyncio
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import orjson
@@ -16,12 +18,16 @@ from forestay.admission.cel.scope import Failure, Outcome, Scope, Verdict
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.limits import Limits
 from forestay.kube.client import Cluster
-from forestay.kube.offload import WorkerDied, offload
+from forestay.kube.offload import Arguments, Result, WorkerDied, offload
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _MOST_CHECKS = 64
 # A review adds this to the authorizer's own error. Inside kube-apiserver, CEL never sees it.
 _IGNORED_SELECTOR = re.compile(r"(; )?spec\.resourceAttributes\.\w+Selector ignored due to parse error")
+
+
+class TooCostly(Exception):
+    """The expressions have used up their processor time or memory."""
 
 
 class Evaluator:
@@ -49,22 +55,10 @@ class Evaluator:
             verdicts |= zip(questions, await asyncio.gather(*map(self._ask, questions)), strict=True)
 
     async def _run(self, expressions: Sequence[str], scope: Scope, verdicts: dict[str, Verdict]) -> Outcome:
-        limits = self._limits
         try:
-            return await offload(
-                _in_worker,
-                expressions,
-                scope,
-                verdicts,
-                limits.cel_seconds,
-                seconds=limits.admission_seconds,
-                memory_bytes=limits.cel_memory_bytes,
-            )
-        except (WorkerDied, MemoryError):
-            exceeded = f"{limits.describe('cel_seconds')} or {limits.describe('cel_memory_bytes')}"
-            return Outcome([Failure(f"the expressions cost more than {exceeded}")] * len(expressions), [])
-        except OSError as error:
-            raise unavailable(f"cannot evaluate CEL now: {error}") from error
+            return await within_limits(self._limits, _run, expressions, scope, verdicts)
+        except TooCostly as error:
+            return Outcome([Failure(str(error))] * len(expressions), [])
 
     async def _ask(self, question: str) -> Verdict:
         spec = orjson.loads(question)
@@ -79,14 +73,34 @@ class Evaluator:
         return Verdict(status["allowed"], status.get("reason", ""), problem)
 
 
-def _in_worker(
-    expressions: Sequence[str], scope: Scope, verdicts: dict[str, Verdict], seconds: int
-) -> Outcome:
+async def within_limits(
+    limits: Limits, function: Callable[[*Arguments], Result], *args: *Arguments
+) -> Result:
+    """Call a function that runs CEL in a worker. A fault that is not the expressions' raises a 503."""
+    try:
+        return await offload(
+            partial(_timed, limits.cel_seconds, partial(function, *args)),
+            seconds=limits.admission_seconds,
+            memory_bytes=limits.cel_memory_bytes,
+        )
+    except (WorkerDied, MemoryError):
+        exceeded = f"{limits.describe('cel_seconds')} or {limits.describe('cel_memory_bytes')}"
+        raise TooCostly(f"the expressions cost more than {exceeded}") from None
+    except OSError as error:
+        raise unavailable(f"cannot evaluate CEL now: {error}") from error
+
+
+def _run(expressions: Sequence[str], scope: Scope, verdicts: dict[str, Verdict]) -> Outcome:
     from forestay.admission.cel.runtime import run
 
+    return run(expressions, scope, verdicts)
+
+
+def _timed(seconds: int, work: Callable[[], Result]) -> Result:
+    import_module("forestay.admission.cel.runtime")  # loading the library is not the expressions' cost
     # The signal ends the process. It counts processor time, so a busy machine fails no policy.
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
-        return run(expressions, scope, verdicts)
+        return work()
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

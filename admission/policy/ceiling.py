@@ -35,6 +35,10 @@ def asked_by(spec: ApplicationSpec, home: str, claim: Claim) -> Iterator[Need]:
     destination = spec.destination.namespace or home
     if destination not in (home, claim.destination):
         yield Need("namespaces", destination, "spec.destination.namespace")
+    if spec.destination.namespace_metadata and not (
+        destination == claim.destination and claim.labels_destination
+    ):
+        yield Need("namespaces", destination, "spec.destination.namespaceMetadata", passed_on=True)
     for entry in Allow.model_fields:
         field, held = f"spec.allow.{entry_name(entry)}", getattr(spec.allow, entry)
         if held is True:

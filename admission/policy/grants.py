@@ -45,6 +45,8 @@ class Claim:
     """Which of `pruneVolumes`, `pruneNamespaces` and `pruneCRDs` it has."""
     observes: tuple[str, ...] = ()
     """The namespaces that `dependsOn` names."""
+    labels_destination: bool = False
+    """Whether it has `namespaceMetadata`, which needs a grant even for its own namespace."""
 
 
 def permits(allow: GrantedAllow, entry: str, value: str = "") -> bool:
@@ -114,6 +116,9 @@ def _asked(claim: Claim) -> list[tuple[str, str, str]]:
     asked = []
     if claim.destination not in (claim.namespace, SYSTEM_NAMESPACE):
         asked.append(("spec.destination.namespace", "namespaces", claim.destination))
+    elif claim.labels_destination and claim.destination != SYSTEM_NAMESPACE:
+        field = "spec.namespaceMetadata" if claim.scope else "spec.destination.namespaceMetadata"
+        asked.append((field, "namespaces", claim.destination))
     for entry in GrantedAllow.model_fields:
         field, held = f"spec.allow.{entry_name(entry)}", getattr(claim.allow, entry)
         if held is True:

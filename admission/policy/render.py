@@ -18,6 +18,7 @@ from forestay.admission.policy.restrictions import Breach, Workload, breaches
 from forestay.admission.policy.rules import CompiledPolicy, Rules
 from forestay.admission.policy.verdict import Verdict, quoted
 from forestay.api.content import ChartVersion, Manifest
+from forestay.api.hook_phases import OF_DELETION, OF_EVERY_SYNC, is_argo_hook, phases_of
 from forestay.api.model import Json
 from forestay.api.names import GROUP, SYSTEM_NAMESPACE
 from forestay.api.patterns import NAMED_ONLY_NAMESPACES, clean_path
@@ -277,6 +278,10 @@ def _identity(body: Json) -> ObjectRef | None:
 
 def _occasions(body: Json) -> frozenset[str]:
     """When an object is written. A hook that does not run then would let a render own any name for free."""
+    if is_argo_hook(body):
+        phases = phases_of(body) or frozenset()
+        others = frozenset("delete" if phase in OF_DELETION else phase for phase in phases - OF_EVERY_SYNC)
+        return others | _EVERY_SYNC if phases & OF_EVERY_SYNC else others
     events = annotation(body, "helm.sh/hook")
     if events is None:
         return _EVERY_SYNC

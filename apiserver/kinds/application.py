@@ -5,6 +5,7 @@ from dataclasses import replace
 from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.application import APPLICATION, ApplicationSpec
+from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.validation import readable
 from forestay.apiserver.kinds.delivered import DeliveredStrategy, delivery_subresources
@@ -18,12 +19,12 @@ _HOLDS_CLAIMS = ("PersistentVolumeClaim", "StatefulSet")
 
 
 class ApplicationStrategy(DeliveredStrategy):
-    def __init__(self, index: PolicyIndex, storage: Storage) -> None:
+    def __init__(self, index: PolicyIndex, storage: Storage, limits: Limits) -> None:
         subresources = [
             replace(each, handlers={"POST": _post_rollback}) if each.name == "rollback" else each
             for each in delivery_subresources()
         ]
-        super().__init__(APPLICATION, subresources, index, storage)
+        super().__init__(APPLICATION, subresources, index, storage, limits)
 
     async def admit_delete(self, request: Request) -> None:
         await refuse_if_child(self._storage, request.old_object, request.user.name)

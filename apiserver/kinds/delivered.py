@@ -15,11 +15,13 @@ from forestay.api.cluster import record_name
 from forestay.api.content import ChartVersion
 from forestay.api.errors import forbidden
 from forestay.api.ledger import LEDGER_RECORD, Ledger
+from forestay.api.limits import Limits
 from forestay.api.model import Json, Kind
 from forestay.api.names import DELIVERY_FINALIZER
 from forestay.api.policy import POLICY
 from forestay.api.source import Source
 from forestay.api.sync import Scope
+from forestay.apiserver.kinds.health_checks import vet_health_checks
 from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.strategy import Strategy, Subresource
 from forestay.apiserver.subresources.pauses import post_resume, post_suspend
@@ -47,11 +49,17 @@ def delivery_subresources() -> list[Subresource]:
 
 class DeliveredStrategy(Strategy):
     def __init__(
-        self, kind: Kind, subresources: Sequence[Subresource], index: PolicyIndex, storage: Storage
+        self,
+        kind: Kind,
+        subresources: Sequence[Subresource],
+        index: PolicyIndex,
+        storage: Storage,
+        limits: Limits,
     ) -> None:
         super().__init__(kind, subresources)
         self._index = index
         self._storage = storage
+        self._limits = limits
 
     def finalizers_for(self, body: Json) -> list[str]:
         status = body.get("status", {})  # the shard is named before the first pass, which may report late
@@ -62,6 +70,7 @@ class DeliveredStrategy(Strategy):
     async def _judge(
         self, request: Request, spec: ApplicationSpec, before: Source | None, scope: Scope | None = None
     ) -> None:
+        await vet_health_checks(self.kind, request, self._limits)
         # A new rule must not lock a team out of its object, so only new sources are refused.
         known = before.urls() if before else []
         added = [url for url in spec.source.urls() if url not in known]
@@ -75,6 +84,7 @@ class DeliveredStrategy(Strategy):
             to.cluster or "",
             scope,
             observes=spec.observed_namespaces,
+            labels_destination=to.namespace_metadata is not None,
         )
 
         async def weigh() -> tuple[Verdict, tuple[str, ...]]:

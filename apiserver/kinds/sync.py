@@ -3,6 +3,7 @@
 from forestay.admission.request import Request
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.cluster import CLUSTER
+from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.policy import LabelSelector
 from forestay.api.sync import SYNC, SyncSpec
@@ -16,9 +17,9 @@ from forestay.storage.open import Storage
 
 
 class SyncStrategy(DeliveredStrategy):
-    def __init__(self, index: PolicyIndex, storage: Storage) -> None:
+    def __init__(self, index: PolicyIndex, storage: Storage, limits: Limits) -> None:
         subresources = [*map(taking_a_cluster, delivery_subresources())]
-        super().__init__(SYNC, subresources, index, storage)
+        super().__init__(SYNC, subresources, index, storage, limits)
 
     async def admit(self, request: Request) -> None:
         new, old = dig(request.object, "spec"), dig(request.old_object, "spec")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from forestay.admission.policy.endpoints import Contact, Endpoints
+from forestay.admission.cel.health_checks import faults
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
 from forestay.admission.policy.promises import Names
@@ -20,6 +21,8 @@ from forestay.api.errors import StatusError
 from forestay.api.ledger import Content
 from forestay.api.model import Json
 from forestay.api.platform import PLATFORM
+from forestay.api.health_checks import checks_in
+from forestay.api.limits import Limits
 from forestay.api.policy import PolicySpec
 from forestay.api.reasons import Reason
 from forestay.api.sync import SYNC, SyncSpec, everything
@@ -32,6 +35,7 @@ from forestay.cli.client.failures import explain
 from forestay.cli.client.input_files import Given
 from forestay.delivery.core.source import require_objects
 from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
+from forestay.delivery.model import namespace_marks
 from forestay.delivery.model.desired import NAMESPACE, Desired, build
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.model.unit import Unit, owner_mark
@@ -119,6 +123,7 @@ class _Check:
         else:
             self._require(named)
         order = replace(self._order(home, checkout), endpoints=endpoints)
+        await self._require_sound_checks(home, renderer.sources.limits)
         try:
             finding.revision = None if order.checkout else await renderer.resolve(order, 0)
             releases = await renderer.render(order, finding.revision or "", ())
@@ -130,7 +135,10 @@ class _Check:
             finding.notes.append("forEach.clusters sees only the Clusters of -f, and there are none")
         finding.secrets = [text for release in releases for text in release.secret_strings]
         content = Content(
-            namespace=unit.destination, registry_auth=unit.spec.registry_auth, releases=releases
+            namespace=unit.destination,
+            registry_auth=unit.spec.registry_auth,
+            namespace_metadata=unit.spec.destination.namespace_metadata,
+            releases=releases,
         )
         served = await self._live.kinds_in(content) if self._live else {}
         kinds = kinds_of(content, self._stand_in, unit.spec.allow, served, is_root=unit.scope == "root")
@@ -142,9 +150,32 @@ class _Check:
         finding.notes += [*kinds.assumed, *self._namespaces_to_exist(desired)]
         require_objects(desired, unit)
         self._require(await self._verdict(desired))
-        _require_valid(desired)
+        self._require(Verdict(tuple(self._against_namespaces(desired, home))))
+        await _require_valid(desired, renderer.sources.limits)
         if kinds.doubts:
             raise CannotTell(listed(kinds.doubts))
+
+    async def _require_sound_checks(self, home: Rules, limits: Limits) -> None:
+        found = await faults(self._unit.spec.health_checks, limits)
+        for policy in home.policies:
+            found += [f"{policy}: {fault}" for fault in await faults(policy.spec.health_checks, limits)]
+        if found:
+            raise Stalled(Reason.INVALID_SPEC, listed(found))
+
+    def _against_namespaces(self, desired: Desired, home: Rules) -> Iterator[str]:
+        """The Namespaces of -f stand for the live ones. Any other counts as new."""
+        unit, policies = self._unit, self._stand_in.known_policies
+        given: dict[str, Json] = {
+            each.name: each.body for each in self._stand_in.objects if each.kind == NAMESPACE
+        }
+        if metadata := desired.namespace_metadata:
+            change = namespace_marks.relabelling(
+                unit, unit.destination, metadata, given.get(unit.destination)
+            )
+            yield from namespace_marks.against_relabelling(unit.claim(), change, policies, home)
+        for target in namespace_marks.declared_namespaces(unit, desired):
+            live = given.get(target.ref.name)
+            yield from namespace_marks.against_declared(unit.claim(), target, live, policies, home)
 
     def _live_notes(self) -> Iterator[str]:
         if self._live and self._unit.cluster:
@@ -278,7 +309,7 @@ def _for_want_of_a_grant(claim: Claim) -> set[str]:
     return set(check_claim(claim, Rules()).denials) - set(check_claim(claim, generous).denials)
 
 
-def _require_valid(desired: Desired) -> None:
+async def _require_valid(desired: Desired, limits: Limits) -> None:
     """Of the cluster's dry run, this is the part that Forestay itself would answer."""
     problems = []
     for target in map(desired.objects.__getitem__, desired.own_kinds):
@@ -286,5 +317,6 @@ def _require_valid(desired: Desired) -> None:
             as_stored(OWN_KINDS[target.ref.kind], target.body, target.ref.namespace)
         except ValueError as error:
             problems.append(f"{target}: {error}")
+        problems += [f"{target}: {fault}" for fault in await faults(checks_in(target.body), limits)]
     if problems:
         raise Stalled(Reason.APPLY_FAILED, listed(problems))

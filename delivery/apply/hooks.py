@@ -1,4 +1,4 @@
-"""Create, watch and delete the objects of Helm's hooks, as `core/hooks.py` asks."""
+"""Create, watch and delete the objects of hooks, as `core/hooks.py` asks."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from forestay.api.events import EventType
+from forestay.api.hook_phases import HELM_HOOK
+from forestay.api.ledger import Entry
 from forestay.api.reasons import Reason
 from forestay.delivery.apply.writer import Writer
 from forestay.delivery.core.actions import HookRun
@@ -13,6 +15,8 @@ from forestay.delivery.failures import Stalled
 from forestay.delivery.model.changes import Action, was_applied
 from forestay.delivery.model.cluster_rules import WEBHOOK_KINDS
 from forestay.delivery.model.desired import RUN_TO_AN_END, Desired, Target
+from forestay.delivery.model.generated_names import name_for_run
+from forestay.delivery.model.hook_events import named_policies
 from forestay.delivery.model.plan import Wait
 from forestay.delivery.prune.guard import Guard, Kept
 from forestay.delivery.runtime.session import Session
@@ -21,6 +25,7 @@ from forestay.delivery.survey.monitor import Monitor
 from forestay.kube.objects import ObjectRef, annotation
 
 _WATCH_LAG_SECONDS = 5
+_EARLIER_RUNS_KEPT = 2
 
 
 class Hooks:
@@ -32,15 +37,19 @@ class Hooks:
         self._monitor = monitor
         self._missed: dict[str, float] = {}
 
-    async def clear(self, hook: Target) -> bool:
+    async def clear(self, declared: Target) -> bool:
+        hook = self._this_run(declared)
         await self._session.bind([hook.ref.namespace])
+        if hook is not declared:
+            await self._delete_earlier_runs(declared, hook)
         if is_clear := await self._clear_the_last_run(hook):
-            self._session.journal.enter(hook).uid = ""
+            self._enter(declared, hook).uid = ""
         return is_clear
 
-    async def start(self, hook: Target) -> Wait | None:
+    async def start(self, declared: Target) -> Wait | None:
+        hook = self._this_run(declared)
         await self._session.bind([hook.ref.namespace])
-        if (entry := self._session.journal.enter(hook)).uid:
+        if (entry := self._enter(declared, hook)).uid:
             return None
         entry.digest = ""  # a hook is written whether or not it has changed
         change = await self._writer.examine(hook)
@@ -48,8 +57,9 @@ class Hooks:
         ignored = ("/data",) if self._session.keeps_secret(hook.ref) else ()
         return await self._writer.write([replace(change, ignored=ignored)])
 
-    async def watch(self, hook: Target) -> HookRun:
-        session, entry = self._session, self._session.journal.enter(hook)
+    async def watch(self, declared: Target) -> HookRun:
+        hook = self._this_run(declared)
+        session, entry = self._session, self._enter(declared, hook)
         standing = await self._monitor.standing(hook)
         seen = session.shared.observer.finished(entry.uid) or standing.seen
         if seen is None:
@@ -57,6 +67,9 @@ class Hooks:
             if time.monotonic() - self._missed.setdefault(entry.uid, time.monotonic()) > _WATCH_LAG_SECONDS:
                 entry.uid, self._missed = "", {}
             session.again_in(1)
+        elif hook.ref.group_kind not in RUN_TO_AN_END:
+            has_failed = standing.health.state == "Degraded" and not standing.health.may_recover
+            return HookRun(has_failed or standing.health.state == "Healthy", standing.health)
         return HookRun(True, seen.health) if seen and seen.finished else HookRun(False, standing.health)
 
     async def awaiting_force(self, desired: Desired, targets: Iterable[Target]) -> set[ObjectRef]:
@@ -66,7 +79,8 @@ class Hooks:
         """
         session = self._session
         operation, inventory = session.ledger.operation, session.journal.inventory
-        idle = {hook.release for hook in desired.hooks}.difference(operation.events if operation else ())
+        with_hooks = {hook.release for hook in desired.hooks if annotation(hook.body, HELM_HOOK)}
+        idle = with_hooks.difference(operation.events if operation else ())
         return {
             target.ref
             for target in targets
@@ -77,10 +91,39 @@ class Hooks:
         }
 
     async def clean_up(self, hooks: Sequence[Target], outcome: str) -> None:
-        for hook in reversed(hooks):
+        for hook in map(self._this_run, reversed(hooks)):
             if outcome in _delete_policies(hook):
                 with suppress(Kept):
                     await self._delete(hook, f"its delete policy is {outcome}")
+
+    def _this_run(self, declared: Target) -> Target:
+        """The hook under the name that it has in the current revision."""
+        ledger = self._session.ledger
+        name = name_for_run(declared.body, ledger.current.number if ledger.current else 0, ledger.salt)
+        if name is None:
+            return declared
+        body = declared.body | {"metadata": declared.body["metadata"] | {"name": name}}
+        return replace(declared, ref=declared.ref._replace(name=name), body=body)
+
+    def _enter(self, declared: Target, hook: Target) -> Entry:
+        entry = self._session.journal.enter(hook)
+        entry.run_of = None if hook is declared else declared.ref.name
+        return entry
+
+    async def _delete_earlier_runs(self, declared: Target, hook: Target) -> None:
+        """The latest that have ended stay for their logs, unless the hook itself names BeforeHookCreation."""
+        inventory = self._session.journal.inventory
+        runs = [
+            ref for ref, entry in inventory.items() if ref._replace(name=entry.run_of or "") == declared.ref
+        ]
+        earlier = sorted(set(runs) - {hook.ref}, key=lambda ref: inventory[ref].revision, reverse=True)
+        is_asked = "before-hook-creation" in named_policies(hook.body, follows_argo=hook.follows_argo)
+        for age, ref in enumerate(earlier):
+            seen = await self._survey.look(hook.resource, ref)
+            is_running = ref.group_kind in RUN_TO_AN_END and seen is not None and not seen.finished
+            if is_asked or is_running or age >= _EARLIER_RUNS_KEPT:
+                with suppress(Kept):
+                    await self._delete(replace(hook, ref=ref), "the hook is about to run again")
 
     async def _clear_the_last_run(self, hook: Target) -> bool:
         session = self._session
@@ -108,5 +151,4 @@ class Hooks:
 
 
 def _delete_policies(hook: Target) -> set[str]:
-    policies = annotation(hook.body, "helm.sh/hook-delete-policy") or "before-hook-creation"
-    return {policy.strip().lower() for policy in policies.split(",")}
+    return named_policies(hook.body, follows_argo=hook.follows_argo) or {"before-hook-creation"}

@@ -209,6 +209,12 @@ class Apply(Command[Applied]):
     targets: Targets
 
 
+class LabelNamespaces(Command[bool]):
+    """Make the destination true to the content's `namespaceMetadata`. Gives whether that changed anything."""
+
+    desired: Desired
+
+
 class ClearHook(Command[bool]):
     """Delete what the hook's last run left. Gives whether that is gone."""
 

@@ -9,6 +9,7 @@ from forestay.api.delivery_status import RequestAnswer
 from forestay.delivery.core.fights import Fights
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.desired import Desired
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.delivery.model.plan import Plan, Standing, Wait
 from forestay.kube.objects import ObjectRef
 
@@ -66,7 +67,8 @@ class Memory:
     def is_met(self, plan: Plan) -> bool:
         """Whether the unit has nothing left to do for a plan."""
         spared = {ref for ref, why in self.postponed.items() if why.is_spared}
-        is_pending = any(change.is_pending for change in plan.changes.values())
+        spared |= {each.ref for each in plan.leftovers if asks_for(each.live, Effect.EXTRANEOUS)}
+        is_pending = bool(plan.relabelled) or any(change.is_pending for change in plan.changes.values())
         return not is_pending and all(each.objection or each.ref in spared for each in plan.leftovers)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from forestay.api.content import Release
 from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationType, ReleaseVersion
+from forestay.api.hook_phases import SYNC_FAIL
 from forestay.api.ledger import AUTOMATION, Entry, InstalledRelease, Ledger, Operation, Revision
 from forestay.api.steps import StepKey
 from forestay.delivery.failures import Failure
@@ -67,7 +68,12 @@ def begin_again(ledger: Ledger, requested_by: str, now: str) -> None:
     revision = ledger.revisions[-1]
     if failed := revision.unfinished:
         ledger.operation = _operation(failed.type, revision, requested_by, failed.events, now)
-        ledger.operation.steps_done = [key for key in failed.steps_done if key.action in ("hook", "clean")]
+        of_hooks = [key for key in failed.steps_done if key.action in ("hook", "await", "clean")]
+        # Automation may try again at every source check, and SyncFail hooks must not run each time.
+        is_asked_for = requested_by != AUTOMATION
+        ledger.operation.steps_done = [
+            key for key in of_hooks if not (is_asked_for and key.occasion == SYNC_FAIL)
+        ]
         revision.status, ledger.operation.down_since = "Progressing", failed.down_since
         revision.error = revision.reason = revision.unfinished = None
     else:

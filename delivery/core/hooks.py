@@ -1,35 +1,86 @@
-"""Run Helm's hooks. One that a crash interrupts is picked up, or run again if nothing is left of it."""
+"""Run hooks. One that a crash interrupts is picked up, or run again if nothing is left of it."""
+
+from collections.abc import Collection
 
 from forestay.api.content import Release
 from forestay.api.events import EventType
+from forestay.api.hook_phases import OF_EVERY_SYNC, SYNC_FAIL
 from forestay.api.ledger import Operation
 from forestay.api.reasons import Reason
+from forestay.api.steps import StepAction, StepKey
 from forestay.delivery.core import actions, history
 from forestay.delivery.core.actions import Targets
 from forestay.delivery.core.pruning import ask_neighbours, outlives_rollback
 from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Stalled
-from forestay.delivery.model.desired import RUN_TO_AN_END, Desired
+from forestay.delivery.model.desired import RUN_TO_AN_END, Desired, Target
+from forestay.delivery.model.hook_events import is_of_deletion, with_events
 from forestay.delivery.model.plan import Wait
-from forestay.delivery.model.steps import Step, hook_key
+from forestay.delivery.model.steps import Step, hook_key, is_custom
 from forestay.delivery.ownership.neighbours import Delay
-from forestay.kube.objects import annotation
 
 
 def run(turn: Turn, step: Step, desired: Desired) -> Wait | None:
-    hook = step.targets[-1]
-    if history.under_way(turn.ledger)[0].hook_started != step.key:
+    hook, operation = step.targets[-1], history.under_way(turn.ledger)[0]
+    if step.key.action == "hook" and operation.hook_started != step.key:
         return _get_ready(turn, step, desired)
-    if (wait := turn.do(actions.StartHook(hook))) or hook.ref.group_kind not in RUN_TO_AN_END:
+    is_in_wave = hook.follows_argo and not is_of_deletion(step.key.occasion)
+    if wait := turn.do(actions.StartHook(hook)):
         return wait
+    if step.key.action == "hook" and (is_in_wave or not (hook.follows_argo or _runs_to_an_end(hook))):
+        return None
     has_ended, health = turn.ask(actions.WatchHook(hook))
     if has_ended and health.state == "Healthy":
         return None
     if has_ended or (health.state == "Degraded" and turn.unit.policy.rollback_on_failure):
-        _clean_up_after_failure(turn, step)
+        if not is_in_wave:
+            _clean_up_after_failure(turn, step)
+        elif operation.type == "rollback":
+            turn.do(actions.CleanUpHooks((hook,), "hook-failed"))
+        else:
+            _forget(turn, [hook_key(step.key.occasion, hook)])
         raise Stalled(Reason.HOOK_FAILED, f"the {step} failed: {health.message}")
     detail = f": {health.message}" if health.state == "Degraded" else ""
     return Wait(f"waiting for the {step} to complete{detail}", Reason.HOOK_FAILED)
+
+
+def have_work_after_failure(operation: Operation, desired: Desired) -> bool:
+    return operation.type == "sync" and bool(_phased(operation, desired))
+
+
+def clean_up_after_sync_fail(turn: Turn, desired: Desired) -> None:
+    """Argo CD deletes each hook by how the whole sync ended, and a SyncFail hook by how that phase ended."""
+    operation, _ = history.under_way(turn.ledger)
+    done, phased = set(operation.steps_done), _phased(operation, desired)
+
+    def has_passed(hook: Target, phase: str, action: StepAction = "await") -> bool:
+        return hook_key(phase, hook, action) in done
+
+    def may_be_running(hook: Target) -> bool:
+        return any(has_passed(hook, phase, "hook") and not has_passed(hook, phase) for phase in hook.events)
+
+    of_failure = tuple(hook for hook in phased if SYNC_FAIL in hook.events)
+    has_succeeded = all(has_passed(hook, SYNC_FAIL) for hook in of_failure)
+    ended = (hook for hook in phased if not may_be_running(hook))
+    failed = tuple(hook for hook in ended if not (has_succeeded and hook in of_failure))
+    turn.do(actions.CleanUpHooks(failed, "hook-failed"))
+    if has_succeeded:
+        turn.do(actions.CleanUpHooks(of_failure))
+
+
+def prepare_retry(turn: Turn, desired: Desired) -> None:
+    """Another try skips the hooks that have done their work, but needs a ServiceAccount or the like again."""
+    operation, _ = history.under_way(turn.ledger)
+    lasting = (
+        each for each in _phased(operation, desired) if not (_runs_to_an_end(each) or is_custom(each.ref))
+    )
+    if keys := [hook_key(phase, hook) for hook in lasting for phase in hook.events & OF_EVERY_SYNC]:
+        _forget(turn, keys)
+
+
+def _phased(operation: Operation, desired: Desired) -> Targets:
+    phases = OF_EVERY_SYNC | {SYNC_FAIL}
+    return tuple(hook for hook in desired.hooks if hook.release in operation.events and hook.events & phases)
 
 
 def of_leaving_releases(turn: Turn, operation: Operation) -> Targets:
@@ -47,7 +98,7 @@ def of_leaving_releases(turn: Turn, operation: Operation) -> Targets:
 
 def _get_ready(turn: Turn, step: Step, desired: Desired) -> Wait | None:
     hook = step.targets[-1]
-    if (step.key.occasion or "").endswith("-delete"):
+    if is_of_deletion(step.key.occasion):
         # Such a hook may wipe a database, so it is skipped if any object of its release lives on.
         last = history.last_with(turn.ledger, hook.release)
         objects = turn.ask(actions.Resolve(last.content)).objects if last else {}
@@ -75,12 +126,18 @@ def _clean_up_after_failure(turn: Turn, step: Step) -> None:
     *earlier, failed = step.targets
     turn.do(actions.CleanUpHooks((failed,), "hook-failed"))
     turn.do(actions.CleanUpHooks(tuple(earlier)))
-    supports = (each for each in earlier if each.ref.group_kind not in RUN_TO_AN_END)
-    needed = [hook_key(step.key.occasion, each) for each in supports]
+    _forget(turn, [hook_key(step.key.occasion, each) for each in earlier if not _runs_to_an_end(each)])
+
+
+def _forget(turn: Turn, keys: Collection[StepKey]) -> None:
     operation, _ = history.under_way(turn.edit())
-    operation.steps_done = [key for key in operation.steps_done if key not in needed]
+    operation.steps_done = [key for key in operation.steps_done if key not in keys]
     operation.hook_started = None
 
 
+def _runs_to_an_end(hook: Target) -> bool:
+    return hook.ref.group_kind in RUN_TO_AN_END
+
+
 def _has_delete_hooks(release: Release) -> bool:
-    return any("-delete" in (annotation(hook.body, "helm.sh/hook") or "").lower() for hook in release.hooks)
+    return any(is_of_deletion(event) for _, events in with_events(release) for event in events or ())

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 
 from forestay.api.events import EventType
+from forestay.api.hook_phases import OF_EVERY_SYNC
 from forestay.api.ledger import AUTOMATION, Content, FailedHook, Operation, Revision, Setback
 from forestay.api.reasons import Reason
 from forestay.api.scalars import seconds
+from forestay.api.steps import StepKey
 from forestay.delivery.core import actions, history, hooks, untried
 from forestay.delivery.core.actions import Targets
 from forestay.delivery.core.applying import apply, apply_what_can_be, refused_copies
@@ -18,13 +20,15 @@ from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage, l
 from forestay.delivery.health.built_in import is_built_in
 from forestay.delivery.health.verdict import MISSING
 from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.delivery.model.plan import Standing, Wait
 from forestay.delivery.model.proposal import Cause, Proposal
-from forestay.delivery.model.steps import Step, steps
+from forestay.delivery.model.steps import LATE_KINDS, Step, after_failure, steps
 from forestay.kube.objects import ObjectRef
 
 _RETRY_SECONDS = 2
 _RUN_ONCE = (("batch", "Job"), ("", "Pod"))
+_PRUNE_LAST = StepKey(action="prune", occasion="last")
 _NOTHING = Desired("", Content(namespace="", releases=[]), {}, [])
 
 
@@ -36,6 +40,10 @@ def operate(turn: Turn) -> None:
     if turn.unit.suspended and not is_rollback_by_hand:
         turn.memory.waiting_since = None  # time spent suspended does not count against the timeout
         return
+    if operation.failure:
+        _see_failure_through(turn, Failure(Reason(operation.failure.reason), operation.failure.message))
+        return
+    desired = _NOTHING
     try:
         desired = turn.ask(actions.Resolve(history.under_way(turn.ledger)[1].content))
         if operation.type != "rollback":
@@ -46,7 +54,37 @@ def operate(turn: Turn) -> None:
     except Failure as failure:
         if isinstance(failure, Retryable) and _time_left(turn) > 0:
             raise
-        _fail(turn, failure)
+        if hooks.have_work_after_failure(operation, desired):
+            history.under_way(turn.edit())[0].failure = _setback(turn, failure)
+            turn.memory.waiting_since, turn.goes_on = None, True
+            turn.then(actions.Save())
+        else:
+            _fail(turn, failure)
+
+
+def _see_failure_through(turn: Turn, failure: Failure) -> None:
+    """Run the SyncFail hooks before the failure counts, and so before any rollback."""
+    operation, revision = history.under_way(turn.ledger)
+    desired = _NOTHING
+    try:
+        desired = turn.ask(actions.Resolve(revision.content))
+        turn.ask(actions.RequirePermission(desired))
+        if not operation.setback and not _take_next(turn, desired, after_failure(desired, operation.events)):
+            return
+        hooks.clean_up_after_sync_fail(turn, desired)
+    except Failure as further:
+        if isinstance(further, Retryable) and _time_left(turn) > 0:
+            raise
+        if not operation.setback:
+            history.under_way(turn.edit())[0].setback, turn.goes_on = _setback(turn, further), True
+            return
+    if (setback := operation.setback) and setback.message != failure.message:
+        failure = failure.reworded(f"{failure.message}\nAfter that: {setback.message}")
+    _fail(turn, failure, desired)
+
+
+def _setback(turn: Turn, failure: Failure) -> Setback:
+    return Setback(reason=failure.reason.value, message=turn.storable(failure.message))
 
 
 def remove(turn: Turn) -> None:
@@ -76,32 +114,44 @@ def remove(turn: Turn) -> None:
 
 
 def _take_a_step(turn: Turn, desired: Desired) -> bool:
-    """Run the first step that is not done, as far as it goes now. True only if all were done already."""
     (operation, _), policy = history.under_way(turn.ledger), turn.unit.policy
     leaving = hooks.of_leaving_releases(turn, operation)
     order = steps(desired, operation.events, leaving, wait=policy.waits, prune_first=policy.prune_first)
+    if policy.prune_first and not turn.unit.deleting:
+        order = [*order, Step(_PRUNE_LAST)]
+    if desired.namespace_metadata or turn.ledger.labelled:
+        label = Step(StepKey(action="label"))
+        order = [*order, label] if turn.unit.deleting else [label, *order]
+    return _take_next(turn, desired, order, is_followed=bool(leaving))
+
+
+def _take_next(turn: Turn, desired: Desired, order: list[Step], *, is_followed: bool = False) -> bool:
+    """Run the first step that is not done, as far as it goes now. True only if all were done already."""
+    (operation, _), policy = history.under_way(turn.ledger), turn.unit.policy
     done = set(operation.steps_done)
     if not (step := next((each for each in order if each.key not in done), None)):
         return True
     try:
-        if wait := _run(turn, step, desired, is_followed=bool(leaving)):
+        if wait := _run(turn, step, desired, is_followed=is_followed):
             if (left := _time_left(turn)) <= 0:
                 raise Stalled(wait.reason, f"gave up after {policy.timeout}: {wait.message}")
             turn.wake_in(left)
             turn.findings.wait = wait
             return False
     except Failure as failure:
-        # A hook is the chart's own word on whether going back is safe. Nothing else stops a rollback.
+        # Helm's hook is the chart's own word on whether going back is safe. Nothing else stops a rollback.
+        is_veto = step.runs_a_hook and step.key.occasion not in OF_EVERY_SYNC
         is_unreachable = failure.reason is Reason.CLUSTER_UNAVAILABLE
         may_pass = isinstance(failure, Retryable) and (is_unreachable or _time_left(turn) > 0)
-        if operation.type != "rollback" or step.key.action == "hook" or may_pass:
+        if operation.type != "rollback" or is_veto or may_pass:
             raise
-        setback = Setback(reason=failure.reason.value, message=turn.storable(failure.message))
-        history.under_way(turn.edit())[0].setback = operation.setback or setback
+        history.under_way(turn.edit())[0].setback = operation.setback or _setback(turn, failure)
+        if step.key.action == "hook":  # it has not started, so there is nothing to wait for
+            history.finish_step(turn.ledger, step.key.model_copy(update={"action": "await"}))
     if not turn.goes_on:  # a hook sets that when it has only got ready to start
         history.finish_step(turn.edit(), step.key)
         turn.memory.waiting_since, turn.goes_on = None, True
-        if step.key.action == "hook":  # the only kind of step that is not harmless to repeat
+        if step.runs_a_hook:  # the only kind of step that is not harmless to repeat
             turn.then(actions.Save())
     return False
 
@@ -109,6 +159,8 @@ def _take_a_step(turn: Turn, desired: Desired) -> bool:
 def _run(turn: Turn, step: Step, desired: Desired, *, is_followed: bool) -> Wait | None:
     match step.key.action:
         case "apply":
+            if step.key.stage == LATE_KINDS and (wait := _await_kinds(turn, desired, step)):
+                return wait
             targets = _without_awaiting_hooks(turn, desired, step.targets)
             wait, refused = _apply(turn, desired, targets)
             _note_left_out(turn, targets, refused)
@@ -127,18 +179,51 @@ def _run(turn: Turn, step: Step, desired: Desired, *, is_followed: bool) -> Wait
             if unstable and not is_followed:  # a delete hook must run before its release is pruned
                 prune_suspects(turn, desired, unstable)
             return _wait_for(unstable)
-        case "hook":
+        case "hook" | "await":
             return hooks.run(turn, step, desired)
+        case "label":
+            turn.do(actions.LabelNamespaces(desired))
+            return None
         case "clean":
             return turn.do(actions.CleanUpHooks(step.targets))
         case _:
-            pruned = prune(turn, desired, decide=True)
+            only = None
+            if not turn.unit.deleting and (last := _going_last(turn, desired)):
+                if turn.unit.policy.prune_first and step.key != _PRUNE_LAST:
+                    only = (
+                        frozenset(each.ref for each in turn.ask(actions.FindLeftovers(desired, None))) - last
+                    )
+                elif wait := _run(turn, _verifying_all(desired), desired, is_followed=True):
+                    return wait
+            elif step.key == _PRUNE_LAST:
+                return None
+            pruned = prune(turn, desired, decide=True, only=only)
             # Unless something must come after it, a slow or refused delete is left to later passes.
             if not (is_followed or turn.unit.deleting or turn.unit.policy.prune_first):
                 return pruned.checking if pruned.checking and _time_left(turn) > 1 else None
             if pruned.failure and history.under_way(turn.ledger)[0].type != "rollback":
                 raise pruned.failure
             return pruned.wait
+
+
+def _await_kinds(turn: Turn, desired: Desired, step: Step) -> Wait | None:
+    """A rollback goes on without them, as it does without any object whose kind has gone."""
+    wave = step.key.release_wave, step.key.wave
+    missing = [desired.unserved[ref] for ref, its_wave in desired.awaited.items() if its_wave == wave]
+    if not missing or history.under_way(turn.ledger)[0].type == "rollback":
+        return None
+    turn.wake_in(_RETRY_SECONDS)
+    return Wait(f"waiting for a CRD: {listed(missing)}", Reason.UNKNOWN_KIND)
+
+
+def _going_last(turn: Turn, desired: Desired) -> frozenset[ObjectRef]:
+    """The leftovers that `PruneLast` keeps until everything that is declared is healthy."""
+    leftovers = (each for each in turn.ask(actions.FindLeftovers(desired, None)) if not each.objection)
+    return frozenset(each.ref for each in leftovers if asks_for(each.live, Effect.PRUNE_LAST))
+
+
+def _verifying_all(desired: Desired) -> Step:
+    return Step(StepKey(action="verify", occasion="pre-prune"), tuple(desired.objects.values()))
 
 
 def _wait_for(unstable: list[Standing]) -> Wait | None:
@@ -262,7 +347,7 @@ def _restore_the_rest(turn: Turn, desired: Desired, revision: Revision) -> Wait 
     return None
 
 
-def _fail(turn: Turn, failure: Failure) -> None:
+def _fail(turn: Turn, failure: Failure, desired: Desired = _NOTHING) -> None:
     """The failure and the rollback that it causes are stored together, or not at all."""
     operation, revision = history.under_way(turn.ledger)
     message, rollback = turn.storable(failure.message), None
@@ -279,6 +364,7 @@ def _fail(turn: Turn, failure: Failure) -> None:
                 raise
             rollback = None
             message += f"\nRevision {good.number} cannot be restored: {turn.storable(obstacle.message)}"
+    hooks.prepare_retry(turn, desired)
     ended = history.fail(turn.edit(), Failure(failure.reason, message), turn.now.timestamp)
     failed = f"Revision {revision.number} failed: {message}"
     turn.announce(EventType.SYNC_FAILED, failed, warning=True, revision=revision.number, sync=ended)

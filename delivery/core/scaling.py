@@ -19,13 +19,13 @@ def _delivery_of(release: Release) -> tuple[str, int, str | None]:
     return release.name, release.wave, release.image_registry
 
 
-def _without_scale(content: Content, left_out: set[str]) -> tuple[str, str | None, list[str]]:
+def _without_scale(content: Content, left_out: set[str]) -> tuple[object, ...]:
     bodies = (
         digest([release.name, release.wave, _unscaled(manifest.body)], "")
         for release, manifest, _ in manifests_in(content)
         if release.name not in left_out
     )
-    return content.namespace, content.registry_auth, sorted(bodies)
+    return content.namespace, content.registry_auth, content.namespace_metadata, sorted(bodies)
 
 
 def _unscaled(body: Json) -> Json:

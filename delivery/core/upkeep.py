@@ -39,7 +39,10 @@ def repair(turn: Turn) -> None:
         for ref in turn.ask(actions.FindAwaitingHooks(running, drifted)):
             _leave(turn, ref, 'its hooks may have to complete it; sync with {"force": true}')
     has_finished = current.status in ("Applied", "Good")
-    has_written = automated and _undo_drift(turn, plan, has_finished=has_finished)
+    if automated and plan.relabelled:
+        turn.do(actions.LabelNamespaces(running))
+        turn.announce(EventType.DRIFT_REPAIRED, f"Repaired {plan.relabelled[0].ref}")
+    has_written = automated and (_undo_drift(turn, plan, has_finished=has_finished) or bool(plan.relabelled))
     # What newer content declares again must not be deleted while that waits for its turn.
     is_settled = has_finished and _is_goal(turn)
     if is_settled and any(each.is_doomed or (automated and not each.objection) for each in plan.leftovers):

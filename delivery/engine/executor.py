@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from forestay.delivery.apply.namespaces import label_namespaces
 from forestay.delivery.apply.stuck_pods import clear_stuck_pods
 from forestay.delivery.apply.workers import Workers
 from forestay.delivery.core import actions
@@ -70,6 +71,10 @@ async def perform(action: actions.Action[Any], workers: Workers, poller: SourceP
             return source_revision, digest
         case actions.Apply(desired, targets):
             return await workers.writer.apply(desired, targets)
+        case actions.LabelNamespaces(desired):
+            if has_changed := await label_namespaces(session, desired):
+                workers.survey.forget_dry_runs()
+            return has_changed
         case actions.ClearHook(hook):
             return await workers.hooks.clear(hook)
         case actions.StartHook(hook):

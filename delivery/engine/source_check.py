@@ -91,7 +91,12 @@ class Fetch:
                 raise Stalled(Reason.NOT_ALLOWED, verdict.message) from None
             raise
         pull_secret = unit.spec.registry_auth
-        content = Content(namespace=unit.destination, registry_auth=pull_secret, releases=releases)
+        content = Content(
+            namespace=unit.destination,
+            registry_auth=pull_secret,
+            namespace_metadata=unit.spec.destination.namespace_metadata,
+            releases=releases,
+        )
         salt, size = session.ledger.salt, sum(len(release.objects) for release in releases)
         digest = await sized(size, lambda: content_digest(content, salt))
         if self._withheld:

@@ -242,4 +242,8 @@ class SourcePoller:
             observer.watches.drop_unused(unit.mark)
         looks_up_with = spec.allow.to_json(), unit.policy.adopt, unit.user
         inputs = spec.source.to_json(), unit.destination, spec.registry_auth, versions, looks_up_with
+        if metadata := spec.destination.namespace_metadata:
+            return digest(
+                [inputs, unit.layout and vars(unit.layout), metadata.to_json()], self._session.ledger.salt
+            )
         return digest([inputs, vars(unit.layout)] if unit.layout else inputs, self._session.ledger.salt)

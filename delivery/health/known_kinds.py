@@ -72,7 +72,11 @@ _KNOWN: dict[str, Known] = {
     ),
     # These run to an end, so Running is not yet a result.
     "argoproj.io AnalysisRun Experiment Workflow": Known(
-        "always", signs=((_is("status.phase", "Running"), progressing("it has not completed")),)
+        "always",
+        signs=(
+            (_is("status.phase", "Running"), progressing("it has not completed")),
+            (_is("status.phase", "Failed", "Error"), failed("its run has failed")),
+        ),
     ),
     "argoproj.io *Template AppProject": _QUIET,
     "flagger.app Canary": Known(

@@ -13,10 +13,13 @@ from forestay.api.content import Manifest, Release
 from forestay.api.ledger import Content
 from forestay.api.model import Json
 from forestay.api.names import GROUP, MANAGED_LABEL, OWNER_ANNOTATION, WAVE_ANNOTATIONS
+from forestay.api.namespace_metadata import NamespaceMetadata
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable, Stalled, listed
 from forestay.delivery.model.duplicate_entries import without_repeats
 from forestay.delivery.model.exemptions import is_only_created, is_switched_off
+from forestay.delivery.model.hook_events import Events, with_events
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, annotation, dig, group_of
 from forestay.kube.pod_specs import pod_specs
@@ -50,10 +53,15 @@ class Target:
     wave: tuple[int, int]
     """The release's wave, then the object's wave within the release."""
     events: frozenset[str] = frozenset()
-    """For a hook, the Helm events at which it runs, such as `pre-install`."""
+    """For a hook, Helm's events or Argo CD's phases at which it runs, such as `pre-install` or `PreSync`."""
     weight: int = 0
     warnings: tuple[str, ...] = ()
     is_only_created: bool = False
+
+    @property
+    def follows_argo(self) -> bool:
+        """Whether it is a hook with Argo CD's phases, whose names are capitalised."""
+        return _are_phases(self.events)
 
     @property
     def path(self) -> str:
@@ -70,9 +78,11 @@ class Desired:
     objects: dict[ObjectRef, Target]
     hooks: list[Target]
     skipped: frozenset[ObjectRef] = frozenset()
-    """Objects that a Flux annotation says not to apply."""
+    """Objects that an annotation says not to apply."""
     unserved: Mapping[ObjectRef, str] = field(default_factory=dict)
     """Objects of kinds that the cluster does not serve now, each with a message that says so."""
+    awaited: Mapping[ObjectRef, tuple[int, int]] = field(default_factory=dict)
+    """Those of `unserved` whose kind the sync itself is said to bring, each with its wave."""
     orders: dict[object, object] = field(default_factory=dict, repr=False)
     """Caches the last result of `steps.steps`, keyed by its arguments."""
     _digests: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
@@ -87,9 +97,9 @@ class Desired:
 
         This is for new content. A stored revision is still restored and repaired without such objects.
         """
-        if self.unserved:
+        if missing := [message for ref, message in self.unserved.items() if ref not in self.awaited]:
             advice = "\nCheck the spelling, or install its CRD."
-            raise Retryable(Reason.UNKNOWN_KIND, listed([*self.unserved.values()]) + advice)
+            raise Retryable(Reason.UNKNOWN_KIND, listed(missing) + advice)
 
     @cached_property
     def targets(self) -> tuple[Target, ...]:
@@ -111,6 +121,12 @@ class Desired:
     def namespaces(self) -> frozenset[str]:
         return frozenset(each.ref.namespace for each in self.targets) - {""}
 
+    @property
+    def namespace_metadata(self) -> NamespaceMetadata | None:
+        """What is left to write by itself. A declared destination has it in its manifest."""
+        is_declared = (*NAMESPACE, "", self.content.namespace) in self.objects
+        return None if is_declared else self.content.namespace_metadata
+
     @cached_property
     def own_kinds(self) -> list[ObjectRef]:
         """The declared objects in Forestay's own API group."""
@@ -124,7 +140,7 @@ class Desired:
     def warnings(self) -> tuple[str, ...]:
         return (
             *(f"{target}: {warning}" for target in self.targets for warning in target.warnings),
-            *(f"{ref} is not applied, as its Flux annotation asks" for ref in sorted(self.skipped)),
+            *(f"{ref} is not applied, as its annotation asks" for ref in sorted(self.skipped)),
         )
 
     @cached_property
@@ -183,7 +199,9 @@ def release_digests(content: Content, salt: str) -> dict[str, str]:
 
 
 def content_digest(content: Content, salt: str) -> str:
-    return digest(release_digests(content, salt), salt)
+    """A namespace's labels are no part of a release, so a change of them runs no hook."""
+    releases, metadata = release_digests(content, salt), content.namespace_metadata
+    return digest([releases, metadata.to_json()] if metadata else releases, salt)
 
 
 def manifests_in(content: Content) -> Iterator[tuple[Release, Manifest, bool]]:
@@ -215,10 +233,12 @@ def build(
     objects: dict[ObjectRef, Target] = {}
     hooks: list[Target] = []
     unserved, problems, skipped = {}, [], set()
-    for release, manifest, is_hook in manifests_in(content):
+    awaited: dict[ObjectRef, tuple[int, int]] = {}
+    declared = ((release, *each) for release in content.releases for each in with_events(release))
+    for release, manifest, events in declared:
         api_version, kind = manifest.body["apiVersion"], manifest.body["kind"]
         resource = kinds.get((api_version, kind))
-        if (is_skipped := is_switched_off(manifest.body)) or not resource:
+        if (is_skipped := events == frozenset() or is_switched_off(manifest.body)) or not resource:
             metadata = manifest.body["metadata"]
             namespace = str(metadata.get("namespace") or content.namespace)
             is_namespaced = resource is None or resource.namespaced
@@ -227,15 +247,18 @@ def build(
                 skipped.add(ref)
             else:
                 unserved[ref] = f"{manifest.file}: the cluster serves no kind {kind} in {api_version}"
+                if asks_for(manifest.body, Effect.AWAIT_KIND):
+                    with suppress(ValueError):  # with a wave that is no number, it is not waited for
+                        awaited[ref] = release.wave, _wave(manifest.body, events)
             continue
         try:
-            target = _target(content, release, manifest, is_hook, resource, mark)
+            target = _target(content, release, manifest, events, resource, mark)
         except ValueError as error:
             problems.append(f"{manifest.file}: {kind} {manifest.body['metadata']['name']}: {error}")
             continue
         if target.ref == (*NAMESPACE, "", content.namespace) and not writes(target.ref):
             continue
-        if is_hook:
+        if events:
             if not any((each.digest, each.release) == (target.digest, target.release) for each in hooks):
                 hooks.append(target)
         elif (first := objects.setdefault(target.ref, target)).digest != target.digest:
@@ -245,7 +268,8 @@ def build(
     problems += _repeated_hooks(hooks, objects)
     if problems:
         raise Stalled(Reason.INVALID_MANIFEST, listed([*problems, *unserved.values()]))
-    return Desired(content_digest, content, objects, hooks, frozenset(skipped - objects.keys()), unserved)
+    skipped -= {*objects, *(hook.ref for hook in hooks)}
+    return Desired(content_digest, content, objects, hooks, frozenset(skipped), unserved, awaited)
 
 
 def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) -> Iterator[str]:
@@ -258,7 +282,7 @@ def _repeated_hooks(hooks: list[Target], objects: Mapping[ObjectRef, Target]) ->
 
 
 def _target(
-    content: Content, release: Release, manifest: Manifest, is_hook: bool, resource: Resource, mark: str
+    content: Content, release: Release, manifest: Manifest, events: Events, resource: Resource, mark: str
 ) -> Target:
     metadata = dict(manifest.body["metadata"])
     body = manifest.body | {"metadata": metadata}  # a shallow copy: never edit nested values
@@ -273,6 +297,12 @@ def _target(
     _add(metadata, "labels", MANAGED_LABEL, mark.partition("/")[0])
     _add(metadata, "annotations", OWNER_ANNOTATION, mark)
     ref = ObjectRef.of(body)
+    if ref == (*NAMESPACE, "", content.namespace) and content.namespace_metadata:
+        for (
+            part,
+            entries,
+        ) in content.namespace_metadata.to_json().items():  # as under Argo CD, the manifest wins
+            metadata[part] = entries | metadata[part]
     if ref.group_kind == SECRET:
         _fold_string_data(body)
     body, warnings = without_repeats(body)
@@ -280,7 +310,6 @@ def _target(
     if content.registry_auth and namespace == content.namespace:
         body = orjson.loads(orjson.dumps(declared))
         _add_pull_secret(body, content.registry_auth)
-    events = (annotation(body, "helm.sh/hook") or "").lower().split(",") if is_hook else ()
     return Target(
         ref,
         resource,
@@ -289,9 +318,9 @@ def _target(
         digest(body, ""),
         manifest.file,
         release.name,
-        (release.wave, next((_number(body, name) for name in WAVE_ANNOTATIONS if annotation(body, name)), 0)),
-        frozenset(event.strip() for event in events),
-        _hook_weight(body) if is_hook else 0,
+        (release.wave, _wave(body, events)),
+        events or frozenset(),
+        _hook_weight(body) if events else 0,
         tuple(warnings),
         is_only_created(body),
     )
@@ -305,6 +334,16 @@ def _add(metadata: Json, field: str, key: str, value: str) -> None:
     if wrong := [name for name, text in declared.items() if not isinstance(text, str | None)]:
         raise ValueError(f"metadata.{field}[{wrong[0]}] must be a string; quote it")
     metadata[field] = declared | {key: value}
+
+
+def _are_phases(events: Events) -> bool:
+    return any(not event.islower() for event in events or ())
+
+
+def _wave(body: Json, events: Events) -> int:
+    """Argo CD takes a Helm hook's weight for its wave."""
+    waves = (_number(body, name) for name in WAVE_ANNOTATIONS if annotation(body, name))
+    return next(waves, _hook_weight(body) if _are_phases(events) else 0)
 
 
 def _number(body: Json, name: str) -> int:

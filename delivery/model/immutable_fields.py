@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from forestay.api.errors import FieldError, StatusError, invalid
 from forestay.api.model import Json
 from forestay.api.names import GROUP
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.kube.objects import annotation, dig
 
 REPLACE = f"{GROUP}/replace"
@@ -17,7 +18,7 @@ _LONGEST_CAUSE = 300
 
 
 def asks_for_replacement(body: Json) -> bool:
-    return annotation(body, REPLACE) == "true"
+    return annotation(body, REPLACE) == "true" or bool(asks_for(body, Effect.REPLACE))
 
 
 def is_immutable(cause: Json) -> bool:

@@ -13,6 +13,7 @@ from forestay.delivery.health.seen import Seen
 from forestay.delivery.health.verdict import Health
 from forestay.delivery.model.changes import Change, Changes
 from forestay.delivery.model.desired import Desired, Target
+from forestay.delivery.model.differences import Pair
 from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef
 
@@ -45,7 +46,7 @@ class PlannedHook:
     change: HookChange
     before: Target | None
     runs: tuple[str, ...] = ()
-    """The Helm events at which this sync would run the hook."""
+    """The events or phases at which this sync would run the hook."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Plan:
     hook_dry_runs: Sequence[Change] = ()
     """Dry runs of the hooks, made only for content that has not been synced yet."""
     hooks: Sequence[PlannedHook] = ()
+    relabelled: Sequence[Pair] = ()
+    """What `namespaceMetadata` would change."""
 
 
 class Standing(NamedTuple):

@@ -119,6 +119,7 @@ class Unit:
             self.policy.adopt,
             self.policy.consents,
             self.spec.observed_namespaces,
+            labels_destination=self.spec.destination.namespace_metadata is not None,
         )
 
 

@@ -1,12 +1,13 @@
 """Answers questions about the cluster from watches, and wakes the unit that a change concerns."""
 
+import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from forestay.api.model import Json
-from forestay.api.names import MANAGED_LABEL, SYSTEM_NAMESPACE
+from forestay.api.names import MANAGED_LABEL, OWNER_ANNOTATION, SYSTEM_NAMESPACE
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Retryable
 from forestay.delivery.health.pods import Dependent, Dependents, dependents_in, pod_of_retried_pull
@@ -16,7 +17,7 @@ from forestay.delivery.observe.status_habits import StatusHabits
 from forestay.kube.client import Cluster
 from forestay.kube.discovery import Resource
 from forestay.kube.informer import Informer, Key
-from forestay.kube.objects import ObjectRef, resource_version
+from forestay.kube.objects import ObjectRef, annotation, resource_version
 from forestay.kube.watches import Watches
 
 T = TypeVar("T")
@@ -34,6 +35,9 @@ class Observer:
         self.watches = Watches(cluster, wake)
         self.dependents = Dependents()
         self.status_habits = StatusHabits(cluster)
+        self.health_turn = asyncio.Lock()
+        """Health checks take turns, so that they never fill the workers that renders and admission need."""
+        self._instance = instance
         self._managed = {"labelSelector": f"{MANAGED_LABEL}={instance}"}
         self._wake = wake
         self._marks: dict[str, str] = {}
@@ -47,6 +51,22 @@ class Observer:
         """
         path = resource.collection()
         return await self.watches.follow(user, path, Seen.of, self._managed, self._object_changed)
+
+    async def latest_version(self, user: str, resource: Resource, ref: ObjectRef) -> str | None:
+        """The resourceVersion of one of our objects. From now on, any change of it wakes its owner.
+
+        `objects` wakes only for what a `Seen` holds. The selector is spelt otherwise to get another watch.
+        """
+        params = {"labelSelector": f"{MANAGED_LABEL}=={self._instance}"}
+        watch = await self.watches.follow(
+            user, resource.collection(), _version, params, self._version_changed
+        )
+        found = watch.items.get((ref.namespace, ref.name))
+        return found[1] if found else None
+
+    def _version_changed(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
+        if new and new[0]:
+            self._wake(new[0])
 
     @contextmanager
     def holding_back(self, user: str) -> Iterator[set[str]]:
@@ -123,6 +143,10 @@ class Observer:
         for uid in {uid for each in (old, new) if each for uid in self.dependents.lineage(each)}:
             if mark := self._marks.get(uid):
                 self._wake(mark)
+
+
+def _version(body: Json) -> tuple[str, str]:
+    return annotation(body, OWNER_ANNOTATION) or "", body["metadata"]["resourceVersion"]
 
 
 def _labels_while_active(namespace: Json) -> dict[str, str]:

@@ -47,6 +47,10 @@ class Pruner:
         releases = {release.name for release in desired.content.releases}
         undeclared = (ref for ref in inventory if ref not in desired.refs and (only is None or ref in only))
         refs = [ref for ref in undeclared if not _outlives(inventory[ref], releases)]
+        # The runs of a hook with `generateName` are declared under its placeholder.
+        refs = [
+            ref for ref in refs if ref._replace(name=inventory[ref].run_of or ref.name) not in desired.refs
+        ]
         held = [ref for ref in refs if ref not in desired.unmanaged]  # unmanaged ones are only forgotten
         found = {each.ref: each for each in await for_each(held, self._find) if each}
         ties = await self._keys.ties(desired, held, found)

@@ -10,6 +10,7 @@ import orjson
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, over_limit
+from forestay.delivery.model.generated_names import Placeholders
 from forestay.delivery.render.sops_and_lfs import refuse_sops_document, stand_in_problem
 from forestay.delivery.sources.lfs import refuse_pointer
 from forestay.delivery.sources.paths import find_file, printable
@@ -80,6 +81,7 @@ class Collector:
         self._problems: list[Stalled] = []
         self._objects = 0
         self._size = 0
+        self._placeholders = Placeholders()
 
     def complain(self, message: str, reason: Reason = Reason.INVALID_MANIFEST) -> None:
         self._problems.append(Stalled(reason, printable(message)))
@@ -100,6 +102,7 @@ class Collector:
             return []
         encoded = []
         for body in bodies:
+            self._placeholders.name(body)
             if problem := _problem(body):
                 if self.check_content(body, place):  # encryption is the likelier cause
                     self.complain(f"{place}: {problem}")
@@ -130,7 +133,9 @@ def _problem(body: Any) -> str | None:
     needed = {key: body.get(key) for key in ("apiVersion", "kind")} | {"metadata.name": metadata.get("name")}
     if missing := [field for field, value in needed.items() if value in (None, "")]:
         if missing == ["metadata.name"] and "generateName" in metadata:
-            return "generateName cannot be kept in sync; set metadata.name"
+            return (
+                "generateName is only for hooks, since nothing else could be kept in sync; set metadata.name"
+            )
         return f"not a manifest: it has no {' and no '.join(missing)}"
     if metadata.get("namespace") is not None:
         needed["metadata.namespace"] = metadata["namespace"]

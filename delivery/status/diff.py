@@ -17,6 +17,7 @@ from forestay.delivery.model.differences import Pair, unified_diffs
 from forestay.delivery.model.plan import Plan
 from forestay.delivery.model.steps import steps
 from forestay.delivery.survey.hook_plan import plan_hooks
+from forestay.delivery.survey.namespaces import label_changes
 from forestay.kube.offload import WorkerDied, offload
 
 _DIFF_SECONDS = 120
@@ -32,7 +33,8 @@ async def make_plan(workers: Workers, desired: Desired, verdict: Verdict, runnin
     hooks = await workers.survey.examine_hooks(desired) if verdict.allowed and is_new else []
     leftovers = await workers.pruner.leftovers(desired)
     planned = await plan_hooks(workers.session, workers.checks, workers.survey, desired, changes)
-    return Plan(desired, verdict, changes, leftovers, hooks, planned)
+    relabelled = await label_changes(workers.session, desired) if verdict.allowed else []
+    return Plan(desired, verdict, changes, leftovers, hooks, planned, relabelled)
 
 
 def _on_paper(workers: Workers, target: Target, running: Desired | None) -> Change:
@@ -68,6 +70,7 @@ def release_actions(workers: Workers, plan: Plan) -> dict[str, ReleaseAction]:
     changed = {each.target.release for each in plan.changes.values() if each.is_pending and not each.drifted}
     changed |= {each.entry.release for each in plan.leftovers if not each.objection}
     changed |= {each.target.release for each in plan.hooks}
+    changed |= {each.name for each in plan.desired.content.releases[:1] if plan.relabelled}
     applied = {*installed, *(current.release_digests if current else ())}
     actions: dict[str, ReleaseAction] = {}
     for name in (release.name for release in plan.desired.content.releases):
@@ -77,6 +80,8 @@ def release_actions(workers: Workers, plan: Plan) -> dict[str, ReleaseAction]:
 
 def pairs_by_release(workers: Workers, plan: Plan) -> dict[str, list[Pair]]:
     pairs: dict[str, list[Pair]] = {name: [] for name in release_actions(workers, plan)}
+    for first in list(pairs.values())[:1]:
+        first += plan.relabelled
     for ref, change in plan.changes.items():
         if change.action is Action.REPLACE or change.then_replace:
             pairs[change.target.release].append(Pair(ref, change.live, None))

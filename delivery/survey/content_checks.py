@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from forestay.admission.policy.foresight import Foresight
@@ -17,9 +18,10 @@ from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
-from forestay.delivery.model.desired import SECRET, Desired, build, kinds_defined_by, manifests_in
+from forestay.delivery.model.desired import NAMESPACE, SECRET, Desired, build, kinds_defined_by, manifests_in
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.name_holders import NameHolders
+from forestay.delivery.survey.namespaces import judge_namespaces
 from forestay.kube.objects import ObjectRef
 from forestay.kube.pacing import sized
 
@@ -44,7 +46,8 @@ class Checks:
 
     def concerns(self, namespace: str) -> bool:
         unit = self._session.unit
-        reached = (namespace in desired.namespaces for desired in self._desired.values())
+        ref = ObjectRef(*NAMESPACE, "", namespace)
+        reached = (namespace in each.namespaces or ref in each.refs for each in self._desired.values())
         return namespace in (unit.namespace, unit.destination) or any(reached)
 
     async def desired(self, digest: str) -> Desired:
@@ -110,6 +113,7 @@ class Checks:
     ) -> Verdict:
         session, releases, targets = self._session, desired.content.releases, desired.targets
         claim = session.unit.claim(desired.content.namespace)
+        claim = replace(claim, labels_destination=desired.content.namespace_metadata is not None)
         charts = [chart for release in releases for chart in release.charts]
         found = {ObjectRef(**dict(each)) for release in releases for each in release.looked_up}
         names = names or await self._look_for_names(desired)
@@ -130,6 +134,8 @@ class Checks:
             verdict = await sized(len(targets), partial(check, *await self._running()))
         urls = dict.fromkeys(url for release in releases for url in release.urls)
         verdict += Verdict(warnings=desired.warnings)
+        if verdict.allowed:  # or its messages would tell of namespaces that the unit may not reach
+            verdict += await judge_namespaces(session, desired)
         return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
 
     async def judge_lookups(self, refs: Iterable[ObjectRef]) -> Verdict:

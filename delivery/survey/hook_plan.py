@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from forestay.api.calls import HookChange
+from forestay.api.hook_phases import SYNC_FAIL
 from forestay.api.ledger import Revision
 from forestay.api.steps import StepKey
 from forestay.delivery.core import history
@@ -13,7 +14,7 @@ from forestay.delivery.model.changes import Action, Changes
 from forestay.delivery.model.desired import Desired, Target
 from forestay.delivery.model.plan import PlannedHook
 from forestay.delivery.model.proposal import Cause, Proposal
-from forestay.delivery.model.steps import Step, steps
+from forestay.delivery.model.steps import Step, after_failure, steps
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.content_checks import Checks
 from forestay.delivery.survey.dry_runs import Survey
@@ -51,7 +52,8 @@ async def plan_hooks(
         operation = ledger.operation or current.unfinished
         if not operation:
             return []
-        events, done = operation.events, operation.steps_done
+        events = operation.events
+        done = [key for key in operation.steps_done if ledger.operation or key.occasion != SYNC_FAIL]
         before = desired.hooks
     else:
         names = {each.name for each in desired.content.releases}
@@ -67,7 +69,10 @@ async def plan_hooks(
         for hook in await _hooks_of(checks, history.last_with(ledger, name))
         if hook.release == name
     ]
-    order = steps(desired, events, leaving, prune_first=policy.prune_first)
+    order = [
+        *steps(desired, events, leaving, prune_first=policy.prune_first),
+        *after_failure(desired, events),
+    ]
     return compare_hooks([*before, *leaving], desired.hooks, order, done)
 
 

@@ -16,9 +16,11 @@ from forestay.delivery.health.stability import Stability
 from forestay.delivery.health.verdict import HEALTHY, MISSING, SILENT, Health, failing, progressing, resting
 from forestay.delivery.model.changes import is_transient
 from forestay.delivery.model.desired import Target
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.delivery.model.plan import Standing
 from forestay.delivery.observe.status_habits import age, patience
 from forestay.delivery.runtime.session import Session
+from forestay.delivery.survey.custom_health import CustomHealth
 from forestay.delivery.survey.dry_runs import Survey
 from forestay.kube.objects import ObjectRef, dig
 from forestay.kube.pacing import for_each, in_batches
@@ -84,17 +86,19 @@ class Monitor:
         self.stability = Stability()
         self._session = session
         self._survey = survey
+        self._custom = CustomHealth(session)
         self._silent_since: dict[ObjectRef, float] = {}
 
     async def standings(self, targets: Collection[Target]) -> list[Standing]:
         watched = await self._survey.watched.watch_all(targets)
+        await self._custom.learn()
         known: dict[Target, Standing] = {}
         async for batch in in_batches(targets):
             for target in batch:
-                if (seen := self._survey.glance(target, watched)) and self._is_plain(seen):
+                if (seen := self._survey.glance(target, watched)) and self._is_plain(target, seen):
                     known[target] = Standing(target, seen.health, seen)
         rest = [target for target in targets if target not in known]
-        known.update(zip(rest, await for_each(rest, self.standing), strict=True))
+        known.update(zip(rest, await for_each(rest, self._standing), strict=True))
         return self._since_last_change([known[target] for target in targets])
 
     def _since_last_change(self, standings: list[Standing]) -> list[Standing]:
@@ -121,17 +125,21 @@ class Monitor:
         used = (need for each in kept for need in needs(Fields(each.body), each.ref))
         return any(need.target in written and ".volumes[" in need.field for need in used)
 
-    def _is_plain(self, seen: Seen) -> bool:
+    def _is_plain(self, target: Target, seen: Seen) -> bool:
         """Whether the object's own status settles its health, with no pods or stability window to check."""
         ref = seen.ref
         if is_workload(ref) or seen.awaited_class or self._session.unit.is_itself(ref):
             return False
-        if seen.health.may_recover:
+        if seen.health.may_recover or self._custom.check_of(ref) or asks_for(target.body, Effect.NO_HEALTH):
             return False
         is_proven = self._session.journal.inventory[ref].proven and seen.health != SILENT
         return is_built_in(ref.group) or is_proven
 
     async def standing(self, target: Target) -> Standing:
+        await self._custom.learn()
+        return await self._standing(target)
+
+    async def _standing(self, target: Target) -> Standing:
         session, ref = self._session, target.ref
         seen = await self._survey.look(target.resource, ref)
         entry = session.journal.inventory.get(ref)
@@ -143,6 +151,12 @@ class Monitor:
             return Standing(target, HEALTHY if entry and entry.completed else MISSING)
         if session.unit.is_itself(ref):  # or a Sync would wait for itself to be Ready
             return Standing(target, HEALTHY, seen)
+        if not target.events and (mark := asks_for(target.body, Effect.NO_HEALTH)):
+            health = resting(f"its health is not checked: {mark}", is_untried=False)
+            return Standing(target, health, replace(seen, health=health))
+        if check := self._custom.check_of(ref):
+            seen = replace(seen, health=await self._custom.health(check, target, seen))
+            return self._of_custom(target, seen, entry)
         if seen.health != SILENT:
             self._silent_since.pop(ref, None)
         if seen.if_resumed and not entry.proven and not pause_flag(target.body):

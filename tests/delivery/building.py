@@ -38,6 +38,11 @@ def hook(kind, name, events, weight="0"):
     return manifest(kind, name, {"helm.sh/hook": events, "helm.sh/hook-weight": weight})
 
 
+def argo_hook(kind, name, phases, wave=0, **fields):
+    annotations = {"argocd.argoproj.io/hook": phases, "argocd.argoproj.io/sync-wave": str(wave)}
+    return manifest(kind, name, annotations, **fields)
+
+
 def widget_definition():
     names = {"kind": "Widget", "plural": "widgets"}
     spec = {"group": "example.com", "scope": "Namespaced", "names": names, "versions": [{"name": "v1"}]}

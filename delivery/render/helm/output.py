@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from forestay.api.hook_phases import is_argo_hook
 from forestay.api.limits import Limits
 from forestay.delivery.render.documents import Collector, Encoded
 from forestay.delivery.render.helm.chart_files import LoadedChart
@@ -40,10 +41,14 @@ def read_output(output: bytes, prefix: str, limits: Limits) -> Output:
                 defined.update(_apis_of(document.value))
             elif events is None:
                 objects += collector.encode(document, prefix + path)
-            elif {event.strip().lower() for event in events.split(",")} - _TEST_EVENTS:
+            elif is_argo_hook(document.value) or _is_more_than_a_test(events):
                 hooks += collector.encode(document, prefix + path)
     collector.finish()
     return Output(objects, hooks, defined)
+
+
+def _is_more_than_a_test(events: str) -> bool:
+    return not _TEST_EVENTS.issuperset(event.strip().lower() for event in events.split(","))
 
 
 def apis_in_crds(chart: Path, label: str, limits: Limits) -> set[str]:

@@ -19,6 +19,7 @@ from forestay.api.reasons import Reason
 from forestay.api.text import as_utf8
 from forestay.api.urls import without_query
 from forestay.delivery.failures import Refusals, Stalled
+from forestay.delivery.model.generated_names import Placeholders
 from forestay.delivery.render.documents import kustomizations_in, parse_settings, parsing, read_file
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase, is_remote, parse_remote
 from forestay.delivery.render.sops_and_lfs import has_ciphertext
@@ -117,6 +118,7 @@ class _Stager:
     refusals: Refusals
     result: Staged
     seen: set[str] = field(default_factory=set)
+    placeholders: Placeholders = field(default_factory=Placeholders)
 
     def add_kustomization(self, is_top: bool = False) -> None:
         if self.place.staged in self.seen:
@@ -225,8 +227,18 @@ class _Stager:
             replace(self, place=found).add_kustomization()
             return self._relative(found.staged)
         path = self._copy(reference, *found, is_yaml=True)
+        self._name_hooks(path)
         self.result.resources.append(path)
         return self._relative(path)
+
+    def _name_hooks(self, path: str) -> None:
+        """Kustomize refuses an object that has only `generateName`."""
+        if b"generateName" in (data := (self.target / path).read_bytes()):
+            bodies = self._parse(data, self.result.names[path])
+            if sum(map(self.placeholders.name, bodies)):
+                (self.target / path).write_bytes(
+                    b"".join(b"---\n" + write_json(body) + b"\n" for body in bodies)
+                )
 
     def _file(self, reference: str, is_yaml: bool = True) -> str:
         found = self._follow(reference, may_be_folder=False)

@@ -10,7 +10,7 @@ from forestay.delivery.render.job import Job
 from forestay.delivery.render.steps.argo_overrides import RefuseArgoOverrides
 from forestay.delivery.render.steps.ciphertext import RefuseCiphertext
 from forestay.delivery.render.steps.config_sync import ArrangeForCluster
-from forestay.delivery.render.steps.foreign_hooks import RefuseForeignHooks
+from forestay.delivery.render.steps.foreign_annotations import RefuseForeignAnnotations
 from forestay.delivery.render.steps.image_registry import MoveImages
 from forestay.delivery.render.steps.step import RenderStep
 from forestay.delivery.sources.programs import in_worker
@@ -19,7 +19,7 @@ STEPS: list[RenderStep] = [
     RefuseArgoOverrides(),
     RefuseCiphertext(),
     ArrangeForCluster(),
-    RefuseForeignHooks(),
+    RefuseForeignAnnotations(),
     MoveImages(),
 ]
 

@@ -106,7 +106,7 @@ class Controllers:
     def __init__(self, cluster, storage, client, index, cache_dir):
         self._cluster, self._storage, self._client, self._index = cluster, storage, client, index
         self._cache_dir = cache_dir
-        strategy = ApplicationStrategy(index, storage)
+        strategy = ApplicationStrategy(index, storage, Limits())
         self._registry = Registry(strategy, storage, Chain(client, Limits()), Limits())
         self.life = self.cluster_writes = None
         self.lives = {}

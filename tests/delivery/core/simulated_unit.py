@@ -122,6 +122,13 @@ class SimulatedUnit:
             assert all(each.health is HEALTHY for each in self.CheckHealth(targets)), (
                 "an unhealthy revision is Good"
             )
+        if before.operation and before.operation.type == "sync" and not before.operation.setback:
+            ended = after.revision(was.number)
+            if ended.status in ("Failed", "Applied") and before.operation.events:
+                due = {"SyncFail"} if ended.status == "Failed" else {"PreSync", "Sync", "PostSync"}
+                for hook in self.Resolve(was.content).hooks:
+                    has_run = (was.number, hook.ref.name) in self.hook_runs
+                    assert has_run or not hook.events & due, f"the hook {hook.ref.name} was left out"
         if before.operation and before.operation.type == "rollback" and not after.operation:
             left_out = history.left_out(now)
             for ref, change in self.DryRun(None, self.Resolve(now.content).objects.values()).items():
@@ -273,15 +280,25 @@ class SimulatedUnit:
         return True
 
     def StartHook(self, hook):
-        if not self._enter(hook).uid:
-            run = self.ledger.current.number
-            assert run not in self.hook_runs, "a hook has run twice for one revision"
-            self.inventory[hook.ref].uid = "started"
-            self.hook_runs.append(run)
-            self.save()
+        if self._enter(hook).uid:
+            return
+        operation, current = history.under_way(self.ledger)
+        run, is_asked_for = (current.number, hook.ref.name), operation.requested_by != "forestay"
+        may_repeat = is_asked_for and (_fails(hook) or "SyncFail" in hook.events)
+        assert may_repeat or run not in self.hook_runs, "a hook has run twice for one revision"
+        assert operation.type != "repair", "a repair has run a hook"
+        assert ("SyncFail" in hook.events) == bool(operation.failure), "SyncFail hooks are only for a failure"
+        if "PreSync" in hook.events:
+            written = [each for each in self.inventory.values() if each.revision == current.number]
+            assert not written, "an object was written before the PreSync hook"
+        if "PostSync" in hook.events and operation.type == "sync":
+            assert any(key.action == "verify" for key in operation.steps_done), "PostSync has not waited"
+        self.inventory[hook.ref].uid = "started"
+        self.hook_runs.append(run)
+        self.save()
 
     def WatchHook(self, hook):
-        return actions.HookRun(True, HEALTHY)
+        return actions.HookRun(True, Health("Degraded", "it fails") if _fails(hook) else HEALTHY)
 
     def CleanUpHooks(self, hooks, outcome):
         return None
@@ -347,6 +364,10 @@ class SimulatedUnit:
             for pod in world.pods:
                 pod.is_old |= pod.workload == ref
         return actions.Deleted([], kept, {})
+
+
+def _fails(hook):
+    return hook.body.get("spec", {}).get("fails")
 
 
 def _seen(health):

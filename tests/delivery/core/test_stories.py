@@ -12,15 +12,17 @@ from forestay.delivery.core import applying, operation, pruning, scaling, source
 from forestay.delivery.core.decide import decide
 from forestay.delivery.model.plan import Standing
 from forestay.delivery.ownership import neighbours
-from tests.delivery.building import hook, manifest
+from tests.delivery.building import argo_hook, hook, manifest
 from tests.delivery.core import simulated_unit as simulation
 from tests.delivery.core.simulated_unit import SimulatedUnit
 from tests.delivery.core.world import World
 
 FOLDERS = "abc"
 EVENTS = 2 * ("move", "revert", "bad_release") + ("swap", "remove", "release", "scale", "lose_folder")
-EVENTS += ("roll_back", "suspend", "outage", "shut_gate")
+EVENTS += ("roll_back", "suspend", "outage", "shut_gate", "bad_hook")
 MIGRATION = hook("Job", "migrate", "pre-upgrade")
+ARGO_HOOKS = [argo_hook("Job", phase, phase) for phase in ("PreSync", "Sync", "SyncFail")]
+HOOK_NAMES = {"migrate", "PreSync", "Sync", "PostSync", "SyncFail"}
 
 
 class Story:
@@ -61,7 +63,7 @@ class Story:
         self.commit()
         self.settle()
         live = {ref.name: each for ref, each in self.world.objects.items()}
-        assert live.keys() == self.world.declared(-1) - {"migrate"}, (
+        assert live.keys() == self.world.declared(-1) - HOOK_NAMES, (
             "the cluster is not as the last commit declares"
         )
         assert not [each for each in live.values() if each.body["spec"].get("image") == "bad"]
@@ -82,6 +84,8 @@ class Story:
         for name, home in self.tree["homes"].items():
             folders[home].append(manifest("ConfigMap", name, spec={}))
         folders["a"].append(MIGRATION)
+        outcome = {"fails": True} if self.tree["web"]["b"].get("fails_its_test") else {}
+        folders["b"] += [*ARGO_HOOKS, argo_hook("Job", "PostSync", "PostSync", spec=outcome)]
         self.world.commits.append(folders | {name: [] for name in FOLDERS if name == self.tree["lost"]})
         self.trees.append(copy.deepcopy(self.tree))
 
@@ -156,6 +160,11 @@ class Story:
 
     def release(self, unit):
         self.tree["web"][unit.name] |= {"image": "good", "uses": f"{unit.name}-{len(self.trees)}"}
+        self.tree["web"][unit.name].pop("fails_its_test", None)
+
+    def bad_hook(self, unit):
+        self.release(self.units[1])
+        self.tree["web"]["b"]["fails_its_test"] = True
 
     def bad_release(self, unit):
         """It also grows a claim, which cannot be undone, and may bring an object from another folder."""
@@ -241,8 +250,20 @@ def without_gates(turn, proposal, real=start.start):
         (scaling, "only_scales", lambda *_: False, "brought back what was rejected"),
         (operation, "_verify", lambda *_: [], None),
         (source, "start", without_gates, "a gate is shut"),
+        (operation.hooks, "have_work_after_failure", lambda *_: False, "SyncFail was left out"),
     ],
-    ids=["others", "newest commit", "absence", "pods", "created", "all it can", "hold", "health", "gates"],
+    ids=[
+        "others",
+        "newest commit",
+        "absence",
+        "pods",
+        "created",
+        "all it can",
+        "hold",
+        "health",
+        "gates",
+        "SyncFail",
+    ],
 )
 def test_the_stories_notice_a_broken_rule(monkeypatch, owner, name, broken, complaint):
     first_sync()

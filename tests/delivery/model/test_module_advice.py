@@ -27,6 +27,8 @@ NEVER_SAID_OF_A_CHILD = [  # by the start of the path, and the start of the stri
     # A Platform never sets the fields that lead to these.
     ("controllers/application/dependencies.py", "spec.dependsOn"),
     ("delivery/survey/content_checks.py", "spec.serviceAccountName"),
+    ("delivery/model/namespace_marks.py", "spec.destination.namespaceMetadata"),
+    ("admission/policy/grants.py", "spec.destination.namespaceMetadata"),
     ("api/sync_policy.py", "spec.syncPolicy.interval"),
     ("api/sync_policy.py", "Forbidden: needs prune"),
 ]
