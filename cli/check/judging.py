@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from forestay.admission.policy.endpoints import Contact, Endpoints
 from forestay.admission.cel.health_checks import faults
+from forestay.admission.policy.endpoints import Contact, Endpoints
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
 from forestay.admission.policy.promises import Names
