@@ -269,3 +269,26 @@ def test_policies_judge_the_images_that_image_registry_gives(checking, repositor
     checking.answer(0, moved, policy=policy(images=["mirror.test/**"]))
     refusal = checking.answer(1, moved, policy=policy(images=["quay.io/**"]))
     assert "mirror.test/all/web:1" in refusal["message"]
+
+
+def test_a_bad_health_check_is_refused_in_an_application_and_in_a_policy(checking, repository):
+    repository.commit({"a.yaml": config_map("a")})
+    checks = [{"apiVersion": "v1", "current": "isReady(status)"}]
+    for result in (
+        checking.run(application(healthChecks=checks)),
+        checking.run(application(), policy=policy(healthChecks=checks)),
+    ):
+        assert (result.exit_code, "spec.healthChecks[0].current" in result.output) == (1, True), result.output
+
+
+def test_the_labels_of_a_namespace_are_judged(checking, repository):
+    def labelled(**labels):
+        return application(destination={"namespaceMetadata": {"labels": labels}})
+
+    lowering = {"pod-security.kubernetes.io/enforce": "privileged"}
+    granted = policy(grant={"allow": {"namespaces": ["shop"], "clusterResources": ["Namespace"]}})
+    repository.commit({"a.yaml": config_map("a"), "shop.yaml": namespace_object("shop", **lowering)})
+    assert checking.run(labelled(team="a"), policy=granted).exit_code == 0
+    assert "grant.allow.namespaces" in checking.run(labelled(team="a"), policy=policy()).output
+    for lowerer in (labelled(**lowering), application(allow={"clusterResources": ["Namespace"]})):
+        assert "would lower Pod Security" in checking.run(lowerer, policy=granted).output

@@ -95,7 +95,7 @@ class MortalCluster(Cluster):
         name = path.rpartition("/")[2]
         if method == "DELETE":
             self.deleted.append(name)
-        elif name == "hook":
+        elif name == "hook" or name.startswith("hook-"):
             self.hook_runs.add(answer["metadata"]["uid"])
         return answer
 

@@ -55,6 +55,24 @@ async def test_a_rollback_and_its_hold_survive_wherever_the_controller_dies(cont
     assert controllers.cluster_writes == 6
 
 
+@pytest.mark.long
+async def test_a_hook_with_generate_name_runs_once_wherever_the_controller_dies(controllers, apps, repository):
+    hook = "name: hook, annotations: {helm.sh/hook: \"post-install,post-upgrade\"}"
+    nameless = "generateName: hook-, annotations: {argocd.argoproj.io/hook: PreSync}"
+    repository.commit({file: text.replace(hook, nameless) for file, text in CHART.items()})
+    app = apps.create(source=with_values(round=0), automated=True, prune=True)
+    await eventually_async(reports(app, "Synced"))
+
+    def upgrade(number):
+        app.patch(source=with_values(round=number))
+
+    async for number in controllers.die_at_each_point([app], upgrade, reports(app, "Synced")):
+        live = uids(controllers.live(app))
+        assert await controllers.inventory(app) == live
+        assert len(controllers.hook_runs) == 1
+        assert len([name for name in live if name.startswith("hook-")]) == min(number + 1, 3)
+
+
 async def test_a_repair_leaves_the_new_uid_known_wherever_the_controller_dies(controllers, apps, repository):
     repository.commit({"map.yaml": config_map("map")})
     app = apps.create(automated=True)
