@@ -18,11 +18,11 @@ from forestay.admission.policy.verdict import Verdict
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import Manifest
 from forestay.api.errors import StatusError
+from forestay.api.health_checks import checks_in
 from forestay.api.ledger import Content
+from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.platform import PLATFORM
-from forestay.api.health_checks import checks_in
-from forestay.api.limits import Limits
 from forestay.api.policy import PolicySpec
 from forestay.api.reasons import Reason
 from forestay.api.sync import SYNC, SyncSpec, everything

@@ -56,8 +56,10 @@ async def test_a_rollback_and_its_hold_survive_wherever_the_controller_dies(cont
 
 
 @pytest.mark.long
-async def test_a_hook_with_generate_name_runs_once_wherever_the_controller_dies(controllers, apps, repository):
-    hook = "name: hook, annotations: {helm.sh/hook: \"post-install,post-upgrade\"}"
+async def test_a_hook_with_generate_name_runs_once_wherever_the_controller_dies(
+    controllers, apps, repository
+):
+    hook = 'name: hook, annotations: {helm.sh/hook: "post-install,post-upgrade"}'
     nameless = "generateName: hook-, annotations: {argocd.argoproj.io/hook: PreSync}"
     repository.commit({file: text.replace(hook, nameless) for file, text in CHART.items()})
     app = apps.create(source=with_values(round=0), automated=True, prune=True)
