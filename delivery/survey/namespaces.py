@@ -33,16 +33,20 @@ async def against(session: Session, change: Relabelling) -> list[str]:
 
 
 async def judge_namespaces(session: Session, desired: Desired) -> Verdict:
-    index, unit, denials = session.shared.policies, session.unit, []
+    """Stored content is still repaired and restored if its `namespaceMetadata` can no longer be written."""
+    index, unit = session.shared.policies, session.unit
+    denials: list[str] = []
+    warnings: list[str] = []
+    has_run = any(revision.content == desired.digest for revision in session.ledger.revisions)
     for change, _ in await relabellings(session, desired):
         if change.name == desired.content.namespace:  # a former destination only keeps what it cannot lose
-            denials += await against(session, change)
+            (warnings if has_run else denials).extend(await against(session, change))
     targets = namespace_marks.declared_namespaces(unit, desired)
     lives = await for_each(targets, lambda target: session.shared.cluster.find(target.path))
     for target, live in zip(targets, lives, strict=True):
         home = await index.rules_for(unit.namespace)
         denials += namespace_marks.against_declared(unit.claim(), target, live, index.policies, home)
-    return Verdict(tuple(denials))
+    return Verdict(tuple(denials), tuple(warnings))
 
 
 async def label_changes(session: Session, desired: Desired) -> list[Pair]:

@@ -214,6 +214,12 @@ def test_namespace_metadata_is_set_repaired_bounded_and_removed(
     by_hand = {"metadata": {"labels": {"team": None, ENFORCE: "restricted"}}}
     cluster.request("PATCH", path, by_hand, headers=MERGE_PATCH)
     eventually(lambda: labels() == {"team": "a", "mesh": "on", ENFORCE: "restricted"})
+    cluster.request("PATCH", path, {"metadata": {"labels": {"team": "b"}}}, headers=MERGE_PATCH)
+    app.until(lambda status: "someone else has set team" in str(status["warnings"]))
+    cluster.request("DELETE", f"/api/v1/namespaces/{elsewhere}/configmaps/main")
+    eventually(lambda: apps.live("configmaps", "main", elsewhere))
+    cluster.request("PATCH", path, by_hand, headers=MERGE_PATCH)
+    eventually(lambda: labels().get("team") == "a")
     label(tier=namespace)
     assert "would gain the grant" in app.reports("NotAllowed")
     label(**{"tier": None, ENFORCE: "privileged"})

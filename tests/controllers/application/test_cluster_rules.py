@@ -20,6 +20,7 @@ def start(apps, repository, policies, cluster, namespace):
     allow = {
         "clusterResources": [*kinds, *(f"{kind}.{ADMISSION}" for kind in KINDS)],
         "namespaces": [f"{namespace}-*"],
+        "privileged": True,  # which lets it lower Pod Security
     }
     policies.condition(policies.write(grant={"allow": allow}), "Ready", "True")
 
