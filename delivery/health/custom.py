@@ -5,8 +5,10 @@ from forestay.admission.cel.scope import Failure
 from forestay.api.health_checks import HealthCheck
 from forestay.api.limits import Limits
 from forestay.api.model import Json
-from forestay.delivery.health.verdict import HEALTHY, UNSEEN, Health, failed, progressing
+from forestay.delivery.health.verdict import HEALTHY, UNSEEN, Health, failed, failing, progressing
 from forestay.kube.objects import dig
+
+_OVER_BUDGET = "Iteration budget exceeded"
 
 
 async def health_by(check: HealthCheck, body: Json, limits: Limits) -> Health:
@@ -17,6 +19,8 @@ async def health_by(check: HealthCheck, body: Json, limits: Limits) -> Health:
     if type(observed) is int and generation is not None and observed != generation:
         return UNSEEN
     field, result = await evaluate(check, body, limits)
+    if isinstance(result, Failure) and result.message == _OVER_BUDGET:
+        return failing(f"its health check's {field} was stopped: it loops more than 10,000 times")
     if isinstance(result, Failure):  # usually a field that the operator has yet to write
         detail = "" if body["kind"] == "Secret" else f": {result.message}"  # it may quote a value
         return progressing(f"its health check's {field} has no value yet{detail}")

@@ -99,6 +99,11 @@ async def test_a_costly_expression_is_stopped_while_the_event_loop_runs():
         await task
 
 
+async def test_too_many_loops_are_no_missing_field():
+    health = await health_by(check("spec.all(a, a >= 0)"), widget(spec=[*range(10_001)]), Limits())
+    assert (health.state, "10,000 times" in health.message) == ("Degraded", True)
+
+
 def test_the_nearest_check_wins_and_one_kind_has_only_one():
     group, kind, other = check("1 == 1"), check(kind="Widget"), check("false", kind="Gadget")
     assert check_for("example.com", "Widget", [[group, kind]]) is kind
