@@ -41,6 +41,12 @@ _CLUSTERS_IN_WORDS = {
     "azure": "/subscriptions/ID/resourceGroups/GROUP"
     "/providers/Microsoft.ContainerService/managedClusters/NAME",
 }
+_KEYS = {
+    "aws": rf"(?P<key>arn:aws(-cn|-us-gov)?:kms:{_REGION}:[0-9]{{12}}:(key|alias)/[-\w/]+)"
+    r"(\+(?P<role>arn:[!-~]+))?",
+    "gcp": r"projects/[a-z0-9][-a-z0-9.:]*/locations/[a-z0-9-]+/keyRings/[-\w]+/cryptoKeys/[-\w]+",
+    "azure": r"https://[A-Za-z0-9-]+\.(?P<service>(vault|managedhsm)\.azure\.net)/keys/[-\w]+(/\w+)?",
+}
 
 
 class CloudIdentity(NamedTuple):
@@ -56,6 +62,10 @@ def match_host(provider: str, location: Location) -> re.Match[str] | None:
 
 def match_cluster(provider: str, resource: str) -> re.Match[str] | None:
     return re.fullmatch(_CLUSTERS[provider], resource, re.ASCII)
+
+
+def match_key(provider: str, name: str) -> re.Match[str] | None:
+    return re.fullmatch(_KEYS[provider], name, re.ASCII)
 
 
 def own_hosts(provider: str) -> str:

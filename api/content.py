@@ -70,13 +70,20 @@ class Release(Model):
     has_for_each: bool | None = None
     """An app set of which some Applications come from a listing."""
     unarranged: Unarranged | None = None
-    """A chart's own output, if a Sync's selectors or annotations, or `imageRegistry`, changed it."""
+    """A chart's own output, if a Sync's selectors, a patch or any other step changed it."""
     image_registry: str | None = None
     """Where its images were moved to, if any were."""
+    changes: str | None = None
+    """A digest of the `source.kustomize` that changed a chart's output, without its `replicas`."""
+    warnings: list[str] = Field(default_factory=list)
+    """What the render has to report, such as a patch that matches nothing."""
+    listed_charts: "list[Release]" = Field(default_factory=list)
+    """The output of a kustomization's `helmCharts`, so that the same inputs are not rendered again."""
 
     def as_rendered(self) -> "Release":
         """As Helm gave it, to pass through the steps again. A new render would change its random values."""
         if not (original := self.unarranged):
             return self
         restored = {"objects": original.objects, "hooks": original.hooks}
-        return self.model_copy(update=restored | {"unarranged": None, "image_registry": None})
+        undone: Json = {"unarranged": None, "image_registry": None, "changes": None, "warnings": []}
+        return self.model_copy(update=restored | undone)

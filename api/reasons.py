@@ -15,6 +15,7 @@ class Reason(StrEnum):
     PATH_NOT_FOUND = "PathNotFound"
     REFERENCE_NOT_FOUND = "ReferenceNotFound"
     INVALID_MANIFEST = "InvalidManifest"
+    DECRYPTION_FAILED = "DecryptionFailed"
     RENDER_FAILED = "RenderFailed"
     LIMIT_EXCEEDED = "LimitExceeded"
     INCOMPATIBLE = "Incompatible"

@@ -17,6 +17,7 @@ _OTHER_PACKAGES = (
     "etcd==3.4.16",
     "kubernetes-helm==4.2.0",
     "kustomize==5.8.1",
+    "go-sops==3.13.1",
     "flux==2.8.8",
     "crane==0.21.6",
 )
@@ -41,7 +42,9 @@ def install_tools(
     packages = _packages(kubernetes)
 
     def install(prefix: Path) -> None:
-        report(f"Installing Kubernetes {kubernetes}, etcd, Helm, Kustomize, Flux and crane into {prefix}")
+        report(
+            f"Installing Kubernetes {kubernetes}, etcd, Helm, Kustomize, sops, Flux and crane into {prefix}"
+        )
         install_packages(packages, prefix)
 
     return installed_once("tools", packages, install) / "bin"

@@ -201,9 +201,11 @@ class _Replica:
             settings.cache_dir, settings.limits, settings.allow_local_sources, clouds, addresses
         )
         fleet = FleetSettings(settings.instance_id, settings.fight_threshold)
-        connections = Connections(cluster, self._storage.cache, settings.limits, clouds)
+        connections = Connections(
+            cluster, self._storage.cache, settings.limits, clouds, settings.cluster_name
+        )
         kinds: list[DeliveredKind] = [
-            Applications(self._applications, cluster, settings.instance_id),
+            Applications(self._applications, cluster, settings.instance_id, settings.cluster_name),
             Syncs(self._syncs, connections, settings.instance_id, settings.cluster_name),
         ]
         delivery = DeliveryController(

@@ -21,8 +21,8 @@ def check(
             "--filename",
             "-f",
             metavar="FILE",
-            help="Applications and Syncs, and any Namespaces, CRDs, Secrets and ConfigMaps that they need. "
-            "A file, a folder or -. Repeatable.",
+            help="Applications and Syncs, and the Namespaces, CRDs, Secrets, ConfigMaps and Clusters that "
+            "they need. A file, a folder or -. Repeatable.",
         ),
     ] = None,
     live: Annotated[

@@ -220,7 +220,18 @@ class _Check:
             ],
             may_be_empty=unit.policy.allow_empty,
             checkout=checkout,
+            cluster_variables=self._cluster_variables(),
         )
+
+    def _cluster_variables(self) -> dict[str, str]:
+        name = self._unit.cluster or self._stand_in.cluster_name
+        if not (name and self._unit.spec.source.has_variables):
+            return {}
+        for each in self._stand_in.clusters:
+            if each.name == name:
+                return dict(each.variables)
+        self._finding.notes.append(f"Cluster {name} is not in the files; add it to -f if it has variables")
+        return {}
 
     async def _read(self, kind: Literal["Secret", "ConfigMap"], name: str) -> Mapping[str, bytes] | None:
         data = self._stand_in.data_of(kind, self._unit.namespace, name)

@@ -27,7 +27,7 @@ from forestay.install.errors import InstallError
 from forestay.install.tools import cache_directory, install_program
 from forestay.kube.objects import dig
 
-_PACKAGES = {"helm": "kubernetes-helm", "kustomize": "kustomize"}
+_PACKAGES = {"helm": "kubernetes-helm", "kustomize": "kustomize", "sops": "go-sops"}
 
 
 def check_all(
@@ -93,7 +93,7 @@ async def _each_in_turn(
 async def _with_programs(
     given: Given, stand_in: StandIn, renderer: Renderer, checkout: Path | None, live: Live | None
 ) -> Finding:
-    """Plain manifests need neither Helm nor Kustomize, so each is installed only once it is missed."""
+    """Plain manifests need no Helm, Kustomize or sops, so each is installed only once it is missed."""
     installable = dict(_PACKAGES)
     while True:
         try:

@@ -6,6 +6,7 @@ from functools import partial
 from forestay.admission.policy.grants import may_observe
 from forestay.admission.policy.rules import Rules
 from forestay.api.application import APPLICATION, Application
+from forestay.api.cluster import CLUSTER
 from forestay.api.model import Json
 from forestay.api.platform import FROZEN_ANNOTATION, PLATFORM, PLATFORM_LABEL
 from forestay.apiserver.registry import Registry
@@ -23,12 +24,15 @@ from forestay.storage.records import Owner
 
 
 class Applications:
-    def __init__(self, registry: Registry, local: Cluster, instance: str) -> None:
+    def __init__(self, registry: Registry, local: Cluster, instance: str, local_name: str = "") -> None:
+        """The Cluster named `local_name` holds the variables of the local cluster."""
+        self._local_name = local_name
         self._dependencies = Dependencies()
         self.index = Index(registry, instance, local)
         self.index.follow(self._changed)
         self._cache = registry.storage.cache
         follow(self._cache, PLATFORM, inputs(), self._platform_changed)
+        follow(self._cache, CLUSTER, inputs(), self._cluster_changed)
 
     def outline(self, body: Json, cluster: str) -> Unit:
         application = Application.model_validate(body)
@@ -44,6 +48,18 @@ class Applications:
         stored = self._cache.list(APPLICATION.plural, key.namespace).items if self.index.term else ()
         children = (each.key for each in stored if each.labels.get(PLATFORM_LABEL) == key.name)
         self.index.enqueue(*(self.index.job((each.namespace, each.name)) for each in children))
+
+    def _cluster_changed(self, key: StoredKey, body: Json | None) -> None:
+        names = {key.name, ""} if key.name == self._local_name else {key.name}
+        self.index.enqueue(
+            *(self.index.job(each) for each, units in self.index.units.items() if names & units.keys())
+        )
+
+    def _cluster_variables(self, application: Application) -> dict[str, str]:
+        name = application.spec.destination.cluster or self._local_name
+        is_asked = name and application.spec.source.has_variables
+        stored = self._cache.get(StoredKey(CLUSTER.plural, "", name)) if is_asked else None
+        return dig(stored.decode(), "spec", "variables") or {} if stored else {}
 
     def _platform_of(self, application: Application) -> Owner | None:
         metadata = application.metadata
@@ -67,6 +83,7 @@ class Applications:
             unit_of(self.index, application, application.spec, application.status),
             blocked=self._dependencies.blocker(job.key, sees),
             needs=tuple(map(self.index.mark, self._dependencies.needs(job.key, sees))),
+            cluster_variables=self._cluster_variables(application),
             parent=parent,
             is_frozen=parent is not None and FROZEN_ANNOTATION in application.metadata.annotations,
         )

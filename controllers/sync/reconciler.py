@@ -121,6 +121,8 @@ class Syncs:
     def _unit_in(self, cluster: str, sync: Sync, calls: DeliveryStatus) -> Unit:
         spec, name = sync.spec, cluster or self._local_name
         unit = replace(unit_of(self.index, sync, spec.as_application(cluster), calls), sync=spec)
+        if spec.source.has_variables:
+            unit = replace(unit, cluster_variables=self._connections.variables(name))
         if spec.source_format == "appSet":
             unit = replace(unit, clusters=self._connections.facts())
         else:

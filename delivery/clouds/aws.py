@@ -2,6 +2,7 @@
 
 from base64 import b64decode, urlsafe_b64encode
 from datetime import UTC, datetime
+from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 import orjson
@@ -26,11 +27,11 @@ _GET_ECR_TOKEN = {
 async def source_login(exchange: Exchange, location: Location) -> SourceLogin:
     named = match_host("aws", location)
     assert named
-    signer = await _assume_role(exchange, named["region"])
+    signer = await assume_role(exchange, named["region"])
     if location.scheme == "https":
         login = f"{signer.key_id}%{signer.session_token}", signer.git_password(location.host, location.path)
         return SourceLogin(signer.now.timestamp() + _SIGNATURE_SECONDS, login)
-    host = _host("api.ecr", signer.region)
+    host = host_of("api.ecr", signer.region)
     headers = signer.headers("ecr", "POST", host, "/", _GET_ECR_TOKEN, b"{}")
     [data, *_] = orjson.loads(await exchange.send("POST", f"https://{host}/", headers, b"{}"))[
         "authorizationData"
@@ -42,15 +43,15 @@ async def source_login(exchange: Exchange, location: Location) -> SourceLogin:
 async def cluster_login(exchange: Exchange, resource: str) -> ClusterLogin:
     named = match_cluster("aws", resource)
     assert named
-    signer = await _assume_role(exchange, named["region"])
-    host, path = _host("eks", signer.region), f"/clusters/{named['name']}"
+    signer = await assume_role(exchange, named["region"])
+    host, path = host_of("eks", signer.region), f"/clusters/{named['name']}"
     headers = signer.headers("eks", "GET", host, path, {}, b"")
     cluster = orjson.loads(await exchange.send("GET", f"https://{host}{path}", headers, b""))["cluster"]
     if cluster["arn"] != resource:  # EKS looks the name up in the role's own account
         message = f"the role of {exchange.account} must be in the cluster's account, {named['account']}"
         raise Retryable(Reason.AUTHENTICATION_FAILED, message)
     question = {"Action": "GetCallerIdentity", "Version": _STS_VERSION}
-    url = signer.url("sts", _host("sts", signer.region), question, {"x-k8s-aws-id": named["name"]})
+    url = signer.url("sts", host_of("sts", signer.region), question, {"x-k8s-aws-id": named["name"]})
     return ClusterLogin(
         signer.now.timestamp() + _SIGNATURE_SECONDS,
         cluster["endpoint"],
@@ -59,7 +60,7 @@ async def cluster_login(exchange: Exchange, resource: str) -> ClusterLogin:
     )
 
 
-async def _assume_role(exchange: Exchange, region: str) -> Signer:
+async def assume_role(exchange: Exchange, region: str) -> Signer:
     account = exchange.account
     form = {
         "Action": "AssumeRoleWithWebIdentity",
@@ -68,7 +69,19 @@ async def _assume_role(exchange: Exchange, region: str) -> Signer:
         "RoleSessionName": f"forestay.{account.namespace}.{account.name}"[:64],
         "WebIdentityToken": await exchange.assertion("sts.amazonaws.com"),
     }
-    answer = ElementTree.fromstring(await exchange.post_form(f"https://{_host('sts', region)}/", form))
+    return _signer_in(await exchange.post_form(f"https://{host_of('sts', region)}/", form), exchange, region)
+
+
+async def assume_further_role(exchange: Exchange, signer: Signer, role: str) -> Signer:
+    form = {"Action": "AssumeRole", "Version": _STS_VERSION, "RoleArn": role, "RoleSessionName": "forestay"}
+    host, body = host_of("sts", signer.region), urlencode(form).encode()
+    given = {"content-type": "application/x-www-form-urlencoded"}
+    headers = signer.headers("sts", "POST", host, "/", given, body)
+    return _signer_in(await exchange.send("POST", f"https://{host}/", headers, body), exchange, signer.region)
+
+
+def _signer_in(document: bytes, exchange: Exchange, region: str) -> Signer:
+    answer = ElementTree.fromstring(document)
     key_id, secret, session_token = (
         exchange.secret(answer.findtext(f".//{{*}}Credentials/{{*}}{name}", "").strip())
         for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")
@@ -76,5 +89,5 @@ async def _assume_role(exchange: Exchange, region: str) -> Signer:
     return Signer(key_id, secret, session_token, region, datetime.now(UTC))
 
 
-def _host(service: str, region: str) -> str:
+def host_of(service: str, region: str) -> str:
     return f"{service}.{region}.amazonaws.com{'.cn' if region.startswith('cn-') else ''}"

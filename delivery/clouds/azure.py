@@ -25,9 +25,9 @@ _PARSE_SECONDS = 10
 
 async def source_login(exchange: Exchange, location: Location) -> SourceLogin:
     if location.scheme == "https":
-        token, expires = await _access_token(exchange, _DEVOPS)
+        token, expires = await access_token(exchange, _DEVOPS)
         return SourceLogin(expires, bearer_token=token)
-    token, _ = await _access_token(exchange, _REGISTRIES)
+    token, _ = await access_token(exchange, _REGISTRIES)
     form = {"grant_type": "access_token", "service": location.host, "access_token": token}
     answer = orjson.loads(await exchange.post_form(f"https://{location.host}/oauth2/exchange", form))
     token = exchange.secret(answer["refresh_token"])
@@ -36,15 +36,15 @@ async def source_login(exchange: Exchange, location: Location) -> SourceLogin:
 
 async def cluster_login(exchange: Exchange, resource: str) -> ClusterLogin:
     """Only the address and the CA are taken from the kubeconfig that Azure hands out."""
-    token, _ = await _access_token(exchange, _MANAGEMENT)
+    token, _ = await access_token(exchange, _MANAGEMENT)
     url = f"{_MANAGEMENT}{resource}/listClusterUserCredential?api-version=2024-10-01"
     text = b64decode((await exchange.call("POST", url, token))["kubeconfigs"][0]["value"])
     cluster = (await offload(read_settings, text, Limits(), seconds=_PARSE_SECONDS))["clusters"][0]["cluster"]
-    token, expires = await _access_token(exchange, _AKS)
+    token, expires = await access_token(exchange, _AKS)
     return ClusterLogin(expires, cluster["server"], b64decode(cluster["certificate-authority-data"]), token)
 
 
-async def _access_token(exchange: Exchange, resource: str) -> tuple[str, float]:
+async def access_token(exchange: Exchange, resource: str) -> tuple[str, float]:
     tenant = exchange.account.setting(_TENANT, _GUID, "the ID of its Entra tenant")
     form = {
         "grant_type": "client_credentials",

@@ -24,12 +24,12 @@ _SCOPES = (_PLATFORM, "https://www.googleapis.com/auth/userinfo.email")
 
 
 async def source_login(exchange: Exchange, location: Location) -> SourceLogin:
-    token, expires = await _access_token(exchange)
+    token, expires = await access_token(exchange)
     return SourceLogin(expires, ("oauth2accesstoken", token))
 
 
 async def cluster_login(exchange: Exchange, resource: str) -> ClusterLogin:
-    token, expires = await _access_token(exchange)
+    token, expires = await access_token(exchange)
     cluster = await exchange.call("GET", f"https://container.googleapis.com/v1/{resource}", token)
     host = cluster["endpoint"]
     # A cluster's DNS endpoint has a certificate from a public authority.
@@ -60,7 +60,7 @@ async def _audiences(exchange: Exchange) -> tuple[str, str]:
     return f"//iam.googleapis.com/{provider}", f"//iam.googleapis.com/{provider}"
 
 
-async def _access_token(exchange: Exchange) -> tuple[str, float]:
+async def access_token(exchange: Exchange) -> tuple[str, float]:
     account, address = exchange.account, None
     if _ACCOUNT in account.annotations:
         pattern = r"[-a-z0-9]+@[-a-z0-9.]+\.gserviceaccount\.com"

@@ -22,3 +22,10 @@ class ClusterLogin(Grant):
     server: str
     authority: bytes
     token: str
+
+
+@dataclass(frozen=True, repr=False)
+class DataKey(Grant):
+    """The key of one encrypted file."""
+
+    key: bytes

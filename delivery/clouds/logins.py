@@ -8,12 +8,14 @@ from typing import Protocol, TypeVar, cast
 from xml.etree.ElementTree import ParseError
 
 from forestay.api.clouds import CloudIdentity, Provider, match_host, own_hosts
+from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.urls import Location
 from forestay.delivery.clouds import aws, azure, gcp
 from forestay.delivery.clouds.accounts import Account
 from forestay.delivery.clouds.exchange import Exchange
 from forestay.delivery.clouds.grants import ClusterLogin, Grant, SourceLogin
+from forestay.delivery.clouds.keys import key_request
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.credentials import ANONYMOUS, Credentials
 from forestay.kube.client import Cluster
@@ -80,6 +82,11 @@ class CloudLogins:
             namespace, identity, resource, lambda exchange: cloud.cluster_login(exchange, resource)
         )
         return given
+
+    async def unwrap_key(self, namespace: str, identity: CloudIdentity, entry: Json) -> bytes:
+        """The key of a SOPS file, from its entry for this identity's cloud."""
+        _, given = await self._get(namespace, identity, repr(entry), key_request(identity.provider, entry))
+        return given.key
 
     async def _get(
         self, namespace: str, identity: CloudIdentity, target: str, ask: Callable[[Exchange], Awaitable[G]]

@@ -28,7 +28,10 @@ _USUAL_KEYS = ("kubeconfig", "value", "value.yaml")
 
 
 class Connections:
-    def __init__(self, local: Cluster, cache: WatchCache, limits: Limits, clouds: CloudLogins) -> None:
+    def __init__(
+        self, local: Cluster, cache: WatchCache, limits: Limits, clouds: CloudLogins, local_name: str = ""
+    ) -> None:
+        self._local_name = local_name
         self.local = local
         self.labels: dict[str, dict[str, str]] = {}
         """The labels of every Cluster, by name. It is complete once the cache is ready."""
@@ -52,7 +55,8 @@ class Connections:
         return partial(self._listeners.remove, listener)
 
     def variables(self, name: str) -> dict[str, str]:
-        return self._specs.get(name, {}).get("variables") or {}
+        """The empty name is the local cluster, which has those of the Cluster with its name."""
+        return self._specs.get(name or self._local_name, {}).get("variables") or {}
 
     def facts(self) -> tuple[ClusterFacts, ...]:
         return tuple(

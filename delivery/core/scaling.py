@@ -14,9 +14,9 @@ def only_scales(wanted: Content, rejected: Content, restored: Content) -> bool:
     return is_scaled and _without_scale(rejected, set()) != _without_scale(restored, set())
 
 
-def _delivery_of(release: Release) -> tuple[str, int, str | None]:
+def _delivery_of(release: Release) -> tuple[str, int, str | None, str | None]:
     """What `scales` does not vouch for, since it compares only the chart's own output."""
-    return release.name, release.wave, release.image_registry
+    return release.name, release.wave, release.image_registry, release.changes
 
 
 def _without_scale(content: Content, left_out: set[str]) -> tuple[object, ...]:

@@ -69,7 +69,7 @@ class Fetch:
         unit, session = self._unit, self._session
         order = await self._order(await self._filled_folders())
         if self._has_charts:
-            order = replace(order, capabilities=Capabilities(*await session.shared.discovery.capabilities()))
+            order = replace(order, capabilities=await self._capabilities())
             if unit.policy.adopt:
                 adopted = await helm_records(session.shared.cluster, unit.destination)
                 order = replace(order, installed=order.installed.union(adopted))
@@ -161,7 +161,12 @@ class Fetch:
             endpoints=Endpoints.of(unit.namespace, rules),
             clusters=await granted_clusters(self._session),
             may_be_empty=unit.policy.allow_empty,
+            cluster_variables=unit.cluster_variables,
+            ask_capabilities=self._capabilities,
         )
+
+    async def _capabilities(self) -> Capabilities:
+        return Capabilities(*await self._session.shared.discovery.capabilities())
 
     async def _filled_folders(self) -> frozenset[str]:
         layout, current = self._unit.layout, self._session.ledger.current

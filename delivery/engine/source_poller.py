@@ -242,8 +242,7 @@ class SourcePoller:
             observer.watches.drop_unused(unit.mark)
         looks_up_with = spec.allow.to_json(), unit.policy.adopt, unit.user
         inputs = spec.source.to_json(), unit.destination, spec.registry_auth, versions, looks_up_with
-        if metadata := spec.destination.namespace_metadata:
-            return digest(
-                [inputs, unit.layout and vars(unit.layout), metadata.to_json()], self._session.ledger.salt
-            )
-        return digest([inputs, vars(unit.layout)] if unit.layout else inputs, self._session.ledger.salt)
+        metadata = spec.destination.namespace_metadata
+        optional = unit.layout and vars(unit.layout), metadata and metadata.to_json(), unit.cluster_variables
+        more = [each for each in optional if each]
+        return digest([inputs, *more] if more else inputs, self._session.ledger.salt)

@@ -139,6 +139,7 @@ class Desired:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         return (
+            *(warning for release in self.content.releases for warning in release.warnings),
             *(f"{target}: {warning}" for target in self.targets for warning in target.warnings),
             *(f"{ref} is not applied, as its annotation asks" for ref in sorted(self.skipped)),
         )

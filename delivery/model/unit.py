@@ -4,7 +4,7 @@ An Application is one, and a Sync has one for each of its clusters.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from forestay.admission.policy.grants import Claim
@@ -53,6 +53,8 @@ class Unit:
     """Whether a Cluster object exists now for the cluster that `layout` names."""
     clusters: tuple[ClusterFacts, ...] = ()
     """For an app set, every Cluster, granted or not."""
+    cluster_variables: dict[str, str] = field(default_factory=dict)
+    """Those of the Cluster that it delivers to, if its source has variables."""
     parent: Owner | None = None
     """The Platform whose chart module this is, for as long as that Platform exists."""
     is_frozen: bool = False

@@ -1,9 +1,12 @@
 """One render in progress."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -14,10 +17,12 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.source import SecretRef
 from forestay.delivery.clouds.logins import CloudLogins
-from forestay.delivery.failures import Retryable
+from forestay.delivery.failures import Refusals, Retryable
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.documents import Encoded, check_size
+from forestay.delivery.render.inputs import Inputs, Sealed, attempt
 from forestay.delivery.render.order import Order
+from forestay.delivery.render.parameters import Parameter
 from forestay.delivery.render.turns import Turns
 from forestay.delivery.sources.credentials import ANONYMOUS, Credentials
 from forestay.delivery.sources.driver import Driver
@@ -27,6 +32,7 @@ from forestay.delivery.sources.programs import in_worker, time_limit
 from forestay.kube.offload import Arguments, Result
 
 _BYTES_BETWEEN_PAUSES = 256 * 1024
+_IN_MEMORY = "/dev/shm" if sys.platform == "linux" else None
 
 
 @dataclass
@@ -45,6 +51,10 @@ class Job:
     """What the steps want masked, in this render's failures and wherever its objects are shown."""
     encrypted_files: str = ""
     """The names of Kustomize's inputs that hold SOPS ciphertext, for a message."""
+    inputs: Inputs = field(default_factory=Inputs)
+    decrypt: Callable[[Sealed], Awaitable[bytes]] | None = None
+    parameters: list[Parameter] = field(default_factory=list)
+    """A chart's values that win over all those of the spec."""
     _objects: int = 0
     _bytes: int = 0
     _seconds: float = 0
@@ -94,6 +104,35 @@ class Job:
         """Like `run`, for work that is usually too quick to be worth a second worker."""
         async with self.folder_turns.take():
             return await self.run(function, *args)
+
+    async def run_on_files(
+        self, function: Callable[[*Arguments, Inputs, Limits], Result], *args: *Arguments
+    ) -> Result:
+        """Like `run`, with `inputs` too. It runs again once the files that it met are decrypted."""
+        while True:
+            results, sealed, secrets = await self.run(partial(attempt, function, args), self.inputs)
+            self.secret_strings |= secrets
+            if results:
+                return results[0]
+            assert self.decrypt
+            with Refusals() as refusals:
+                for file in sealed:
+                    with refusals.gathering():
+                        self.inputs.opened[file] = await self.decrypt(file)
+
+    async def memory_folder(self) -> Path:
+        """A private folder for what must never reach a disk. It lasts as long as the render."""
+        try:
+            folder = tempfile.TemporaryDirectory(prefix="forestay-", dir=_IN_MEMORY)
+        except OSError as error:
+            message = f"secrets are rendered in {_IN_MEMORY}, which cannot be used: {error.strerror}"
+            raise Retryable(Reason.RENDER_FAILED, message) from None
+        self.fetcher.push_async_callback(asyncio.to_thread, folder.cleanup)
+        return Path(folder.name).resolve()  # noqa: ASYNC240
+
+    def forget_sizes(self) -> None:
+        """What was decoded so far is replaced by what comes next, and so must not count twice."""
+        self._objects = self._bytes = 0
 
     async def release_of(self, encoded: list[Encoded]) -> Release:
         return Release(name=self.order.name, objects=await self.decode(encoded), urls=self.fetcher.urls)

@@ -67,3 +67,6 @@ class Order:
     running: Sequence[Release] = ()
     held: Sequence[Release] = ()
     """If a chart renders the same as a running or held release, it keeps that release's revision number."""
+    cluster_variables: Mapping[str, str] = field(default_factory=dict)
+    ask_capabilities: Callable[[], Awaitable[Capabilities]] | None = None
+    """In place of `capabilities`, for charts that only a kustomization tells of."""

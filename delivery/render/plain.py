@@ -1,24 +1,53 @@
 """Read a folder of plain manifests, in a worker."""
 
+import os
 import posixpath
+import re
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.source_options import Directory
+from forestay.api.text import as_utf8
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.layout import FOLDERS
 from forestay.delivery.render import documents
 from forestay.delivery.render.documents import Collector, Encoded
-from forestay.delivery.sources.paths import Budget, find_folder, printable, walk
+from forestay.delivery.render.file_choice import SourceIgnore, is_chosen
+from forestay.delivery.render.inputs import Inputs
+from forestay.delivery.sources.paths import Budget, SubmodulesNeeded, find_folder, printable, resolve, walk
+
+_SKIPPED_BY_ARGO_CD = re.compile(rb"^[ \t]*#.*\+argocd:skip-file-rendering", re.MULTILINE)
 
 
-def read_folder(root: Path, path: str, sync_format: str | None, limits: Limits) -> list[Encoded] | None:
-    """The manifests in a folder and its subfolders, or None if Kustomize must build it."""
+class Folder(NamedTuple):
+    objects: list[Encoded]
+    kustomizations: list[str]
+    """The subfolders that Kustomize must build, from this folder."""
+
+
+def read_folder(
+    root: Path,
+    path: str,
+    sync_format: str | None,
+    directory: Directory | None,
+    inputs: Inputs,
+    limits: Limits,
+) -> Folder | None:
+    """The manifests in a folder and its subfolders, or None if the folder itself is a kustomization."""
     folder = find_folder(root, path, "source.path")
-    is_hierarchy = sync_format == "hierarchy"
-    if not is_hierarchy and documents.kustomizations_in(root / folder):
+    choice = _Choice(root, folder, sync_format == "hierarchy", directory or Directory())
+    if choice.has_kustomization(""):
+        if directory:
+            advice = "remove it, or exclude the kustomization to read the folder as plain manifests"
+            message = (
+                f"source.directory has no effect, since {printable(folder)} is a kustomization; {advice}"
+            )
+            raise Stalled(Reason.INVALID_MANIFEST, message)
         return None
-    found = walk(root, folder, Budget(limits, path), _is_outside_hierarchy if is_hierarchy else _is_hidden)
+    found = walk(root, folder, Budget(limits, path), choice.skips)
     files = [posixpath.normpath(f"{folder}/{name}") for name, _ in found]
     _refuse_other_formats(files)
     collector = Collector(limits)
@@ -26,19 +55,47 @@ def read_folder(root: Path, path: str, sync_format: str | None, limits: Limits) 
     for file in files:
         if file.lower().endswith(documents.MANIFEST_ENDINGS):
             data = documents.read_path(root, file, "where this link points", limits)
-            for document in collector.parse(data, file):
+            if directory and _SKIPPED_BY_ARGO_CD.search(as_utf8(data)):
+                continue
+            for document in collector.parse(inputs.yaml(data, file), file):
                 if not (sync_format and documents.is_local(document.value)):
                     encoded += collector.encode(document, f"{file}:{document.line}")
     collector.finish()
-    return encoded
+    return Folder(encoded, choice.kustomizations)
 
 
-def _is_hidden(path: str, is_folder: bool) -> bool:
-    return posixpath.basename(path).startswith(".")
+class _Choice:
+    def __init__(self, root: Path, folder: str, is_hierarchy: bool, directory: Directory) -> None:
+        self.kustomizations: list[str] = []
+        self._root = root
+        self._folder = folder
+        self._is_hierarchy = is_hierarchy
+        self._directory = directory
+        self._ignore = SourceIgnore(root)
 
+    def skips(self, path: str, is_folder: bool) -> bool:
+        if posixpath.basename(path).startswith("."):
+            return True
+        if self._is_hierarchy and path.partition("/")[0] not in FOLDERS:
+            return True
+        if self._ignore.skips(f"{self._folder}/{path}", is_folder):
+            return True
+        if not is_folder:
+            return not is_chosen(self._directory, path)
+        if not self._directory.recurse:
+            return True
+        if is_built := self.has_kustomization(path):
+            self.kustomizations.append(path)
+        return is_built
 
-def _is_outside_hierarchy(path: str, is_folder: bool) -> bool:
-    return path.partition("/")[0] not in FOLDERS or _is_hidden(path, is_folder)
+    def has_kustomization(self, path: str) -> bool:
+        with suppress(Stalled, SubmodulesNeeded):  # the walk deals with a bad link, or a submodule
+            real = self._root / resolve(self._root, f"{self._folder}/{path}")
+            if not self._is_hierarchy and os.path.isdir(real):  # noqa: PTH112
+                files = [posixpath.join(path, name) for name in documents.kustomizations_in(real)]
+                # The source names its own folder, so that kustomization counts whatever .sourceignore says.
+                return any(not self.skips(f, False) if path else is_chosen(self._directory, f) for f in files)
+        return False
 
 
 def _refuse_other_formats(files: list[str]) -> None:
@@ -48,8 +105,7 @@ def _refuse_other_formats(files: list[str]) -> None:
             advice = f"{folder or '.'} is a Helm chart; set source.chart.path in place of source.path"
             raise Stalled(Reason.INVALID_MANIFEST, advice)
         if name in documents.KUSTOMIZATION_FILES:
-            advice = "point source.path at its folder, or add a kustomization to the folder that it names now"
-            message = f"{folder}/{name} is a kustomization, not a manifest; {advice}"
+            message = f"{folder}/{name} is a kustomization, which a hierarchy cannot hold; commit its output"
             raise Stalled(Reason.INVALID_MANIFEST, message)
     if programs := [printable(file) for file in files if file.lower().endswith(".jsonnet")]:
         more = f" and {len(programs) - 1} more" if len(programs) > 1 else ""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +19,15 @@ from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.helm.dependencies import assemble_chart
+from forestay.delivery.render.helm.listed import ListedCharts
 from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_ref
 from forestay.delivery.render.helm.release import private_copy, render_chart
 from forestay.delivery.render.helm.release_file import read_release_file
 from forestay.delivery.render.helm.values import default_values, merge_values
 from forestay.delivery.render.job import Job
-from forestay.delivery.render.kustomize.build import build
+from forestay.delivery.render.kustomize.build import Builder
+from forestay.delivery.render.kustomize.rendered import build_with, change_charts
+from forestay.delivery.render.kustomize.staging import Recipe
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.plain import read_folder
 from forestay.delivery.render.steps.pipeline import with_steps
@@ -160,15 +163,39 @@ async def _render(job: Job, revision: str, known: Sequence[Release]) -> list[Rel
 
 async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]:
     order, source = job.order, job.order.source
-    if source.chart:
-        return [await render_chart(job, source.chart, 0, known)]
     if order.is_app_set:
         return [await _render_app_set(job, source.path or APP_SET_FILE)]
-    if source.release_file:
-        return await _render_release_file(job, source.release_file, known)
-    path, sync_format = source.path or ".", order.layout.format if order.layout else None
-    encoded = await job.run_in_turn(read_folder, job.root, path, sync_format)
-    return [await job.release_of(await build(job, path) if encoded is None else encoded)]
+    listed = ListedCharts(job, [chart for release in known for chart in release.listed_charts])
+    builder = Builder(job, listed.render)
+    if source.chart:
+        releases = [await render_chart(job, source.chart, 0, known)]
+    elif source.release_file:
+        releases = await _render_release_file(job, source.release_file, known)
+    else:
+        release = await _render_folder(job, builder)
+        return [release.model_copy(update={"listed_charts": listed.rendered})]
+    if not source.kustomize:
+        return releases
+    await job.compatibility.require(releases, order.capabilities.kube_version)  # or a patch would miss
+    return await change_charts(builder, releases)
+
+
+async def _render_folder(job: Job, builder: Builder) -> Release:
+    source, layout = job.order.source, job.order.layout
+    path, sync_format = source.path or ".", layout.format if layout else None
+    # Decrypting may wait for a key service, which must not hold up the folders of others.
+    async with nullcontext() if source.decryption else job.folder_turns.take():
+        folder = await job.run_on_files(read_folder, job.root, path, sync_format, source.directory)
+    if folder is None:
+        built = await builder.build(Recipe(path, path, source.kustomize))
+    elif folder.kustomizations or source.kustomize:
+        recipe = Recipe(path, path, source.kustomize, subfolders=tuple(folder.kustomizations))
+        built = await build_with(builder, recipe, folder.objects)
+    else:
+        return await job.release_of(folder.objects)
+    release = await job.release_of([each.encoded for each in built if not each.is_hook])
+    hooks = await job.decode([each.encoded for each in built if each.is_hook])
+    return release.model_copy(update={"hooks": hooks, "warnings": builder.warnings})
 
 
 async def _render_app_set(job: Job, path: str) -> Release:

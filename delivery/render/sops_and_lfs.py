@@ -19,8 +19,8 @@ from forestay.kube.objects import dig
 _CIPHERTEXT_START = b"ENC[AES256_GCM,data:"
 _CIPHERTEXT = re.compile(re.escape(_CIPHERTEXT_START) + rb"[\w+/=]*,iv:[\w+/=]+,tag:[\w+/=]+,type:\w+\]")
 _SOPS_CURE = (
-    "Forestay does not decrypt SOPS; keep the value in a Secret that is made outside this source, "
-    "by hand or by an operator such as Sealed Secrets"
+    "With source.decryption, Forestay decrypts whole manifests, patches, generators' files and values files; "
+    "keep any other value in a Secret"
 )
 _BASE64_RUN = re.compile(rb"[A-Za-z0-9+/]{60,}")
 # A Secret's data is in base64, and it may hold a file that has base64 in it.
@@ -56,6 +56,12 @@ def is_sops_document(value: Any) -> bool:
     return has_ciphertext(str(dig(value, "sops", "mac")).encode(errors="replace"))
 
 
+def stays_encrypted(body: Any) -> bool:
+    """Whether an operator decrypts the object in the cluster, so that the ciphertext is its content."""
+    switch = dig(body, "metadata", "annotations", "kustomize.toolkit.fluxcd.io/decrypt")
+    return str(dig(body, "kind")).endswith("SopsSecret") or str(switch).lower() == "disabled"
+
+
 def refuse_sops_document(value: Any, name: str) -> None:
     if is_sops_document(value):
         raise encrypted(name)
@@ -73,8 +79,7 @@ def stand_in_problem(body: Any, as_json: bytes) -> str | None:
     """Why the object must not be applied. Looking at its JSON first keeps the usual case quick."""
     if not has_a_sign(as_json):
         return None
-    # Its operator decrypts such an object in the cluster, so there the ciphertext is the content.
-    is_decrypted_later = str(dig(body, "kind")).endswith("SopsSecret")
+    is_decrypted_later = stays_encrypted(body)
     for field, text in _strings(body):
         for data in _decodings(text.encode(errors="replace"), _BASE64_LAYERS):
             if has_ciphertext(data) and not is_decrypted_later:

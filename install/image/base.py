@@ -28,10 +28,12 @@ PACKAGES = (
     "bash",  # git starts ssh through a shell
     tools.pinned("kubernetes-helm"),
     tools.pinned("kustomize"),
+    tools.pinned("go-sops"),
 )
 
 _KEPT = (
-    *(f"bin/{name}" for name in (PYTHON, "python3", "python", "git", "ssh", "bash", "helm", "kustomize")),
+    *(f"bin/{name}" for name in (PYTHON, "python3", "python", "git", "ssh", "bash")),
+    *(f"bin/{name}" for name in ("helm", "kustomize", "sops")),
     *(f"libexec/git-core/git{name}" for name in ("", "-remote-http", "-remote-https", "-upload-pack")),
     "ssl/cacert.pem",
     "ssl/cert.pem",

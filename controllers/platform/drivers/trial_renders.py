@@ -46,6 +46,7 @@ class TrialRenders:
             partial(session.services.connections.local.read_data, session.namespace),
             Capabilities(*await Discovery(session.site.cluster).capabilities()),
             frozenset(release.name for release in running),
+            cluster_variables=session.services.connections.variables(spec.destination.cluster or ""),
             endpoints=Endpoints.of(session.namespace, session.rules),
         )
         return cls(session, order, revision)

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from forestay.api.reasons import Reason
 from forestay.api.text import decode_text
 from forestay.delivery.failures import Stalled
 from forestay.delivery.render.documents import parsing
+from forestay.delivery.render.file_choice import SourceIgnore
 from forestay.delivery.render.sops_and_lfs import has_ciphertext, refuse_sops_document
 from forestay.delivery.sources.archives import read_archive
 from forestay.delivery.sources.lfs import refuse_pointer
@@ -50,7 +50,15 @@ def copy_chart(root: Path, path: str, field_name: str, target: Path, budget: Bud
     """Copy what Helm would load, with files in place of links. Return the chart's real folder."""
     folder = find_folder(root, path, field_name)
     find_file(root, f"{folder}/Chart.yaml", field_name)
-    for name, file in walk(root, folder, budget, partial(_is_ignored, _ignore_rules(root, folder))):
+    rules, source_ignore = _ignore_rules(root, folder), SourceIgnore(root)
+    # A .sourceignore that leaves out the whole chart was written for the rest of the repository.
+    is_for_it = not source_ignore.skips(f"{folder}/Chart.yaml", False)
+
+    def skips(name: str, is_folder: bool) -> bool:
+        is_left_out = is_for_it and source_ignore.skips(f"{folder}/{name}", is_folder)
+        return is_left_out or _is_ignored(rules, name, is_folder)
+
+    for name, file in walk(root, folder, budget, skips):
         if name != ".helmignore":
             find_file(root, f"{folder}/{name}", "where this link points")
             budget.spend(file.stat().st_size)

@@ -18,22 +18,42 @@ from forestay.delivery.render.helm.dependencies import assemble_chart
 from forestay.delivery.render.helm.output import Output
 from forestay.delivery.render.helm.published_charts import fetch_chart, fetch_ref
 from forestay.delivery.render.helm.template import Template
-from forestay.delivery.render.helm.values import ValuesText, merge_values, without_spare_nulls
+from forestay.delivery.render.helm.values import (
+    ValuesText,
+    merge_values,
+    substituted_inline,
+    without_spare_nulls,
+)
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.order import Numbering
 
 
-async def render_chart(job: Job, chart: Chart, wave: int, known: Sequence[Release]) -> Release:
+async def render_chart(
+    job: Job,
+    chart: Chart,
+    wave: int,
+    known: Sequence[Release],
+    layers: Sequence[ValuesText] = (),
+    told: str = "",
+) -> Release:
+    """`layers` are further values. `told` is whatever else the caller has changed for this chart."""
     name = chart.release or job.order.name
     label = chart.ref or posixpath.normpath(chart.path or ".")
-    texts = [text for entry in chart.values_from if (text := await _read_values(job, entry))]
+    texts = [*layers, *[text for entry in chart.values_from if (text := await _read_values(job, entry))]]
     root = job.root if chart.values else None
-    values, secret_strings = await job.run(merge_values, root, chart.values, texts, chart.inline_values)
+    inline = chart.inline_values
+    if job.inputs.variables and inline:
+        inline = await job.run_on_files(substituted_inline, inline)
+    values, secret_strings = await job.run_on_files(
+        merge_values, root, chart.values, texts, inline, job.parameters
+    )
+    secret_strings += job.secret_strings  # Helm's errors are masked before they are shortened
     copy = await private_copy(job, chart)
     survey = await job.run(survey_chart, copy, label)
     if chart.drop_nulls:
-        values = await job.run(without_spare_nulls, values, chart.inline_values, copy, label)
-    inputs = hashlib.sha256(f"{survey.digest} {name} {job.order.namespace} ".encode() + values).hexdigest()
+        values = await job.run(without_spare_nulls, values, inline, copy, label)
+    setting = f"{survey.digest} {name} {job.order.namespace} {told}"
+    inputs = hashlib.sha256(setting.encode() + values).hexdigest()
     urls = list(job.fetcher.urls)
     charts = [ChartVersion(name=name, version=version) for name, version in survey.charts]
     if not await job.compatibility.admits(survey.kube_version, job.order.capabilities.kube_version):

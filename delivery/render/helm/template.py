@@ -16,8 +16,8 @@ from forestay.delivery.masking import mask
 from forestay.delivery.render.helm.lookup import LookupProxy
 from forestay.delivery.render.helm.output import Output, apis_in_crds, read_output
 from forestay.delivery.render.helm.release_revision import set_revision
-from forestay.delivery.render.helm.values import with_leaves
 from forestay.delivery.render.job import Job
+from forestay.delivery.render.secret_leaves import with_leaves
 from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
 
 _UNKNOWN_HOOK = re.compile(r'skipping unknown hooks?"?:? (?:hookTypes=)?(.*)')

@@ -1,5 +1,7 @@
-"""Build a kustomization, after fetching its remote bases."""
+"""Build a kustomization, after fetching its remote bases and rendering its charts."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from forestay.api.locations import check_revision
@@ -7,42 +9,74 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.job import Job
-from forestay.delivery.render.kustomize.output import explain_failure, read_output
+from forestay.delivery.render.kustomize.changes import idle_patches
+from forestay.delivery.render.kustomize.output import Built, explain_failure, read_output
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase
-from forestay.delivery.render.kustomize.staging import Staged, stage
+from forestay.delivery.render.kustomize.staging import Recipe, Staged, Supplies, stage
+from forestay.delivery.render.listed_charts import ListedChart
 from forestay.delivery.sources.fetcher import Remote
-from forestay.delivery.sources.programs import in_worker, run_offline, summary
+from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
 
 _MOST_REMOTES = 100
 
-
-async def build(job: Job, path: str) -> list[Encoded]:
-    target, staged = await _stage(job, path)
-    job.encrypted_files = staged.encrypted_files
-    async with job.working():
-        outcome = await run_offline(["kustomize", "build", f"./{staged.folder}"], target, job.limits)
-        if outcome.code == 0:
-            return await in_worker(job.limits, read_output, outcome.output, staged, job.limits)
-        cause = await in_worker(job.limits, explain_failure, outcome.errors, staged, target, job.limits)
-    message = f"kustomize cannot build {path}: {summary(cause).removeprefix('Error: ')}"
-    raise Stalled(Reason.RENDER_FAILED, message)
+RenderListed = Callable[[ListedChart], Awaitable[list[Encoded]]]
 
 
-async def _stage(job: Job, path: str) -> tuple[Path, Staged]:
-    fetched: dict[RemoteBase, Path] = {}
-    while True:
-        target = await job.fetcher.scratch()
-        staged = await job.run(stage, job.root, path, fetched, target)
-        if not staged.missing:
-            return target, staged
-        missing = dict.fromkeys(staged.missing)
-        if len(fetched) + len(missing) > _MOST_REMOTES:
-            message = f"{path} refers to more than {_MOST_REMOTES} remote bases and files"
-            raise Stalled(Reason.LIMIT_EXCEEDED, message)
-        with Refusals() as refusals:
-            for remote in missing:
-                with refusals.gathering():
-                    fetched[remote] = await _fetch(job, remote)
+@dataclass
+class Builder:
+    """The builds of one render, which share what they fetch."""
+
+    job: Job
+    render_listed: RenderListed
+    _supplies: Supplies = field(default_factory=Supplies)
+    _probed: list[bytes] | None = field(default_factory=list)
+
+    async def build(self, recipe: Recipe) -> list[Built]:
+        job, limits = self.job, self.job.limits
+        target, staged, outcome = await self._run(recipe)
+        job.encrypted_files = staged.encrypted_files
+        if outcome.code:
+            cause = await job.run(explain_failure, outcome.errors, staged, target, job.secret_strings)
+            message = f"kustomize cannot build {recipe.label}: {summary(cause).removeprefix('Error: ')}"
+            raise Stalled(Reason.RENDER_FAILED, message)
+        if self._probed is not None and recipe.changes and any(p.target for p in recipe.changes.patches):
+            _, _, probed = await self._run(replace(recipe, is_probe=True))
+            self._probed = None if probed.code else [*self._probed, probed.output]
+        async with job.working():
+            return await in_worker(limits, read_output, outcome.output, staged, limits)
+
+    @property
+    def warnings(self) -> list[str]:
+        changes = self.job.order.source.kustomize
+        return idle_patches(changes, self._probed) if changes and self._probed else []
+
+    async def _run(self, recipe: Recipe) -> tuple[Path, Staged, Outcome]:
+        job = self.job
+        target, staged = await self._stage(recipe)
+        async with job.working():
+            outcome = await run_offline(["kustomize", "build", f"./{staged.folder}"], target, job.limits)
+        return target, staged, outcome
+
+    async def _stage(self, recipe: Recipe) -> tuple[Path, Staged]:
+        job, supplies = self.job, self._supplies
+        root = job.checkout or await job.fetcher.scratch()
+        while True:
+            has_secrets = job.inputs.decrypts or job.secret_strings
+            target = await (job.memory_folder() if has_secrets else job.fetcher.scratch())
+            staged = await job.run_on_files(stage, root, recipe, supplies, target)
+            remotes, charts = dict.fromkeys(staged.missing), dict.fromkeys(staged.missing_charts)
+            if not (remotes or charts):
+                return target, staged
+            if len([*supplies.fetched, *supplies.charts, *remotes, *charts]) > _MOST_REMOTES:
+                message = f"{recipe.label} refers to more than {_MOST_REMOTES} remote bases, files and charts"
+                raise Stalled(Reason.LIMIT_EXCEEDED, message)
+            with Refusals() as refusals:
+                for remote in remotes:
+                    with refusals.gathering():
+                        supplies.fetched[remote] = await _fetch(job, remote)
+                for chart in charts:
+                    with refusals.gathering():
+                        supplies.charts[chart] = await self.render_listed(chart)
 
 
 async def _fetch(job: Job, remote: RemoteBase) -> Path:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.text import decode_text
@@ -20,30 +20,41 @@ _ORIGIN = "config.kubernetes.io/origin"
 _TRANSFORMATIONS = "alpha.config.kubernetes.io/transformations"
 
 
-def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Encoded]:
+class Built(NamedTuple):
+    encoded: Encoded
+    given: int | None
+    """Its key in `Recipe.given`, if it came from there."""
+    is_hook: bool
+    """Whether it is a hook of one of the `helmCharts`."""
+
+
+def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Built]:
     collector = Collector(limits)
     top = staged.names[f"{staged.folder}/kustomization.yaml"]
-    encoded = []
+    built = []
     for document in collector.parse(output, f"the output of {top}"):
         annotations = dig(document.value, "metadata", "annotations") or {}
-        file = _origin(annotations, staged, limits) or top
+        path = _origin(annotations, staged, limits) or ""
+        is_hook = path in staged.from_charts and "helm.sh/hook" in annotations
         if not staged.keeps_origins:
             added = [_ORIGIN] if _TRANSFORMATIONS in annotations else [_ORIGIN, _TRANSFORMATIONS]
             if annotations.pop(_ORIGIN, None) is not None and not annotations:
                 del document.value["metadata"]["annotations"]
             _drop_copies(document.value, added, staged, limits)
-        encoded += collector.encode(document, file)
+        encoded = collector.encode(document, staged.names.get(path, top))
+        built += [Built(each, staged.given.get(path), is_hook) for each in encoded]
     collector.finish()
-    return encoded
+    return built
 
 
 def _origin(annotations: dict[str, Any], staged: Staged, limits: Limits) -> str | None:
-    """The source file that Kustomize's origin annotation names."""
+    """The staged file that Kustomize's origin annotation names."""
     if isinstance(text := annotations.get(_ORIGIN), str):
         with suppress(YamlError):
             origin = read_settings(text.encode(), limits)
             path = dig(origin, "path") or dig(origin, "configuredIn")
-            return staged.names.get(posixpath.normpath(f"{staged.folder}/{path}"))
+            if (path := posixpath.normpath(f"{staged.folder}/{path}")) in staged.names:
+                return path
     return None
 
 
@@ -57,7 +68,7 @@ def _drop_copies(value: Any, added: list[str], staged: Staged, limits: Limits) -
             _drop_copies(item, added, staged, limits)
 
 
-def explain_failure(errors: str, staged: Staged, target: Path, limits: Limits) -> str:
+def explain_failure(errors: str, staged: Staged, target: Path, known: set[str], limits: Limits) -> str:
     """Raise for a broken resource, naming its line. Else return Kustomize's words, which quote its input."""
     collector = Collector(limits)
     for path in staged.resources:
@@ -68,7 +79,9 @@ def explain_failure(errors: str, staged: Staged, target: Path, limits: Limits) -
     if staged.encrypted and "ENC[AES256_GCM," in errors:  # as when a patch's own name is encrypted
         raise encrypted(staged.encrypted_files)
     contents = ((target / path).read_bytes() for path in staged.names)
-    secrets = [secret for content in contents for secret in _secrets_in(content, limits)]
+    secrets = [*known, *(secret for content in contents for secret in _secrets_in(content, limits))]
+    if known:  # Go quotes the start of a value, which masking would not recognise
+        errors = re.sub(r"`[^`]*\.\.\.`", "`...`", errors)
     errors = re.sub(r"\[[0-9 ]{30,}\]", "[...]", mask(errors, secrets))  # Go prints a file's bytes as numbers
     errors = re.sub(r"(?m)^# Warning: .*$", "", errors).replace(f"{target}/", "")
     for path in sorted(staged.names, key=len, reverse=True):

@@ -6,6 +6,7 @@ anew, as JSON, with every reference replaced by a plain path. A reference that t
 therefore finds nothing.
 """
 
+import json
 import os
 import posixpath
 from collections.abc import Callable, Iterator
@@ -15,26 +16,33 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
+from forestay.api.model import Json
 from forestay.api.reasons import Reason
-from forestay.api.text import as_utf8
+from forestay.api.source_options import Kustomize
+from forestay.api.text import as_utf8, decode_text
 from forestay.api.urls import without_query
 from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.model.generated_names import Placeholders
-from forestay.delivery.render.documents import kustomizations_in, parse_settings, parsing, read_file
+from forestay.delivery.render.documents import Encoded, kustomizations_in, parse_settings, parsing, read_file
+from forestay.delivery.render.inputs import Inputs
+from forestay.delivery.render.kustomize.changes import key_in, with_changes, with_probes
+from forestay.delivery.render.kustomize.helm_charts import listed_chart
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase, is_remote, parse_remote
+from forestay.delivery.render.listed_charts import ListedChart
 from forestay.delivery.render.sops_and_lfs import has_ciphertext
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, resolve
+from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import expand_lists, read_documents
 from forestay.kube.yaml_writer import write_json
 
 _GENERATOR_FILES = ("envs", "env")
 _FILE_FIELDS = (
     *("crds", "configurations", "openapi.path", "patchesjson6902.path", "patches.path", "replacements.path"),
-    *(f"{kind}generator.{key}" for kind in ("configmap", "secret") for key in _GENERATOR_FILES),
 )
-_PLUGIN_FILE_FIELDS = ("path", "targetfilepath", "replacements.path", *_GENERATOR_FILES)
-_HELM_FIELDS = {"helmcharts", "helmchartinflationgenerator"}
-_NO_HELM = "Kustomize may not run Helm here; use source.chart or source.releaseFile"
+_ENV_FIELDS = tuple(f"{kind}generator.{key}" for kind in ("configmap", "secret") for key in _GENERATOR_FILES)
+_PLUGIN_FILE_FIELDS = ("path", "targetfilepath", "replacements.path")
+_INLINE_PATCHES = ("patches.patch", "patchesjson6902.patch", "patchesstrategicmerge", "patches")
+_NO_HELM = "Kustomize may not run Helm here; list the chart under helmCharts"
 _COPIES = ".forestay"
 _MOST_NAMED = 5
 
@@ -61,11 +69,34 @@ class Place(NamedTuple):
         return self.root / real, self.name(path)
 
 
+@dataclass(frozen=True)
+class Recipe:
+    path: str
+    label: str
+    """What messages call the build."""
+    changes: Kustomize | None
+    given: dict[int, Encoded] | None = None
+    """With these, the folder's own kustomization is not read. One that lists them takes its place."""
+    subfolders: tuple[str, ...] = ()
+    """The kustomizations that it lists too."""
+    is_probe: bool = False
+    """The build is only to tell which patches match."""
+
+
+@dataclass
+class Supplies:
+    fetched: dict[RemoteBase, Path] = field(default_factory=dict)
+    charts: dict[ListedChart, list[Encoded]] = field(default_factory=dict)
+
+
 @dataclass
 class Staged:
     folder: str
     missing: list[RemoteBase] = field(default_factory=list)
-    """Fetch these and stage again."""
+    missing_charts: list[ListedChart] = field(default_factory=list)
+    """Supply these two, and stage again."""
+    given: dict[str, int] = field(default_factory=dict)
+    from_charts: set[str] = field(default_factory=set)
     names: dict[str, str] = field(default_factory=dict)
     """What messages call each staged file."""
     resources: list[str] = field(default_factory=list)
@@ -78,11 +109,13 @@ class Staged:
         return ", ".join(sorted(set(self.encrypted))[:_MOST_NAMED])
 
 
-def stage(root: Path, path: str, fetched: dict[RemoteBase, Path], target: Path, limits: Limits) -> Staged:
-    place = Place(root, "repository", "", find_folder(root, path, "source.path"))
+def stage(
+    root: Path, recipe: Recipe, supplies: Supplies, target: Path, inputs: Inputs, limits: Limits
+) -> Staged:
+    place = Place(root, "repository", "", find_folder(root, recipe.path, "source.path"))
     result, budget = Staged(place.staged), Budget(limits, "what the kustomization refers to")
     with Refusals() as refusals:
-        _Stager(place, fetched, target, limits, budget, refusals, result).add_kustomization(is_top=True)
+        _Stager(place, supplies, target, inputs, limits, budget, refusals, result).add_kustomization(recipe)
     return result
 
 
@@ -111,35 +144,95 @@ class _Stager:
     """Stages the kustomization at `place`. The stagers of the folders that it refers to share all else."""
 
     place: Place
-    fetched: dict[RemoteBase, Path]
+    supplies: Supplies
     target: Path
+    inputs: Inputs
     limits: Limits
     budget: Budget
     refusals: Refusals
     result: Staged
     seen: set[str] = field(default_factory=set)
     placeholders: Placeholders = field(default_factory=Placeholders)
+    namespace: str | None = None
+    """The namespace that a kustomization above sets, which charts are told."""
 
-    def add_kustomization(self, is_top: bool = False) -> None:
+    def add_kustomization(self, recipe: Recipe | None = None) -> None:
+        """Only the topmost has a recipe."""
         if self.place.staged in self.seen:
             return
         self.seen.add(self.place.staged)
-        name, settings = self._read_kustomization()
-        changes = {
-            **dict.fromkeys(("resources", "bases", "components"), self._resource),
+        name, settings = self._settings(recipe)
+        namespace = self.namespace or settings.get(key_in(settings, "namespace"))
+        inner = replace(self, namespace=namespace if isinstance(namespace, str) else None)
+        for path in _INLINE_PATCHES:
+            settings = _rewrite(settings, path, self._marked)
+        changes: dict[str, Callable[[str], str]] = {
+            **dict.fromkeys(("resources", "bases", "components"), inner._resource),
             **dict.fromkeys(("generators", "transformers", "validators"), self._plugins),
             **dict.fromkeys(("configmapgenerator.files", "secretgenerator.files"), self._keyed_file),
             **dict.fromkeys(("patchesstrategicmerge", "patches"), self._patch),
             **dict.fromkeys(_FILE_FIELDS, self._file),
+            **dict.fromkeys(_ENV_FIELDS, partial(self._file, is_yaml=False)),
         }
         for path, change in changes.items():
             settings = _rewrite(settings, path, partial(self._attempt, name, change))
-        if is_top:
+        rendered = [*self._add_given(recipe), *inner._add_charts(name, settings)]
+        if rendered:
+            settings = with_changes(settings, {"resources": rendered})
+        if recipe:
             asked = settings.get("buildMetadata") or []
             self.result.keeps_origins = not isinstance(asked, list) or "originAnnotations" in asked
             if not self.result.keeps_origins and settings:
                 settings["buildMetadata"] = [*asked, "originAnnotations"]
         self._write(f"{self.place.staged}/kustomization.yaml", write_json(settings), name)
+
+    def _settings(self, recipe: Recipe | None) -> tuple[str, Json]:
+        if recipe and recipe.given is not None:
+            name, settings = recipe.label, {"resources": [f"./{each}" for each in recipe.subfolders]}
+        else:
+            name, settings = self._read_kustomization()
+        if not (recipe and recipe.changes):
+            return name, settings
+        changes = recipe.changes.to_json()
+        if recipe.is_probe:
+            changes = with_probes(changes, lambda path: decode_text(self._values(path)[1]))
+        return name, with_changes(settings, changes)
+
+    def _add_given(self, recipe: Recipe | None) -> Iterator[str]:
+        for index, (name, data) in (recipe.given or {}).items() if recipe else ():
+            path = self._add_object(name, data)
+            self.result.given[path] = index
+            yield self._relative(path)
+
+    def _add_object(self, name: str, data: bytes) -> str:
+        path = self._new_path("object.yaml")
+        self._write(path, write_json(json.loads(data)), name)
+        return path
+
+    def _add_charts(self, name: str, settings: Json) -> Iterator[str]:
+        """Take `helmCharts` out of the settings, and give the files that hold their output."""
+        entries = settings.pop(key_in(settings, "helmCharts"), None) or []
+        options = settings.pop(key_in(settings, "helmGlobals"), None)
+        home = dig(options, key_in(options, "chartHome")) if isinstance(options, dict) else None
+        folder = posixpath.join(self.place.folder, str(home or "charts"))
+        unquoted = self.inputs.variables.mark_unquoted if self.inputs.variables else dict
+        for entry in entries if isinstance(entries, list) else [None]:
+            with self.refusals.gathering(f"in {name}: "):
+                chart = listed_chart(entry, self.place.root, folder, self.namespace, self._values, unquoted)
+                if chart not in self.supplies.charts:
+                    self.result.missing_charts += [] if self.result.missing else [chart]
+                for file, data in self.supplies.charts.get(chart, ()):
+                    self.result.from_charts.add(path := self._add_object(file, data))
+                    yield self._relative(path)
+
+    def _values(self, reference: str) -> tuple[str, bytes]:
+        found = self._follow(reference, may_be_folder=False)
+        if found is None or isinstance(found, Place):
+            return "", b""
+        return found[1], read_file(*found, self.limits)
+
+    def _marked(self, text: str) -> str:
+        return self.inputs.marked(text.encode()).decode() if _is_inline(text) or ": " in text else text
 
     def _attempt(self, name: str, change: Callable[[str], str], reference: str) -> str:
         with self.refusals.gathering(f"in {name}: "):
@@ -155,7 +248,7 @@ class _Stager:
         settings = parse_settings(read_file(file, name, self.limits), name, self.limits)
         if not isinstance(settings, dict):
             raise Stalled(Reason.INVALID_MANIFEST, f"{name} must be a mapping, such as `resources: []`")
-        if any(key.casefold() in _HELM_FIELDS and value for key, value in settings.items()):
+        if settings.get(key_in(settings, "helmChartInflationGenerator")):
             raise Stalled(Reason.SOURCE_REFUSED, f"in {name}: {_NO_HELM}")
         return name, settings
 
@@ -167,14 +260,14 @@ class _Stager:
                 return self.place._replace(folder=real)
             return self.place.locate(reference)
         remote, folder = parse_remote(reference, may_be_folder)
-        if remote not in self.fetched:
+        if remote not in self.supplies.fetched:
             self.result.missing.append(remote)
             return None
-        root = self.fetched[remote]
+        root = self.supplies.fetched[remote]
         if not remote.is_git:
             return root, printable(without_query(remote.url))
         folder = find_folder(root, folder, f"the folder in {remote.url}")
-        return Place(root, f"remote-{list(self.fetched).index(remote)}", f"{remote.url}//", folder)
+        return Place(root, f"remote-{list(self.supplies.fetched).index(remote)}", f"{remote.url}//", folder)
 
     def _plugins_in(self, reference: str) -> Iterator[Any]:
         """The plugin settings in a file or folder. A folder may only list files, as a build is unchecked."""
@@ -198,14 +291,15 @@ class _Stager:
     def _new_path(self, name: str) -> str:
         return f"{self.place.staged}/{_COPIES}/{len(self.result.names)}/{name}"
 
-    def _copy(self, reference: str, file: Path, name: str, is_yaml: bool) -> str:
+    def _copy(self, reference: str, file: Path, name: str, is_yaml: bool, is_text: bool = True) -> str:
         """Kustomize reads only files under a kustomization's folder, so others are brought there."""
         path = posixpath.normpath(f"{self.place.staged}/{reference}")
         is_taken = posixpath.basename(path).lower().startswith("kustomization") or _COPIES in path
         if is_remote(reference) or ".." in reference or is_taken or path in self.result.names:
             path = self._new_path("file")
-        data = read_file(file, name, self.limits)
-        self._write(path, as_utf8(data) if is_yaml else data, name)
+        data = self.inputs.decrypted(read_file(file, name, self.limits), name)
+        data = as_utf8(data) if is_text else data
+        self._write(path, self.inputs.marked(data) if is_yaml else data, name)
         return path
 
     def _write(self, path: str, data: bytes, name: str) -> None:
@@ -240,15 +334,15 @@ class _Stager:
                     b"".join(b"---\n" + write_json(body) + b"\n" for body in bodies)
                 )
 
-    def _file(self, reference: str, is_yaml: bool = True) -> str:
+    def _file(self, reference: str, is_yaml: bool = True, is_text: bool = True) -> str:
         found = self._follow(reference, may_be_folder=False)
         if found is None or isinstance(found, Place):
             return ""
-        return self._relative(self._copy(reference, *found, is_yaml=is_yaml))
+        return self._relative(self._copy(reference, *found, is_yaml, is_text))
 
     def _keyed_file(self, entry: str) -> str:
         key, _, reference = entry.partition("=") if "=" in entry else (posixpath.basename(entry), "", entry)
-        return f"{key}={self._file(reference, is_yaml=False)}"
+        return f"{key}={self._file(reference, is_yaml=False, is_text=False)}"
 
     def _patch(self, text: str) -> str:
         # Kustomize takes a patch that it cannot parse for a path. After a line break it cannot be a URL.
@@ -275,4 +369,8 @@ class _Stager:
             raise Stalled(Reason.SOURCE_REFUSED, _NO_HELM)
         for path in _PLUGIN_FILE_FIELDS:
             settings = _rewrite(settings, path, self._file)
+        for path in _GENERATOR_FILES:
+            settings = _rewrite(settings, path, partial(self._file, is_yaml=False))
+        for path in ("patch", "patches", "jsonop"):
+            settings = _rewrite(settings, path, self._marked)
         return _rewrite(_rewrite(settings, "files", self._keyed_file), "paths", self._patch)

@@ -15,7 +15,7 @@ GENERATOR = {"kustomization.yaml": {"configMapGenerator": [{"name": "a", "files"
     "files",
     [
         {"a.jsonnet": "{}"},
-        {".argocd-source-web.yaml": {"kustomize": {"images": ["web:2"]}}},
+        {".argocd-source-web.yaml": {"plugin": {"name": "own"}}},
         GENERATOR | {"big.json": ciphertext()},
         GENERATOR | {"big.json": LFS_POINTER},
     ],

@@ -1,4 +1,5 @@
 from tests.support.rendering import rendering
+from tests.support.sops import encrypt
 from tests.support.source_servers import authority, other_server, registry, server, source_tools, sshd
 
-__all__ = ["authority", "other_server", "registry", "rendering", "server", "source_tools", "sshd"]
+__all__ = ["authority", "encrypt", "other_server", "registry", "rendering", "server", "source_tools", "sshd"]

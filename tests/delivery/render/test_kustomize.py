@@ -104,7 +104,7 @@ async def test_no_reference_leads_out_or_is_fetched_unasked(rendering, repositor
 async def test_no_plugin_or_helm_runs(rendering, repository):
     function = {"apiVersion": "example.com/v1", "kind": "Run", "metadata": {"name": "run"}}
     cases = [
-        {"helmCharts": [{"name": "web"}]},
+        {"helmChartInflationGenerator": [{"chartName": "web"}]},
         {"generators": [json.dumps(builtin("HelmChartInflationGenerator"))]},
         {"generators": ["../function.yaml"]},
         {"transformers": ["../built"]},

@@ -79,7 +79,7 @@ async def test_sops_ciphertext_is_refused_by_name(rendering, repository, route):
     repository.commit(files)
     message = await rendering.failure("SourceRefused", **source)
     assert name in message
-    assert "does not decrypt SOPS" in message
+    assert "With source.decryption" in message
     assert "ENC[" not in message
 
 
@@ -181,21 +181,6 @@ async def test_jsonnet_is_refused_only_where_it_would_have_been_run(rendering, r
         assert len((await rendering.release(**source)).objects) == 1
     repository.commit({"app/more/d.jsonnet": "{}"})
     assert "objects of app/more/d.jsonnet" in await rendering.failure("SourceRefused", path="app")
-
-
-@pytest.mark.parametrize("name", [".argocd-source", ".argocd-source-app", ".argocd-source-argocd_app"])
-async def test_argo_cds_overrides_are_refused_by_name(rendering, repository, name):
-    repository.commit(
-        {f"{folder}/{name}.yaml": OVERRIDES for folder in ("plain", "overlay", "chart")}
-        | {"plain/a.yaml": config_map("a"), "overlay/kustomization.yaml": {"resources": ["../plain/a.yaml"]}}
-        | chart_files()
-    )
-    for folder, source in {
-        "plain": {"path": "plain"},
-        "overlay": {"path": "overlay"},
-        "chart": CHART,
-    }.items():
-        assert f"{folder}/{name}.yaml holds overrides" in await rendering.failure("SourceRefused", **source)
 
 
 async def test_overrides_that_argo_cd_would_not_apply_here_are_no_obstacle(rendering, repository):

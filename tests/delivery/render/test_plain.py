@@ -72,12 +72,11 @@ async def test_one_refusal_names_every_broken_file_and_quotes_none(rendering, re
 
 
 async def test_a_wrong_path_says_what_to_do(rendering, repository):
-    repository.commit(chart_files("charts/web") | {"apps/web/kustomization.yaml": "resources: []"})
+    repository.commit(chart_files("charts/web"))
     assert "nope is not in this revision" in await rendering.failure("PathNotFound", path="nope")
     assert "is not a folder" in await rendering.failure("PathNotFound", path="charts/web/Chart.yaml")
     for path in ("charts", "charts/web"):
         assert "source.chart.path" in await rendering.failure("InvalidManifest", path=path)
-    assert "is a kustomization" in await rendering.failure("InvalidManifest", path="apps")
 
 
 async def test_links_work_inside_the_repository_and_nowhere_else(rendering, repository, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from forestay.api.limits import Limits
-from forestay.delivery.render.helm.values import with_leaves
+from forestay.delivery.render.secret_leaves import with_leaves
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,110 @@
+"""Read an entry of `helmCharts`, in a worker. Kustomize gets the chart's output, and never runs Helm."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from forestay.api.model import Json, Model
+from forestay.api.names import EXACT_VERSION
+from forestay.api.reasons import Reason
+from forestay.api.scalars import NamespaceName
+from forestay.api.source import PublicRepository, ReleaseName
+from forestay.api.validation import field_errors
+from forestay.delivery.failures import Stalled
+from forestay.delivery.render.listed_charts import ListedChart
+from forestay.delivery.sources.paths import printable, resolve
+from forestay.kube.yaml_writer import write_json
+
+
+class _Entry(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    version: str | None = None
+    repo: str | None = None
+    release_name: ReleaseName = "release-name"
+    namespace: NamespaceName | None = None
+    values_file: str | None = None
+    values_inline: Json = Field(default_factory=dict)
+    values_merge: Literal["override", "merge", "replace"] = "override"
+    additional_values_files: list[str] = Field(default_factory=list)
+    include_crds: bool = Field(False, alias="includeCRDs")
+    skip_hooks: bool = False
+    kube_version: str | None = None
+    api_versions: list[str] = Field(default_factory=list)
+    # Tests never run, a version is always exact, and Helm's log is not shown, so these change nothing.
+    skip_tests: bool = False
+    devel: bool = False
+    debug: bool = False
+
+
+_KEYS = {str(field.alias).casefold(): str(field.alias) for field in _Entry.model_fields.values()}
+
+
+def listed_chart(
+    written: Any,
+    root: Path,
+    home: str,
+    namespace: str | None,
+    read: Callable[[str], tuple[str, bytes]],
+    unquoted: Callable[[Json], Json],
+) -> ListedChart:
+    """`home` is the folder of local charts. `read` gives the name and text of a values file."""
+    entry = _validated(written)
+    files = [read(entry.values_file)] if entry.values_file else []
+    inline = [("valuesInline", write_json(unquoted(entry.values_inline)))] if entry.values_inline else []
+    path = _local_folder(entry, root, home)
+    if entry.values_merge == "merge" and inline and not files:
+        raise _refused(entry, "valuesMerge: merge needs a valuesFile")
+    layers = {"override": files + inline, "merge": inline + files, "replace": inline or files}
+    return ListedChart(
+        root,
+        path,
+        entry.repo,
+        entry.name,
+        entry.version,
+        entry.release_name,
+        entry.namespace or namespace,
+        (*layers[entry.values_merge], *map(read, entry.additional_values_files)),
+        entry.include_crds,
+        not entry.skip_hooks,
+        entry.kube_version,
+        tuple(entry.api_versions),
+    )
+
+
+def _validated(written: Any) -> _Entry:
+    if isinstance(written, dict):  # Kustomize ignores the case of keys
+        written = {
+            _KEYS.get(k.casefold(), k): value for k, value in written.items() if value not in (None, "")
+        }
+        if type(written.get("kubeVersion")) is float:
+            written["kubeVersion"] = str(written["kubeVersion"])
+        if unknown := sorted(written.keys() - _KEYS.values()):
+            message = f"helmCharts: {printable(unknown[0][:100])} is not supported; remove it"
+            raise Stalled(Reason.SOURCE_REFUSED, message)
+    if problems := field_errors(_Entry, written):
+        listed = "; ".join(f"{each.field or 'an entry'}: {each.message}" for each in problems)
+        raise Stalled(Reason.INVALID_MANIFEST, f"helmCharts: {listed}")
+    return _Entry.model_validate(written)
+
+
+def _local_folder(entry: _Entry, root: Path, home: str) -> str | None:
+    """Kustomize prefers a copy in the repository, also of a chart that names where it is published."""
+    inner = f"{entry.name}-{entry.version}" if entry.repo and entry.version else "."
+    path = posixpath.normpath(f"{home}/{inner}/{entry.name}")
+    if not entry.repo or os.path.isdir(root / resolve(root, path)):  # noqa: PTH112
+        return path
+    if not EXACT_VERSION.fullmatch(entry.version or ""):
+        raise _refused(entry, 'version must be one exact version, such as "1.2.3"')
+    for problem in field_errors(PublicRepository, {"name": entry.name.rpartition("/")[2], "url": entry.repo}):
+        raise _refused(entry, f"{problem.field.replace('url', 'repo')}: {problem.message}")
+    return None
+
+
+def _refused(entry: _Entry, problem: str) -> Stalled:
+    return Stalled(Reason.INVALID_MANIFEST, f"helmCharts: {printable(entry.name[:100])}: {problem}")

@@ -1,0 +1,25 @@
+"""Variables, patches and decryption are judged as the server would."""
+
+import json
+
+from tests.cli.check.test_check import application, names
+from tests.support.applications import config_map
+from tests.support.sops import AGE_KEY, encrypt, secret
+from tests.support.syncs import own_kind
+
+__all__ = ["encrypt"]
+
+
+def test_keys_and_a_clusters_variables_come_from_the_files(checking, repository, encrypt):
+    repository.commit({"a.yaml": config_map("${NAME}"), "db.yaml": encrypt(secret(password="hunter2"))})
+    source = {"variables": {}, "decryption": {"secretRef": {"name": "keys"}}}
+    source["kustomize"] = {"patches": [{"target": {"kind": "Job"}, "patch": "- {op: remove, path: /spec}"}]}
+    subject = application(source, destination={"cluster": "edge"})
+    keys = secret("keys", **{"age.agekey": AGE_KEY}) | {"metadata": {"name": "keys", "namespace": "shop"}}
+    assert "the variable NAME is not set" in checking.answer(1, subject, keys)["message"]
+    edge = own_kind("Cluster", "edge", secretRef={"name": "edge"}, variables={"NAME": "far"})
+    assert checking.answer(2, subject, edge)["reason"] == "ReferenceNotFound"
+    answer = checking.answer(0, subject, keys, edge)
+    assert names(answer) == {"shop/far", "shop/db"}
+    assert "no object matches kind: Job" in answer["warnings"][0]
+    assert "hunter2" not in json.dumps(answer)
