@@ -44,13 +44,14 @@ class Live:
         """Add what the cluster has. An object from a file replaces the live one of its name."""
         replaced = {(each.kind, each.name) for each in (*stand_in.objects, *policies)}
         stored = await self._list(path(POLICY.plural), POLICY.name)
-        namespaces = await self._list("/api/v1/namespaces", "Namespace", "v1")
+        surroundings = await self._list("/api/v1/namespaces", "Namespace", "v1")
+        surroundings += await self._list(path(CLUSTER.plural), CLUSTER.name)
         version, api_versions = await self._discovery.capabilities()
         return replace(
             stand_in,
             objects=[
                 *stand_in.objects,
-                *(each for each in namespaces if (each.kind, each.name) not in replaced),
+                *(each for each in surroundings if (each.kind, each.name) not in replaced),
             ],
             policies=policies_among(
                 [*policies, *(each for each in stored if (each.kind, each.name) not in replaced)]

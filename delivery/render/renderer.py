@@ -26,8 +26,8 @@ from forestay.delivery.render.helm.release_file import read_release_file
 from forestay.delivery.render.helm.values import default_values, merge_values
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize.build import Builder
+from forestay.delivery.render.kustomize.recipe import Recipe
 from forestay.delivery.render.kustomize.rendered import build_with, change_charts
-from forestay.delivery.render.kustomize.staging import Recipe
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.plain import read_folder
 from forestay.delivery.render.steps.pipeline import with_steps
@@ -193,9 +193,8 @@ async def _render_folder(job: Job, builder: Builder) -> Release:
         built = await build_with(builder, recipe, folder.objects)
     else:
         return await job.release_of(folder.objects)
-    release = await job.release_of([each.encoded for each in built if not each.is_hook])
-    hooks = await job.decode([each.encoded for each in built if each.is_hook])
-    return release.model_copy(update={"hooks": hooks, "warnings": builder.warnings})
+    release = await job.release_of([each.encoded for each in built])
+    return release.model_copy(update={"warnings": builder.warnings})
 
 
 async def _render_app_set(job: Job, path: str) -> Release:

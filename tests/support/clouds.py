@@ -38,6 +38,19 @@ CLUSTERS = {
     "azure": f"/subscriptions/{GUID}/resourceGroups/shop"
     "/providers/Microsoft.ContainerService/managedClusters/edge",
 }
+KEYS = {
+    "aws": (
+        "kms",
+        {
+            "arn": "arn:aws:kms:eu-west-1:123456789012:key/sops",
+            "role": "arn:aws:iam::123456789012:role/decrypter",
+            "context": {"team": "shop"},
+        },
+    ),
+    "gcp": ("gcp_kms", {"resource_id": "projects/shop/locations/global/keyRings/a/cryptoKeys/sops"}),
+    "azure": ("azure_kv", {"vault_url": "https://shop.vault.azure.net", "name": "sops", "version": "1"}),
+}
+"""Each cloud's entry in the metadata of a SOPS file."""
 _AKS = "6dae42f8-4368-4678-94ff-3960e28e3630/.default"
 
 
@@ -65,6 +78,9 @@ class Clouds(WebServer):
             "container.googleapis.com": self._gke,
             "login.microsoftonline.com": self._entra,
             "management.azure.com": self._aks,
+            "kms.eu-west-1.amazonaws.com": self._aws_kms,
+            "cloudkms.googleapis.com": self._google_kms,
+            "shop.vault.azure.net": self._key_vault,
         }
 
     async def handle(self, request):
@@ -115,14 +131,18 @@ class Clouds(WebServer):
         return _encoded(self.cluster.site.credentials.authority("cluster").read_bytes())
 
     async def _aws_sts(self, request, form):
-        assert (form["Action"], form["Version"]) == ("AssumeRoleWithWebIdentity", "2011-06-15")
-        assert form["RoleArn"].endswith(":role/reader") and len(form["RoleSessionName"]) <= 64
-        self._review(form["WebIdentityToken"], "sts.amazonaws.com")
+        assert form["Version"] == "2011-06-15" and len(form["RoleSessionName"]) <= 64
+        if is_further := form["Action"] == "AssumeRole":
+            self._require(request, "session")
+        else:
+            assert form["Action"] == "AssumeRoleWithWebIdentity" and form["RoleArn"].endswith(":role/reader")
+            self._review(form["WebIdentityToken"], "sts.amazonaws.com")
+        purpose = form["RoleArn"] if is_further else "session"
         return web.Response(
             text='<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">'
             "<AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>ASIAEXAMPLE</AccessKeyId>"
             f"<SecretAccessKey>{self._issue('key')}</SecretAccessKey>"
-            f"<SessionToken>{self._issue('session')}</SessionToken>"
+            f"<SessionToken>{self._issue(purpose)}</SessionToken>"
             "</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
         )
 
@@ -132,6 +152,26 @@ class Clouds(WebServer):
         token = _encoded(f"AWS:{self._issue('ecr')}".encode())
         data = {"authorizationToken": token, "expiresAt": time.time() + 12 * 3600}
         return web.json_response({"authorizationData": [data]})
+
+    # Their ciphertext is the key itself.
+    async def _aws_kms(self, request, form):
+        self._require(request, KEYS["aws"][1]["role"])
+        asked = await request.json()
+        assert request.headers["X-Amz-Target"] == "TrentService.Decrypt"
+        assert (asked["KeyId"], asked["EncryptionContext"]) == (KEYS["aws"][1]["arn"], {"team": "shop"})
+        return web.json_response({"Plaintext": asked["CiphertextBlob"]})
+
+    async def _google_kms(self, request, form):
+        self._require(request, "google")
+        assert request.path == f"/v1/{KEYS['gcp'][1]['resource_id']}:decrypt"
+        return web.json_response({"plaintext": (await request.json())["ciphertext"]})
+
+    async def _key_vault(self, request, form):
+        self._require(request, "https://vault.azure.net/.default")
+        asked = await request.json()
+        assert (request.path, asked["alg"]) == ("/keys/sops/1/decrypt", "RSA-OAEP-256")
+        key = base64.urlsafe_b64encode(base64.b64decode(asked["value"]))
+        return web.json_response({"value": key.decode().rstrip("=")})
 
     async def _eks(self, request, form):
         self._require(request, "session")

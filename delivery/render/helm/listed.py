@@ -61,7 +61,7 @@ class ListedCharts:
 
 def _chart_of(listed: ListedChart) -> Chart:
     if listed.path:
-        return Chart(path=listed.path, release=listed.release)
+        return Chart.model_construct(path=listed.path, release=listed.release)
     assert listed.repository
     below, _, name = listed.name.rpartition("/")
     url = f"{listed.repository.rstrip('/')}/{below}".rstrip("/")

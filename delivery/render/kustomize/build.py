@@ -1,5 +1,7 @@
 """Build a kustomization, after fetching its remote bases and rendering its charts."""
 
+import asyncio
+import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,8 +13,9 @@ from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize.changes import idle_patches
 from forestay.delivery.render.kustomize.output import Built, explain_failure, read_output
+from forestay.delivery.render.kustomize.recipe import Recipe, Staged, Supplies
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase
-from forestay.delivery.render.kustomize.staging import Recipe, Staged, Supplies, stage
+from forestay.delivery.render.kustomize.staging import stage
 from forestay.delivery.render.listed_charts import ListedChart
 from forestay.delivery.sources.fetcher import Remote
 from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
@@ -30,6 +33,7 @@ class Builder:
     render_listed: RenderListed
     _supplies: Supplies = field(default_factory=Supplies)
     _probed: list[bytes] | None = field(default_factory=list)
+    _in_memory: Path | None = None
 
     async def build(self, recipe: Recipe) -> list[Built]:
         job, limits = self.job, self.job.limits
@@ -57,12 +61,20 @@ class Builder:
             outcome = await run_offline(["kustomize", "build", f"./{staged.folder}"], target, job.limits)
         return target, staged, outcome
 
+    async def _empty_folder(self) -> Path:
+        """What is decrypted, and what a chart generates, stays in memory. There is little room there."""
+        job, source = self.job, self.job.order.source
+        if not (source.decryption or source.chart or source.release_file or self._supplies.charts):
+            return await job.fetcher.scratch()
+        self._in_memory = self._in_memory or await job.memory_folder()
+        await asyncio.to_thread(shutil.rmtree, self._in_memory / "build", ignore_errors=True)
+        return self._in_memory / "build"
+
     async def _stage(self, recipe: Recipe) -> tuple[Path, Staged]:
         job, supplies = self.job, self._supplies
         root = job.checkout or await job.fetcher.scratch()
         while True:
-            has_secrets = job.inputs.decrypts or job.secret_strings
-            target = await (job.memory_folder() if has_secrets else job.fetcher.scratch())
+            target = await self._empty_folder()
             staged = await job.run_on_files(stage, root, recipe, supplies, target)
             remotes, charts = dict.fromkeys(staged.missing), dict.fromkeys(staged.missing_charts)
             if not (remotes or charts):

@@ -1,7 +1,6 @@
 """Read an entry of `helmCharts`, in a worker. Kustomize gets the chart's output, and never runs Helm."""
 
 import os
-import posixpath
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -96,8 +95,8 @@ def _validated(written: Any) -> _Entry:
 def _local_folder(entry: _Entry, root: Path, home: str) -> str | None:
     """Kustomize prefers a copy in the repository, also of a chart that names where it is published."""
     inner = f"{entry.name}-{entry.version}" if entry.repo and entry.version else "."
-    path = posixpath.normpath(f"{home}/{inner}/{entry.name}")
-    if not entry.repo or os.path.isdir(root / resolve(root, path)):  # noqa: PTH112
+    path = resolve(root, f"{home}/{inner}/{entry.name}")
+    if not entry.repo or os.path.isdir(root / path):  # noqa: PTH112
         return path
     if not EXACT_VERSION.fullmatch(entry.version or ""):
         raise _refused(entry, 'version must be one exact version, such as "1.2.3"')

@@ -11,7 +11,7 @@ from forestay.api.limits import Limits
 from forestay.api.text import decode_text
 from forestay.delivery.masking import mask, strings_in
 from forestay.delivery.render.documents import Collector, Encoded
-from forestay.delivery.render.kustomize.staging import Staged
+from forestay.delivery.render.kustomize.recipe import Staged
 from forestay.delivery.render.sops_and_lfs import encrypted
 from forestay.kube.objects import dig
 from forestay.kube.yaml_reader import YamlError, read_documents, read_settings
@@ -24,8 +24,6 @@ class Built(NamedTuple):
     encoded: Encoded
     given: int | None
     """Its key in `Recipe.given`, if it came from there."""
-    is_hook: bool
-    """Whether it is a hook of one of the `helmCharts`."""
 
 
 def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Built]:
@@ -35,14 +33,13 @@ def read_output(output: bytes, staged: Staged, limits: Limits) -> list[Built]:
     for document in collector.parse(output, f"the output of {top}"):
         annotations = dig(document.value, "metadata", "annotations") or {}
         path = _origin(annotations, staged, limits) or ""
-        is_hook = path in staged.from_charts and "helm.sh/hook" in annotations
         if not staged.keeps_origins:
             added = [_ORIGIN] if _TRANSFORMATIONS in annotations else [_ORIGIN, _TRANSFORMATIONS]
             if annotations.pop(_ORIGIN, None) is not None and not annotations:
                 del document.value["metadata"]["annotations"]
             _drop_copies(document.value, added, staged, limits)
         encoded = collector.encode(document, staged.names.get(path, top))
-        built += [Built(each, staged.given.get(path), is_hook) for each in encoded]
+        built += [Built(each, staged.given.get(path)) for each in encoded]
     collector.finish()
     return built
 

@@ -11,7 +11,7 @@ from forestay.api.limits import Limits
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.kustomize.build import Builder
 from forestay.delivery.render.kustomize.output import Built
-from forestay.delivery.render.kustomize.staging import Recipe
+from forestay.delivery.render.kustomize.recipe import Recipe
 from forestay.delivery.render.variables.substitution import shielded
 
 

@@ -18,17 +18,16 @@ from typing import Any, NamedTuple
 from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
-from forestay.api.source_options import Kustomize
 from forestay.api.text import as_utf8, decode_text
 from forestay.api.urls import without_query
 from forestay.delivery.failures import Refusals, Stalled
 from forestay.delivery.model.generated_names import Placeholders
-from forestay.delivery.render.documents import Encoded, kustomizations_in, parse_settings, parsing, read_file
+from forestay.delivery.render.documents import kustomizations_in, parse_settings, parsing, read_file
 from forestay.delivery.render.inputs import Inputs
 from forestay.delivery.render.kustomize.changes import key_in, with_changes, with_probes
 from forestay.delivery.render.kustomize.helm_charts import listed_chart
-from forestay.delivery.render.kustomize.remote_bases import RemoteBase, is_remote, parse_remote
-from forestay.delivery.render.listed_charts import ListedChart
+from forestay.delivery.render.kustomize.recipe import Recipe, Staged, Supplies
+from forestay.delivery.render.kustomize.remote_bases import is_remote, parse_remote
 from forestay.delivery.render.sops_and_lfs import has_ciphertext
 from forestay.delivery.sources.paths import Budget, find_file, find_folder, printable, resolve
 from forestay.kube.objects import dig
@@ -44,7 +43,6 @@ _PLUGIN_FILE_FIELDS = ("path", "targetfilepath", "replacements.path")
 _INLINE_PATCHES = ("patches.patch", "patchesjson6902.patch", "patchesstrategicmerge", "patches")
 _NO_HELM = "Kustomize may not run Helm here; list the chart under helmCharts"
 _COPIES = ".forestay"
-_MOST_NAMED = 5
 
 
 class Place(NamedTuple):
@@ -67,46 +65,6 @@ class Place(NamedTuple):
         """A file's real place, and its name for messages."""
         real = find_file(self.root, posixpath.join(self.folder, path), "this reference")
         return self.root / real, self.name(path)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    path: str
-    label: str
-    """What messages call the build."""
-    changes: Kustomize | None
-    given: dict[int, Encoded] | None = None
-    """With these, the folder's own kustomization is not read. One that lists them takes its place."""
-    subfolders: tuple[str, ...] = ()
-    """The kustomizations that it lists too."""
-    is_probe: bool = False
-    """The build is only to tell which patches match."""
-
-
-@dataclass
-class Supplies:
-    fetched: dict[RemoteBase, Path] = field(default_factory=dict)
-    charts: dict[ListedChart, list[Encoded]] = field(default_factory=dict)
-
-
-@dataclass
-class Staged:
-    folder: str
-    missing: list[RemoteBase] = field(default_factory=list)
-    missing_charts: list[ListedChart] = field(default_factory=list)
-    """Supply these two, and stage again."""
-    given: dict[str, int] = field(default_factory=dict)
-    from_charts: set[str] = field(default_factory=set)
-    names: dict[str, str] = field(default_factory=dict)
-    """What messages call each staged file."""
-    resources: list[str] = field(default_factory=list)
-    encrypted: list[str] = field(default_factory=list)
-    """The names of the files that hold SOPS ciphertext. An overlay may yet replace or remove all of it."""
-    keeps_origins: bool = False
-
-    @property
-    def encrypted_files(self) -> str:
-        return ", ".join(sorted(set(self.encrypted))[:_MOST_NAMED])
 
 
 def stage(
@@ -222,8 +180,7 @@ class _Stager:
                 if chart not in self.supplies.charts:
                     self.result.missing_charts += [] if self.result.missing else [chart]
                 for file, data in self.supplies.charts.get(chart, ()):
-                    self.result.from_charts.add(path := self._add_object(file, data))
-                    yield self._relative(path)
+                    yield self._relative(self._add_object(file, data))
 
     def _values(self, reference: str) -> tuple[str, bytes]:
         found = self._follow(reference, may_be_folder=False)

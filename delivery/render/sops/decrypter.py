@@ -15,12 +15,12 @@ from forestay.delivery.render.job import Job
 from forestay.delivery.render.sops import vault
 from forestay.delivery.render.sops.envelopes import Part, secrets_in, split
 from forestay.delivery.render.sops.keys import Keys
-from forestay.delivery.render.sops.relay import KeyRelay, Unwrap
+from forestay.delivery.render.sops.relay import KeyRelay
 from forestay.delivery.sources.paths import printable
 from forestay.delivery.sources.programs import run_offline
 
 _NO_KEY_FITS = 128
-_MOST_REMOTE_KEYS = 20
+_MOST_KEYS = 10
 _NOBODY = "age1qqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqq5cu47z"
 _SETTINGS = (
     *("lastmodified", "mac", "mac_only_encrypted", "shamir_threshold", "version"),
@@ -55,65 +55,62 @@ class Decrypter:
         return b"---\n".join(texts)
 
     async def _decrypt(self, part: Part) -> bytes:
+        """Remote keys are asked for only if the Secret's own do not do, and while no worker is held."""
+        assert part.metadata
+        groups, failures = _groups(part.metadata), list[Failure]()
+        text = await self._run(part, [None] * len(groups))
+        if text is None and any(remote := [await self._remote_key(each, failures) for each in groups]):
+            text = await self._run(part, remote)
+        if text is None:
+            raise failures[0] if failures else _no_key(part.metadata)
+        self.job.secret_strings |= await self.job.run(secrets_in, part, text)
+        return text
+
+    async def _run(self, part: Part, remote: list[bytes | None]) -> bytes | None:
+        """`remote` has an entry for each group of keys. Gives None if too few keys fit."""
         assert part.metadata
         job, relay = self.job, KeyRelay()
+        if not (self.keys.age or self.keys.pgp or any(remote)):
+            return None
         home = self._home = self._home or await self._make_home()
-        types = (f"--input-type={part.format}", f"--output-type={part.format}")
+        command = ["sops", "decrypt", f"--input-type={part.format}", f"--output-type={part.format}"]
         environment = {"SOPS_AGE_KEY": self.keys.age, "GNUPGHOME": str(home), "VAULT_TOKEN": relay.token}
         async with relay.serving(), job.working():
-            outcome = await run_offline(
-                ["sops", "decrypt", *types],
-                home,
-                job.limits,
-                stdin=part.with_metadata(self._safe(part.metadata, relay)),
-                port=relay.port,
-                settings=environment,
+            text = part.with_metadata(
+                _safe(part.metadata, [relay.offer(key) if key else None for key in remote])
             )
-        if outcome.code == _NO_KEY_FITS:
-            raise relay.failures[0] if relay.failures else _no_key(part.metadata)
-        if outcome.code:
+            outcome = await run_offline(
+                command, home, job.limits, stdin=text, port=relay.port, settings=environment
+            )
+        if outcome.code not in (0, _NO_KEY_FITS):
             message = "it was changed after it was encrypted; restore it, and edit it only with sops"
             raise Stalled(Reason.DECRYPTION_FAILED, message)
-        job.secret_strings |= await job.run(secrets_in, part, outcome.output)
-        return outcome.output
+        return None if outcome.code else outcome.output
 
     async def _make_home(self) -> Path:
         home = await self.job.memory_folder()
         await asyncio.to_thread((home / "secring.gpg").write_bytes, self.keys.pgp)
         return home
 
-    def _safe(self, metadata: Json, relay: KeyRelay) -> Json:
-        """New metadata, made only of fields that are known to lead nowhere."""
-        safe = {key: metadata[key] for key in _SETTINGS if type(metadata.get(key)) in (str, int, bool)}
-        groups = [self._safe_group(group, relay) for group in _groups(metadata)]
-        if not any(groups):
-            raise _no_key(metadata)
-        if len(groups) == 1:
-            return safe | groups[0]
-        # sops would take the one group that is left for the whole key, and not for a share of it.
-        nothing = {"age": [{"recipient": _NOBODY, "enc": "none"}]}
-        return safe | {"key_groups": [group or nothing for group in groups]}
-
-    def _safe_group(self, group: Json, relay: KeyRelay) -> Json:
-        safe = {
-            kind: [{key: str(entry.get(key)) for key in fields} for entry in _mappings(group.get(kind))]
-            for kind, fields in _LOCAL_FIELDS.items()
-        }
-        remote = [
-            unwrap
-            for kind in ("hc_vault", *_CLOUDS)
-            for entry in _mappings(group.get(kind))
-            if (unwrap := self._way_to(kind, entry))
-        ]
-        safe["hc_vault"] = [relay.offer(unwrap) for unwrap in remote[:_MOST_REMOTE_KEYS]]
-        return {kind: entries for kind, entries in safe.items() if entries}
-
-    def _way_to(self, kind: str, entry: Json) -> Unwrap | None:
+    async def _remote_key(self, group: Json, failures: list[Failure]) -> bytes | None:
+        """Any one key of a group will do."""
         address, secret = self.settings.vault_address, self.settings.secret_ref
-        if kind == "hc_vault" and address and secret:
-            return partial(vault.unwrap, self.job, address, secret.name, self.keys, entry)
-        if self.settings.provider and self.settings.provider == _CLOUDS.get(kind):
-            return partial(self._ask_cloud, entry)
+        ways = [
+            partial(self._ask_cloud, entry)
+            for kind, provider in _CLOUDS.items()
+            if provider == self.settings.provider
+            for entry in _mappings(group.get(kind))
+        ]
+        if address and secret:
+            entries = _mappings(group.get("hc_vault"))
+            ways += [
+                partial(vault.unwrap, self.job, address, secret.name, self.keys, each) for each in entries
+            ]
+        for ask in ways[:_MOST_KEYS]:
+            try:
+                return await ask()
+            except Failure as failure:
+                failures.append(failure)
         return None
 
     async def _ask_cloud(self, entry: Json) -> bytes:
@@ -125,12 +122,31 @@ class Decrypter:
         return await self.job.clouds.unwrap_key(self.job.order.scope, identity, entry)
 
 
+def _safe(metadata: Json, relayed: list[Json | None]) -> Json:
+    """New metadata, made only of fields that are known to lead nowhere."""
+    safe = {key: metadata[key] for key in _SETTINGS if type(metadata.get(key)) in (str, int, bool)}
+    groups = [_safe_group(*each) for each in zip(_groups(metadata), relayed, strict=True)]
+    return safe | (groups[0] if len(groups) == 1 else {"key_groups": groups})
+
+
+def _safe_group(group: Json, relayed: Json | None) -> Json:
+    safe = {
+        kind: [{key: str(entry.get(key)) for key in fields} for entry in entries]
+        for kind, fields in _LOCAL_FIELDS.items()
+        if (entries := _mappings(group.get(kind)))
+    }
+    if relayed:
+        return {"hc_vault": [relayed]}
+    # A group must stay, with a key that fits nothing, or sops would miscount the shares.
+    return safe or {"age": [{"recipient": _NOBODY, "enc": "none"}]}
+
+
 def _mappings(value: Any) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _groups(metadata: Json) -> list[Json]:
-    return _mappings(metadata.get("key_groups")) or [metadata]
+    return _mappings(metadata.get("key_groups"))[:_MOST_KEYS] or [metadata]
 
 
 def _no_key(metadata: Json) -> Stalled:

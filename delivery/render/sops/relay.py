@@ -1,34 +1,29 @@
-"""Stand in for the key services that a file names.
+"""Hand sops the keys that Forestay got from a key service.
 
-sops takes the relay for a Vault server. When it wants a remote key, Forestay makes the real request, with the
-source's own credentials and only to a server that is allowed.
+sops has no flag that takes a file's key, so the relay answers it as a Vault server would, on loopback.
 """
 
 import base64
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from forestay.api.model import Json
-from forestay.delivery.failures import Failure
-
-Unwrap = Callable[[], Awaitable[bytes]]
 
 
 class KeyRelay:
     def __init__(self) -> None:
         self.port = 0
         self.token = secrets.token_hex(16)
-        self.failures: list[Failure] = []
-        self._offered: dict[str, Unwrap] = {}
+        self._offered: dict[str, bytes] = {}
 
-    def offer(self, unwrap: Unwrap) -> Json:
+    def offer(self, key: bytes) -> Json:
         """The entry for `hc_vault` that leads sops to this key."""
         name = f"key{len(self._offered)}"
-        self._offered[f"/v1/relay/decrypt/{name}"] = unwrap
+        self._offered[f"/v1/relay/decrypt/{name}"] = key
         return {
             "vault_address": f"http://127.0.0.1:{self.port}",
             "engine_path": "relay",
@@ -53,9 +48,5 @@ class KeyRelay:
         given = request.headers.get("X-Vault-Token", "").encode(errors="replace")
         if not (secrets.compare_digest(given, self.token.encode()) and request.path in self._offered):
             return web.Response(status=403)
-        try:
-            key = await self._offered[request.path]()
-        except Failure as failure:
-            self.failures.append(failure)
-            return web.Response(status=400)
+        key = self._offered[request.path]
         return web.json_response({"data": {"plaintext": base64.b64encode(key).decode()}})

@@ -18,12 +18,13 @@ from forestay.delivery.clouds.logins import CloudLogins
 from forestay.delivery.clusters.link import CloudCluster, Link
 from forestay.delivery.failures import Failure
 from forestay.kube.client import Cluster
-from tests.support.clouds import ACR, ANNOTATIONS, CLUSTERS, CODECOMMIT, DEVOPS, ECR, GAR, clouds
+from tests.support.clouds import ACR, ANNOTATIONS, CLUSTERS, CODECOMMIT, DEVOPS, ECR, GAR, KEYS, clouds
 from tests.support.rendering import chart_files, config_map, names, rendering
-from tests.support.source_servers import registry
+from tests.support.sops import encrypt, secret
+from tests.support.source_servers import authority, registry, server
 from tests.support.waiting import eventually, eventually_async
 
-__all__ = ["clouds", "registry", "rendering"]
+__all__ = ["authority", "clouds", "encrypt", "registry", "rendering", "server"]
 
 REGISTRIES = {"aws": ECR, "gcp": GAR, "azure": ACR}
 
@@ -112,6 +113,30 @@ async def test_git_comes_from_the_clouds_host(tenant, clouds, rendering, reposit
     source = {"repoURL": clouds.publish(repository), "provider": provider, "serviceAccountName": "reader"}
     assert names(await rendering.release(scope=tenant.namespace, **source)) == ["one"]
     await rendering.failure(Reason.REFERENCE_NOT_FOUND, scope="default", **source)
+
+
+async def test_a_files_key_comes_from_each_clouds_service(
+    tenant, clouds, rendering, repository, encrypt, server, tmp_path
+):
+    async def tell_the_key(request):
+        return web.json_response({"data": {"ciphertext": (await request.json())["plaintext"]}})
+
+    server.intercept = tell_the_key
+    (tmp_path / "ca.crt").write_bytes(server.ca["ca.crt"])
+    environment = {"VAULT_TOKEN": "any", "VAULT_CACERT": str(tmp_path / "ca.crt")}
+    options = {"keys": [f"--hc-vault-transit={server.url}/v1/a/keys/b"], "environment": environment}
+    document = yaml.safe_load(await asyncio.to_thread(encrypt, secret(password="hunter2"), **options))
+    [told] = document["sops"].pop("hc_vault")
+    document["sops"] |= {kind: [entry | {"enc": told["enc"]}] for kind, entry in KEYS.values()}
+    repository.commit({"db.yaml": yaml.safe_dump(document, sort_keys=False)})
+    tenant.lend()
+    rendering.renderer.clouds = tenant.logins
+    for provider in KEYS:
+        decryption = {"provider": provider, "serviceAccountName": "reader"}
+        release = await rendering.release(scope=tenant.namespace, decryption=decryption)
+        assert release.objects[0].body == secret(password="hunter2")
+        await rendering.failure(Reason.REFERENCE_NOT_FOUND, scope="default", decryption=decryption)
+    assert clouds.signed_in == [f"system:serviceaccount:{tenant.namespace}:reader"] * 3
 
 
 async def test_a_google_service_account_is_impersonated(tenant, clouds):

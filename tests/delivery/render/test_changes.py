@@ -127,12 +127,16 @@ async def test_helm_charts_are_fetched_under_the_policies(rendering, repository,
     assert "index.yaml" in await rendering.failure("NotAllowed", permit=refusing("index"), **source)
     assert not server.count("index")
     first = await rendering.release(**source)
-    assert (names(first), len(first.hooks)) == (["my-db"], 1)
+    assert names(first) == ["hook", "my-db"]
     assert f"{server.url}/index.yaml" in first.urls
     repository.commit({"README": "A commit must not make a new password."})
     assert (await rendering.release(known=[first], **source)).objects == first.objects
     repository.commit({"kustomization.yaml": {"helmCharts": [entry | {"version": "^1"}]}})
     assert "one exact version" in await rendering.failure("InvalidManifest", **source)
+    repository.commit(
+        {"kustomization.yaml": {"helmCharts": [{"name": "db"}], "helmGlobals": {"chartHome": ".."}}}
+    )
+    assert "leads out of the repository" in await rendering.failure("SourceRefused", **source)
 
 
 @pytest.mark.parametrize("name", [".argocd-source-app", ".argocd-source-argocd_app"])
