@@ -20,6 +20,10 @@ class Limits:
     cache_bytes: int = 4096 * MIB
     namespace_record_bytes: int = 512 * MIB
     requests_in_flight: int = 400
+    connections: int = 10_000
+    anonymous_connections: int = 1024
+    cluster_answer_bytes: int = 64 * MIB
+    cluster_list_bytes: int = 512 * MIB
     admission_seconds: int = 45
     cel_seconds: int = 2
     cel_memory_bytes: int = 512 * MIB

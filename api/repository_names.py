@@ -1,10 +1,13 @@
 """One name for a repository whose host spells it differently for HTTPS and for SSH.
 
-The name only decides who is asked to look at a commit, where a needless look does no harm. It is never given
-to a Policy or a cache: those judge the URL that is fetched.
+The name decides who is asked to look at a commit, and who has the same source as a deleted Application. It is
+never given to a Policy or a cache: those judge the URL that is fetched.
 """
 
 import re
+from functools import lru_cache
+
+from forestay.api.urls import normalise_url
 
 _AZURE_SSH = re.compile(r"(?:ssh\.dev\.azure|vs-ssh\.visualstudio)\.com/v3/([^/]+/[^/]+)/([^/]+)")
 _AZURE_OLD_HOST = re.compile(r"^([^./]+)\.visualstudio\.com/")
@@ -31,6 +34,15 @@ def common_name(address: str) -> str:
     if data_center := _DATA_CENTER_HTTPS.fullmatch(loose):
         return data_center[1] + data_center[2]
     return loose if _DATA_CENTER_SSH.fullmatch(address) else address
+
+
+@lru_cache(maxsize=4096)
+def repository_key(url: str) -> str:
+    """Without the scheme, since SSH and HTTPS lead to the same repository."""
+    try:
+        return common_name(normalise_url(url).partition("://")[2].removesuffix(".git"))
+    except ValueError:
+        return url
 
 
 def _azure_name(address: str) -> str | None:

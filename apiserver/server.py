@@ -4,7 +4,7 @@ import asyncio
 import logging
 import resource
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from aiohttp import web
 from forestay.api.limits import Limits
 from forestay.apiserver.http.authentication import Authenticator
 from forestay.apiserver.http.authorization import Authorizer
+from forestay.apiserver.http.connections import Listener
 from forestay.apiserver.http.gateway import Gateway
 from forestay.apiserver.http.header_limit import BoundedConnection, note_body
 from forestay.apiserver.http.shutdown import HURRIED_SECONDS, Shutdown
@@ -26,7 +27,6 @@ log = logging.getLogger(__name__)
 
 Readiness = Mapping[str, Callable[[], bool]]
 
-_BACKLOG = 2048
 _OPEN_FILES = 65_536
 
 
@@ -85,23 +85,20 @@ async def serve_routes(
     runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=shutdown.patience / 2)
     await runner.setup()
     assert runner.server
+    listening = ExitStack()
     try:
-        listener = await asyncio.get_running_loop().create_server(
-            partial(BoundedConnection, runner.server),
-            settings.bind_address,
-            settings.port,
-            ssl=tls,
-            backlog=_BACKLOG,
-        )
+        listener = Listener(partial(BoundedConnection, runner.server), tls, limits)
+        listening.enter_context(listener.listening(settings.bind_address, settings.port))
         log.info("serving on %s port %d", settings.bind_address or "every address,", settings.port)
         async with asyncio.TaskGroup() as tasks:
             jobs = [tasks.create_task(job()) for job in (tls.follow_files, *background)]
-            with closing(listener):
+            with listening:
                 await shutdown.drain(on_shutdown)
             await runner.cleanup()
             for each in jobs:
                 each.cancel()
     finally:
+        listening.close()
         if runner.server:
             on_shutdown()
             with suppress(TimeoutError):

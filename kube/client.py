@@ -6,8 +6,8 @@ import os
 import re
 import ssl
 from base64 import b64decode
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,6 +17,7 @@ import orjson
 from forestay.api.acting import ONLY_REPORTING, has_outlived_lease, may_act
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
+from forestay.kube.answers import Room, Tally, TooLarge
 from forestay.kube.credentials import Credentials
 from forestay.kube.kubeconfig import Kubeconfig, KubeconfigError, load, of_this_pod
 
@@ -30,6 +31,7 @@ LOGIN_FAILED = "LoginFailed"
 
 _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
 _PAGE_SIZE = 500
+_PAGE_SHRINKAGE = 20
 _MOST_RETRIES = 10  # as in client-go
 _MOST_WAITING_SECONDS = 30
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
@@ -40,6 +42,9 @@ Params = Mapping[str, str]
 
 class Cluster:
     """A client of one API server. Every failure is a StatusError, and an unreachable server gives 503."""
+
+    room: Room | None = None
+    """For a cluster that is not trusted to keep its answers to a sane size."""
 
     def __init__(self, credentials: Credentials, tls: ssl.SSLContext, proxy: str | None) -> None:
         self._credentials = credentials
@@ -96,7 +101,7 @@ class Cluster:
             try:
                 # Each try looks at the lease again, and takes the credentials that are current.
                 async with self._open(method, path, data, params, headers, _REQUEST_TIMEOUT) as response:
-                    answer: Json = orjson.loads(await response.read())
+                    answer: Json = orjson.loads(await self._read(response))
                     return answer
             except StatusError as error:
                 pause = error.throttled_for
@@ -153,8 +158,16 @@ class Cluster:
     async def pages(self, path: str, params: Params | None = None, accept: str = JSON) -> AsyncIterator[Json]:
         """The pages of one snapshot of a collection."""
         query = {**(params or {}), "limit": str(_PAGE_SIZE)}
+        tally = Tally(self.room)
         while True:
-            page = await self.request("GET", path, params=query, accept=accept)
+            try:
+                page = await self.request("GET", path, params=query, accept=accept)
+            except TooLarge:
+                if query["limit"] == "1":
+                    raise
+                query["limit"] = str(int(query["limit"]) // _PAGE_SHRINKAGE or 1)  # its objects may be large
+                continue
+            tally.add_page(page)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -179,17 +192,24 @@ class Cluster:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        async with self._open("GET", path, None, query, {"Accept": JSON}, _WATCH_TIMEOUT) as response:
-            unfinished = bytearray()
-            async for chunk in response.content.iter_any():
-                unfinished += chunk
-                if b"\n" not in chunk:
-                    continue
+        opening = self._open("GET", path, None, query, {"Accept": JSON}, _WATCH_TIMEOUT)
+        async with opening as response, aclosing(self._lines(response)) as lines:
+            async for line in lines:
+                if (event := orjson.loads(line))["type"] == "ERROR":
+                    raise StatusError.from_status(event["object"])
+                yield event
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes | bytearray:
+        return await response.read()
+
+    async def _lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytearray, None]:
+        unfinished = bytearray()
+        async for chunk in response.content.iter_any():
+            unfinished += chunk
+            if b"\n" in chunk:
                 *lines, unfinished = unfinished.split(b"\n")
-                for event in map(orjson.loads, lines):
-                    if event["type"] == "ERROR":
-                        raise StatusError.from_status(event["object"])
-                    yield event
+                for line in lines:
+                    yield line
 
     @asynccontextmanager
     async def websocket(self, path: str, protocol: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
@@ -239,7 +259,7 @@ class Cluster:
                 server_hostname=self._credentials.tls_server_name,
             ) as response:
                 if response.status >= 300:
-                    refusal = _refusal(response.status, await response.read())
+                    refusal = _refusal(response.status, await self._read(response))
                     if re.fullmatch("[0-9]{1,6}", pause := response.headers.get("Retry-After", "")):
                         refusal.details["retryAfterSeconds"] = int(pause)
                     raise refusal
@@ -256,7 +276,7 @@ def _no_answer(error: Exception) -> StatusError:
     return unavailable(f"the cluster did not answer: {str(error) or type(error).__name__}")
 
 
-def _refusal(code: int, body: bytes) -> StatusError:
+def _refusal(code: int, body: bytes | bytearray) -> StatusError:
     try:
         status = orjson.loads(body)
     except orjson.JSONDecodeError:

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Generic, NoReturn, TypeVar
 
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
+from forestay.kube.answers import Tally, TooLarge
 from forestay.kube.client import LONGEST_THROTTLE_SECONDS, WATCH_SECONDS, Cluster, Params
 from forestay.kube.objects import is_before
 from forestay.kube.pacing import in_batches
@@ -48,6 +50,10 @@ class Informer(Generic[T]):
         self._version = ""
         self._advanced = asyncio.Event()
 
+    @cached_property
+    def _tally(self) -> Tally:
+        return Tally(self._cluster.room)
+
     @property
     def is_current(self) -> bool:
         return self.synced.is_set() and self.error is None
@@ -61,6 +67,12 @@ class Informer(Generic[T]):
 
     async def run(self) -> NoReturn:
         """List, then watch. A failed watch resumes from the last version seen, and only a 410 lists again."""
+        try:
+            await self._follow()
+        finally:
+            self._tally.keep_only(())
+
+    async def _follow(self) -> NoReturn:
         delay, must_list = _FIRST_RETRY_SECONDS, True
         while True:
             try:
@@ -73,6 +85,7 @@ class Informer(Generic[T]):
                 if error.code == 410:
                     must_list = True
                 else:
+                    must_list |= isinstance(error, TooLarge)  # the watch would meet the same event again
                     if self.error is None:
                         log.warning("cannot follow %s: %s", self._path, error)
                     self.error = error
@@ -96,13 +109,17 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         listed: dict[Key, T] = {}
+        self._tally.keep_only(self.items)  # without what a failed list had read
         version = ""
         async for page in self._cluster.pages(self._path, self._params):
             version = page["metadata"]["resourceVersion"]
             # The items of a built-in kind's list do not say what they are.
             type_fields = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
             async for batch in in_batches(page["items"] or ()):
+                for item in batch:
+                    self._tally.put(_key(item), item)
                 listed |= {_key(item): self._keep(type_fields | item) for item in batch}
+        self._tally.keep_only(listed)
         for key in self.items.keys() - listed.keys():
             self._store(key, None)
         async for pairs in in_batches(listed.items()):
@@ -115,8 +132,12 @@ class Informer(Generic[T]):
     async def _watch(self, seconds: int) -> None:
         async for event in self._cluster.watch(self._path, self._version, self._params, seconds):
             body = event["object"]
-            if event["type"] != "BOOKMARK":
-                self._store(_key(body), None if event["type"] == "DELETED" else self._keep(body))
+            if event["type"] == "DELETED":
+                self._tally.remove(_key(body))
+                self._store(_key(body), None)
+            elif event["type"] != "BOOKMARK":
+                self._tally.put(_key(body), body)
+                self._store(_key(body), self._keep(body))
             self._advance(body["metadata"]["resourceVersion"])
 
     def _advance(self, version: str) -> None:

@@ -24,6 +24,7 @@ CLAIMS = ROOT + b"claims/"
 CHUNKS = ROOT + b"chunks/"
 LEASES = ROOT + b"leases/"
 PUSH = ROOT + b"push"
+LEGACIES = ROOT + b"legacies/"
 OWNED = (RECORDS, INLINE, CLAIMS, CHUNKS)
 """The areas in which an object has keys that go when it does."""
 

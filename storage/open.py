@@ -16,6 +16,7 @@ from forestay.storage.etcd import Etcd, EtcdSettings
 from forestay.storage.guard import Guard
 from forestay.storage.keyring import Keyring
 from forestay.storage.leases import Leases
+from forestay.storage.legacies import Legacies
 from forestay.storage.objects import ObjectStore
 from forestay.storage.pushes import Pushes
 from forestay.storage.records import Records
@@ -36,6 +37,10 @@ class Storage:
     pushes: Pushes
     resealer: Resealer
     database: Database
+
+    @property
+    def legacies(self) -> Legacies:
+        return Legacies(self.database)
 
     @property
     def guard(self) -> Guard:

@@ -51,7 +51,7 @@ class Verdict:
         if self.allow:
             lines += ["This block in spec permits what the render reaches:", *_block(self.allow, "  ")]
         if self.consents:
-            lines += ["This block in spec gives the consent:", "  syncPolicy:"]
+            lines += ["This block in spec gives the consent:\n  syncPolicy:"]
             lines += [f"    {name}: true" for name in self.consents]
         if self.grant or self.grant_lists:
             lines += ["This needs a grant, in a Policy that selects the namespace:", "  grant:"]

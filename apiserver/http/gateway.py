@@ -21,6 +21,7 @@ from forestay.apiserver.http.calls import METHODS, call
 from forestay.apiserver.http.discovery import STATUS_VERBS, VERBS, Discovery, cacheable
 from forestay.apiserver.http.exchange import Answer, Exchange
 from forestay.apiserver.http.forms import JSON, accepted, not_acceptable
+from forestay.apiserver.http.header_limit import trust_connection
 from forestay.apiserver.http.target import Target
 from forestay.apiserver.http.traffic import InFlight, Turns
 from forestay.apiserver.http.verbs import Handler, Verbs
@@ -78,6 +79,7 @@ class Gateway:
             exchange.user = self._authenticator.user(session.client_chain if session else (), request.headers)
         except StatusError as error:
             return await exchange.send(Answer.of_error(error))
+        trust_connection(request)
         if exchange.target.verb == "watch":
             return await self._watch(exchange)
         with self._in_flight.counting(exchange.user.name):

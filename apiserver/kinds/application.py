@@ -28,6 +28,7 @@ class ApplicationStrategy(DeliveredStrategy):
 
     async def admit_delete(self, request: Request) -> None:
         await refuse_if_child(self._storage, request.old_object, request.user.name)
+        await super().admit_delete(request)
 
     async def admit(self, request: Request) -> None:
         if _declared(request.object) != _declared(request.old_object):

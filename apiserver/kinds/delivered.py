@@ -1,5 +1,6 @@
 """What Applications and Syncs both add to the generic registry."""
 
+import logging
 from collections.abc import Sequence
 
 from forestay.admission.policy.grants import Claim, check_claim
@@ -15,12 +16,14 @@ from forestay.api.cluster import record_name
 from forestay.api.content import ChartVersion
 from forestay.api.errors import forbidden
 from forestay.api.ledger import LEDGER_RECORD, Ledger
+from forestay.api.legacy import Identity, Legacy, origin_of
 from forestay.api.limits import Limits
 from forestay.api.model import Json, Kind
 from forestay.api.names import DELIVERY_FINALIZER
 from forestay.api.policy import POLICY
 from forestay.api.source import Source
 from forestay.api.sync import Scope
+from forestay.api.validation import readable
 from forestay.apiserver.kinds.health_checks import vet_health_checks
 from forestay.apiserver.objects.documents import compute
 from forestay.apiserver.strategy import Strategy, Subresource
@@ -28,10 +31,13 @@ from forestay.apiserver.subresources.pauses import post_resume, post_suspend
 from forestay.apiserver.subresources.previews import post_diff
 from forestay.apiserver.subresources.reads import get_diff, get_history, get_resources
 from forestay.apiserver.subresources.requests import post_rollback, post_sync
-from forestay.kube.objects import dig
+from forestay.kube.objects import dig, group_of
+from forestay.storage.errors import StorageError
 from forestay.storage.objects import Key, Premise
 from forestay.storage.open import Storage
 from forestay.storage.records import Owner
+
+log = logging.getLogger(__name__)
 
 
 def delivery_subresources() -> list[Subresource]:
@@ -66,6 +72,33 @@ class DeliveredStrategy(Strategy):
         has_run = "shard" in status or status.get("observedGeneration", -1) != -1
         deletes = dig(body, "spec", "syncPolicy", "deletionPolicy") == "delete"
         return [DELIVERY_FINALIZER] if has_run and deletes else []
+
+    async def admit_delete(self, request: Request) -> None:
+        """Note where its objects came from, since its records go with it. Nothing here stops the delete."""
+        old = request.old_object
+        if request.dry_run or not old or not (source := readable(Source, dig(old, "spec", "source"))):
+            return
+        owner = Owner(Key(self.kind.plural, request.namespace, request.name), old["metadata"]["uid"])
+        try:
+            if objects := await self._inventory(owner):
+                origin = origin_of(source)
+                await self._storage.legacies.change(
+                    owner.key, lambda stored: Legacy(stored).with_objects(objects, origin)
+                )
+        except (StorageError, ValueError) as error:
+            log.warning("what %s leaves behind will need adopt under another name: %s", owner.key, error)
+
+    async def _inventory(self, owner: Owner) -> set[Identity]:
+        """In all its clusters."""
+        records, objects = self._storage.records, set[Identity]()
+        for name in await records.names(owner):
+            if name.endswith(LEDGER_RECORD) and (record := await records.read(owner, name)):
+                ledger = await compute(len(record.data), Ledger.model_validate_json, record.data)
+                objects.update(
+                    (group_of(each.api_version), each.kind, each.namespace, each.name)
+                    for each in ledger.inventory
+                )
+        return objects
 
     async def _judge(
         self, request: Request, spec: ApplicationSpec, before: Source | None, scope: Scope | None = None

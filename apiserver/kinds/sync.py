@@ -18,7 +18,7 @@ from forestay.storage.open import Storage
 
 class SyncStrategy(DeliveredStrategy):
     def __init__(self, index: PolicyIndex, storage: Storage, limits: Limits) -> None:
-        subresources = [*map(taking_a_cluster, delivery_subresources())]
+        subresources = [taking_a_cluster(each, index) for each in delivery_subresources()]
         super().__init__(SYNC, subresources, index, storage, limits)
 
     async def admit(self, request: Request) -> None:
@@ -32,9 +32,9 @@ class SyncStrategy(DeliveredStrategy):
             request, spec.cluster_selector
         ):
             request.warnings.append(
-                f"spec.clusterSelector: not every Cluster that it selects is granted to the namespace "
+                f"spec.clusterSelector: it selects no Cluster that is granted to the namespace "
                 f"{request.namespace}; a Policy must have each in grant.clusters. "
-                "Until then this Sync does nothing there"
+                "Until then this Sync does nothing"
             )
         if before and before.cluster_selector != spec.cluster_selector:
             request.warnings.append(
@@ -43,15 +43,15 @@ class SyncStrategy(DeliveredStrategy):
             )
 
     async def _lacks_cluster_grant(self, request: Request, wanted: LabelSelector) -> bool:
-        """With no grant at all, the answer does not tell whether any Cluster matches."""
+        """Only granted Clusters count, or the warning would tell the labels of the others."""
         await self._storage.cache.catch_up()
         rules = await self._index.rules_for(request.namespace)
         selector = from_label_selector(wanted.to_json())
-        return not any(policy.spec.grant.clusters for policy in rules.policies) or any(
-            selector.matches(each.labels) and not rules.grants_cluster(each.key.name)
+        return not any(
+            selector.matches(each.labels) and rules.grants_cluster(each.key.name)
             for each in self._storage.cache.list(CLUSTER.plural, None).items
         )
 
     async def with_status_for(self, call: Call) -> Json:
         cluster = call.query.get("cluster")
-        return (await as_seen_from(call, cluster)).object if cluster else call.object
+        return (await as_seen_from(call, cluster, self._index)).object if cluster else call.object

@@ -6,6 +6,7 @@ from dataclasses import replace
 import orjson
 from pydantic import Field, create_model
 
+from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.cluster import CLUSTER
 from forestay.api.errors import StatusError, bad_request
 from forestay.api.ledger import STATUS_RECORD
@@ -24,10 +25,10 @@ _ALSO_FOR_ALL = ("sync", "suspend", "resume")
 _MOST_NAMED = 10
 
 
-def taking_a_cluster(subresource: Subresource) -> Subresource:
+def taking_a_cluster(subresource: Subresource, policies: PolicyIndex) -> Subresource:
     def wrapped(handler: Handler) -> Handler:
         async def handle(call: Call) -> Json:
-            return await handler(await _aimed(call, subresource.name))
+            return await handler(await _aimed(call, subresource.name, policies))
 
         return handle
 
@@ -42,13 +43,13 @@ def _with_cluster(body: type[Model]) -> type[Model]:
     )
 
 
-async def as_seen_from(call: Call, cluster: str) -> Call:
+async def as_seen_from(call: Call, cluster: str, policies: PolicyIndex) -> Call:
     """The call with one cluster's status in place of the fleet's."""
-    await _require_member(call, cluster)
+    await _require_member(call, cluster, policies)
     return await _with_status(call, cluster)
 
 
-async def _aimed(call: Call, name: str) -> Call:
+async def _aimed(call: Call, name: str, policies: PolicyIndex) -> Call:
     cluster = _named(call.body, call.query)
     pause = dig(call.object, "status", "suspended")
     if not cluster:
@@ -65,7 +66,7 @@ async def _aimed(call: Call, name: str) -> Call:
             call.warnings.append(f"suspended one by one, and to be resumed so: {', '.join(paused)}")
         return call
     if name != "resume" or "suspended" not in calls_on(call.object, cluster):
-        await _require_member(call, cluster)
+        await _require_member(call, cluster, policies)
     if name == "resume" and pause:
         call.warnings.append("it stays suspended with the whole fleet; call resume without a cluster too")
     return await _with_status(call, cluster)
@@ -86,18 +87,24 @@ async def _with_status(call: Call, cluster: str) -> Call:
     return replace(call, object=call.object | {"status": status})
 
 
-async def _require_member(call: Call, cluster: str) -> None:
-    """One answer for a Cluster that is missing and one that is not selected: the caller may not list them."""
+async def _require_member(call: Call, cluster: str, policies: PolicyIndex) -> None:
+    """One answer for a Cluster that is missing, not selected or not granted: the caller may not list them."""
     name, selector = call.object["metadata"]["name"], dig(call.object, "spec", "clusterSelector")
     if selector is None:
         raise bad_request(f"{name} has no spec.clusterSelector, so it takes no cluster")
     cache = call.registry.storage.cache
     await cache.catch_up()
-    stored = cache.get(Key(CLUSTER.plural, "", cluster))
+    rules = await policies.rules_for(call.object["metadata"]["namespace"])
+    is_known = rules.grants_cluster(cluster) or cluster in _listed(call)
+    stored = cache.get(Key(CLUSTER.plural, "", cluster)) if is_known else None
     if not (stored and from_label_selector(selector).matches(dig(stored.decode(), "metadata", "labels"))):
         raise StatusError(404, "NotFound", f"{name} selects no Cluster {quoted(cluster)}{_choices(call)}")
 
 
+def _listed(call: Call) -> list[str]:
+    return sorted(each["name"] for each in dig(call.object, "status", "fleet", "clusters") or ())
+
+
 def _choices(call: Call) -> str:
-    names = sorted(each["name"] for each in dig(call.object, "status", "fleet", "clusters") or ())
+    names = _listed(call)
     return f"; it has {', '.join(names[:_MOST_NAMED])}{', ...' * (len(names) > _MOST_NAMED)}" if names else ""

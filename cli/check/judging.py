@@ -38,6 +38,7 @@ from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
 from forestay.delivery.model import namespace_marks
 from forestay.delivery.model.desired import NAMESPACE, Desired, build
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
+from forestay.delivery.model.shed_claims import check_autoscaled
 from forestay.delivery.model.unit import Unit, owner_mark
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.renderer import Renderer
@@ -149,7 +150,7 @@ class _Check:
         finding.warnings += desired.warnings
         finding.notes += [*kinds.assumed, *self._namespaces_to_exist(desired)]
         require_objects(desired, unit)
-        self._require(await self._verdict(desired))
+        self._require(await self._verdict(desired) + check_autoscaled(desired, unit.policy.prune_volumes))
         self._require(Verdict(tuple(self._against_namespaces(desired, home))))
         await _require_valid(desired, renderer.sources.limits)
         if kinds.doubts:

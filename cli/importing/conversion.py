@@ -142,6 +142,9 @@ def _steps(draft: Draft, namespace: str, places: Mapping[Place, Place]) -> Itera
             yield f"copy the {what} from the namespace {there} to {namespace}"
     if draft.destination != namespace:
         yield f"a Policy that selects {namespace} must have {draft.destination} in grant.allow.namespaces"
+    observed = {places.get(each, each)[0] for each in draft.depends_on} - {namespace}
+    for there in sorted(observed):
+        yield f"a Policy that selects {namespace} must have {there} in grant.observe"
     for there, name in draft.depends_on:
         if (there, name) not in places:
             yield f"{there}/{name} is not in this import; see that dependsOn names the Application for it"

@@ -129,7 +129,7 @@ async def _successor(cluster: RemoteCluster, original: Claims) -> str:
         raise _NotRenewed(f"the request for a token failed with HTTP {error.code}") from None
     if not (isinstance(token, str) and token.isascii() and token.isprintable() and Claims.of(token)):
         raise _NotRenewed("the cluster's answer holds no token")
-    trial = RemoteCluster(cluster.config, lambda: None)
+    trial = RemoteCluster(cluster.config, lambda: None, cluster.room.limits)
     try:
         trial.use_token(token)
         await probe(trial)

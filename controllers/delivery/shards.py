@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from forestay.api.model import Json
+from forestay.api.repository_names import repository_key
 from forestay.delivery.engine.cluster_connection import Passes
-from forestay.delivery.ownership.declarations import repository_key
 from forestay.kube.objects import dig
 from forestay.storage.database import Fence
 

@@ -31,6 +31,10 @@ class Member:
     posted_until: int = 0
     """The time of the last of its events that has been posted."""
 
+    @property
+    def has_synced(self) -> bool:
+        return bool(self.status.sync and self.status.sync.last_sync)
+
 
 def summed_up(
     before: FollowStatus, generation: int, members: Mapping[str, Member], selected: Collection[str]
@@ -106,7 +110,8 @@ def _urgency(cluster: ClusterState) -> tuple[int, bool, str]:
 
 def _verdict(clusters: list[ClusterState]) -> tuple[State, Reason, str]:
     if not clusters:
-        return "Stalled", Reason.NO_CLUSTERS, "spec.clusterSelector matches no Cluster; check their labels"
+        advice = "check their labels, and that a Policy has them in grant.clusters"
+        return "Stalled", Reason.NO_CLUSTERS, f"spec.clusterSelector matches no granted Cluster; {advice}"
     if not (behind := [each for each in clusters if each.state != "Ready"]):
         return "Ready", Reason.SYNCED, "every selected cluster is synced and healthy"
     message = listed([f"cluster {each.name}: {each.message}" for each in behind], 5)

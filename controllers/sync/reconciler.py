@@ -163,10 +163,16 @@ class Syncs:
             await remove_finalizer(self.index, term, key, uid)
             return Next.never()
 
+        # A Cluster that is not granted is not even named, unless this Sync has delivered to it before.
+        rules = await term.fleet.policies.rules_for(sync.metadata.namespace)
+        shown = {
+            name: each for name, each in members.items() if rules.grants_cluster(name) or each.has_synced
+        }
+
         def change(body: Json) -> Json:
             status = FollowStatus.model_validate(body.get("status", {}))
             selected = self.index.units.get(key, {})
-            return summed_up(status, sync.metadata.generation, members, selected).to_json()
+            return summed_up(status, sync.metadata.generation, shown, selected).to_json()
 
         await self._registry.change_status(*key, uid, change, fence=term.fence)
         return next_look(pause=sync.status.suspended, deleting=deleting)

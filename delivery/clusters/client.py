@@ -2,7 +2,7 @@
 
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,14 +10,17 @@ from typing import Any
 import aiohttp
 
 from forestay.api.errors import StatusError, unavailable
+from forestay.api.limits import Limits
 from forestay.delivery.clusters.kubeconfig import refused
 from forestay.delivery.masking import Masker
 from forestay.delivery.sources.addresses import is_forbidden
+from forestay.kube.answers import Room
 from forestay.kube.client import Cluster
 from forestay.kube.credentials import Credentials, load_client_certificate, tls_context
 from forestay.kube.kubeconfig import Kubeconfig
 
 REJECTED = "CredentialsRejected"
+_LONGEST_ERROR = 32 * 1024
 
 
 class _Bearer:
@@ -34,18 +37,21 @@ class _Bearer:
 class RemoteCluster(Cluster):
     """A 401 is raised as 503, like an outage, since it says nothing about the object that was asked for."""
 
-    def __init__(self, config: Kubeconfig, on_trouble: Callable[[], None]) -> None:
+    def __init__(
+        self, config: Kubeconfig, on_trouble: Callable[[], None], limits: Limits | None = None
+    ) -> None:
         self._bearer = _Bearer(config.token)
         # Without the raw entries, nothing in the kubeconfig can name a program to run or a file to read.
         self._credentials = Credentials(
             replace(config, cluster={}, user={}, authorization=self._bearer.header)
         )
         self.config = config
+        self.room: Room = Room(limits or Limits())
         self._identity = {}
         self._on_trouble = on_trouble
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=_tls_context(config), limit=0, socket_factory=checked_socket),
-            headers={"User-Agent": "forestay"},
+            headers={"User-Agent": "forestay", "Accept-Encoding": "gzip"},
         )
 
     def use_token(self, token: str) -> None:
@@ -53,6 +59,21 @@ class RemoteCluster(Cluster):
         bearer = self._bearer
         if token != bearer.token:
             bearer.token, bearer.masker = token, Masker([each for each in (bearer.token, token) if each])
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytearray:
+        with self.room.answer() as answer:
+            async for chunk in response.content.iter_any():
+                answer.add(chunk)
+            return answer.take()
+
+    async def _lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytearray, None]:
+        with self.room.answer() as answer:
+            async for chunk in response.content.iter_any():
+                *ends, start = chunk.split(b"\n")
+                for end in ends:
+                    answer.add(end)
+                    yield answer.take()
+                answer.add(start)
 
     @asynccontextmanager
     async def _open(self, *request: Any, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -67,7 +88,7 @@ class RemoteCluster(Cluster):
             if error.code == 401:
                 raise StatusError(503, REJECTED, "the cluster has rejected the credentials") from None
             # A proxy's error page may quote the request, and the message goes into status and Events.
-            error.message = self._bearer.masker.text(error.message)
+            error.message = self._bearer.masker.text(error.message)[:_LONGEST_ERROR]
             error.args = (error.message,)
             raise
 

@@ -24,6 +24,7 @@ from forestay.delivery.clusters.client import REJECTED, RemoteCluster
 from forestay.delivery.clusters.kubeconfig import read_kubeconfig, url_problem
 from forestay.delivery.clusters.tokens import Claims, ExpiringToken
 from forestay.delivery.failures import Failure, Retryable
+from forestay.kube.answers import TooLarge
 from forestay.kube.client import METADATA_LIST, Cluster
 from forestay.kube.kubeconfig import Kubeconfig
 from forestay.kube.offload import offload
@@ -151,7 +152,7 @@ class Link:
                 given = config.token
             async with AsyncExitStack() as on_failure:
                 if client is None or client.config != config:
-                    client = RemoteCluster(config, self._look_now.set)
+                    client = RemoteCluster(config, self._look_now.set, self._limits)
                     on_failure.push_async_callback(client.close)
                 token, version = await self._try_tokens(client, given)
                 on_failure.pop_all()
@@ -208,6 +209,8 @@ async def probe(client: Cluster) -> str:
         message = f"it did not answer within {_ANSWER_SECONDS} s"
     except (KeyError, TypeError):
         message = "what answers there is not Kubernetes"
+    except TooLarge as error:
+        message = error.message
     except StatusError as error:
         if error.reason == REJECTED or error.code == 403:
             why = "may not list namespaces" if error.code == 403 else "are not accepted"

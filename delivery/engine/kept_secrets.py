@@ -55,7 +55,9 @@ async def _left_by_us(session: Session, ref: ObjectRef) -> SecretData:
     if not await session.shared.identities.reaches(session.unit, ref.namespace):
         return {}
     live = await session.shared.cluster.find(SECRETS.path(ref))
-    return data_of(live) if live and annotation(live, OWNER_ANNOTATION) == session.unit.mark else {}
+    if not live or annotation(live, OWNER_ANNOTATION) != session.unit.mark:
+        return {}
+    return data_of(live) if await session.may_take(session.unit.mark, ref) else {}
 
 
 def _is_a_name(text: str) -> bool:

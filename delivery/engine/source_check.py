@@ -7,7 +7,7 @@ from functools import partial
 from forestay.admission.policy.endpoints import Endpoints
 from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.sources import check_source
-from forestay.admission.policy.verdict import quoted
+from forestay.admission.policy.verdict import Verdict, quoted
 from forestay.api.content import Release
 from forestay.api.errors import StatusError, forbidden
 from forestay.api.ledger import Assessed, Content
@@ -18,6 +18,7 @@ from forestay.api.source import Source
 from forestay.delivery.core.history import next_number
 from forestay.delivery.engine.kept_secrets import with_kept_secrets
 from forestay.delivery.engine.release_numbers import number_for, releases_of
+from forestay.delivery.engine.wide_lookups import check_wide_lookup
 from forestay.delivery.failures import Failure, Retryable, Stalled, listed
 from forestay.delivery.masking import mask
 from forestay.delivery.model.cluster_facts import ClusterFacts
@@ -55,6 +56,7 @@ class Fetch:
         self._has_charts = bool(source.chart or source.release_file)
         self._withheld: set[ObjectRef] = set()
         self._ungranted: list[str] = []
+        self._too_wide = Verdict()
         self._numbered_for: int | None = None
 
     async def resolve(self, max_age: float) -> str:
@@ -86,8 +88,8 @@ class Fetch:
             # Leave out namespace names that the failure masked, since those came from a Secret.
             shown = (name for name in self._ungranted if quoted(name) in failure.message)
             self._withheld.update(ObjectRef("", "objects", name, "*") for name in shown)
-            if self._withheld:
-                verdict = await self._checks.judge_lookups(self._withheld)
+            if self._withheld or not self._too_wide.allowed:
+                verdict = self._too_wide + await self._checks.judge_lookups(self._withheld)
                 raise Stalled(Reason.NOT_ALLOWED, verdict.message) from None
             raise
         pull_secret = unit.spec.registry_auth
@@ -185,6 +187,9 @@ class Fetch:
         namespace, _, rest = path.partition("/namespaces/")[2].partition("/")
         if rest:
             await self._require_granted([namespace])
+        if not (verdict := await check_wide_lookup(self._session, self._checks, path)).allowed:
+            self._too_wide = verdict
+            raise forbidden("no Policy grants this lookup")
         if namespace and await shared.identities.reaches(unit, namespace):
             if not await shared.identities.exists(namespace):
                 raise StatusError(404, "NotFound", "not found")
@@ -211,7 +216,8 @@ class Fetch:
         if (mark := annotation(body, OWNER_ANNOTATION)) is None:
             may_own = self._unit.policy.adopt
         else:
-            may_own = mark == self._unit.mark or not await session.is_kept_by(mark, ref)
+            is_free = mark == self._unit.mark or not await session.is_kept_by(mark, ref)
+            may_own = is_free and await session.may_take(mark, ref)
         is_own = may_own and ref.namespace == self._unit.destination
         if is_own or (await self._checks.judge_lookups([ref])).allowed:
             return True

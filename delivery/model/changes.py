@@ -179,6 +179,8 @@ def refusal(changes: Iterable[Change]) -> Failure | None:
     message = listed(list(map(_why_blocked, blocked)))
     if len(errors) < len(blocked):
         return Stalled(Reason.CONFLICT, message)
+    if any(error.reason == Reason.NOT_ALLOWED.value for error in errors):
+        return Stalled(Reason.NOT_ALLOWED, message)
     if all(error.reason == Reason.UNKNOWN_KIND.value for error in errors):
         return Retryable(Reason.UNKNOWN_KIND, message)
     return (Retryable if all(map(is_transient, errors)) else Stalled)(Reason.APPLY_FAILED, message)

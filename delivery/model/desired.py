@@ -152,10 +152,15 @@ class Desired:
         )
 
     @cached_property
+    def autoscaled(self) -> set[ObjectRef]:
+        return {scale_target(each.body) for each in self._of_kinds(*_AUTOSCALERS)} & self.objects.keys()
+
+    @cached_property
     def left_to_autoscalers(self) -> frozenset[ObjectRef]:
         """The objects that omit `spec.replicas` and are scaled by an autoscaler in the same content."""
-        scaled = {scale_target(each.body) for each in self._of_kinds(*_AUTOSCALERS)} & self.objects.keys()
-        return frozenset(ref for ref in scaled if dig(self.objects[ref].body, "spec", "replicas") is None)
+        return frozenset(
+            ref for ref in self.autoscaled if dig(self.objects[ref].body, "spec", "replicas") is None
+        )
 
     @cached_property
     def definitions(self) -> dict[tuple[str, str], ObjectRef]:

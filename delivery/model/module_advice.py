@@ -32,6 +32,7 @@ _PHRASES = {
     r"needs spec\.syncPolicy\.prune\w*(, which defaults to prune)?": "is left to an administrator",
     r"\nTo leave the objects as they are, set spec\.syncPolicy\.deletionPolicy to orphan\.": "",
     r", or set deletionPolicy to orphan": "",
+    r"\n?This block in spec gives the consent:\n  syncPolicy:(\n    \w+: true)*": "",
     r"To have it deleted and made again, annotate it \S+ \"true\"\. Or give it a new name": (
         "Delete it to have it made again, or keep to a version and values that leave the field as it is"
     ),

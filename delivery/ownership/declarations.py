@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import lru_cache
 
 from forestay.api.ledger import Entry, UpcomingUnit
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
-from forestay.api.repository_names import common_name
-from forestay.api.urls import normalise_url
+from forestay.api.repository_names import repository_key
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.desired import Desired
 from forestay.kube.objects import ObjectRef, dig
@@ -97,12 +95,3 @@ def with_units(
 
 def _inputs(body: Json) -> list[object]:
     return [dig(body, "spec", name) for name in _WHAT_IT_DECLARES]
-
-
-@lru_cache(maxsize=4096)
-def repository_key(url: str) -> str:
-    """Without the scheme, since SSH and HTTPS lead to the same repository."""
-    try:
-        return common_name(normalise_url(url).partition("://")[2].removesuffix(".git"))
-    except ValueError:
-        return url

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from forestay.api.patterns import covers_namespace
+from forestay.api.repository_names import repository_key
 from forestay.delivery.model.unit import Unit
-from forestay.delivery.ownership.declarations import Declaration, Knowledge, repository_key
+from forestay.delivery.ownership.declarations import Declaration, Knowledge
 from forestay.kube.objects import ObjectRef
 
 

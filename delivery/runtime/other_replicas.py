@@ -12,10 +12,13 @@ from dataclasses import dataclass, field
 from typing import NoReturn, Protocol
 from weakref import WeakKeyDictionary
 
+from forestay.api.application import APPLICATION
 from forestay.api.cluster import record_name
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.ledger import LEDGER_RECORD, Ledger
-from forestay.delivery.model.unit import Unit
+from forestay.api.legacy import Legacy
+from forestay.api.sync import SYNC
+from forestay.delivery.model.unit import Unit, split_mark
 from forestay.delivery.ownership.declarations import Declaration, Knowledge
 from forestay.delivery.ownership.neighbour import Neighbour
 from forestay.delivery.ownership.neighbours import Neighbours
@@ -23,10 +26,12 @@ from forestay.delivery.runtime.journal import declared_in, ref_of
 from forestay.kube.objects import ObjectRef
 from forestay.kube.pacing import for_each
 from forestay.storage.errors import Unavailable, Unreadable
+from forestay.storage.objects import Key
 from forestay.storage.open import Storage
 
 _LOOK_SECONDS = 2
 _READS_AT_ONCE = 16
+_PLURALS = {kind.name: kind.plural for kind in (APPLICATION, SYNC)}
 
 
 @dataclass
@@ -65,6 +70,16 @@ class Distant:
             await self.catch_up()
         if (owner := self._neighbours.by_mark.get(mark)) and owner.is_distant:
             await self._read(owner)
+
+    async def legacy_of(self, mark: str) -> Legacy:
+        """What the deleted units with this mark left behind. A mark may be any text."""
+        _, kind, namespace, name = [*split_mark(mark)[0].split("/", 3), "", "", ""][:4]
+        if kind not in _PLURALS:
+            return Legacy()
+        try:
+            return Legacy(await self._storage.legacies.read(Key(_PLURALS[kind], namespace, name)))
+        except Unavailable as error:
+            raise unavailable(str(error)) from error
 
     async def learn_of_heirs(self, unit: Unit, refs: Collection[ObjectRef]) -> None:
         """Read the ledger of each unit in another replica that might declare one of `refs`."""

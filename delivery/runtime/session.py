@@ -11,6 +11,7 @@ from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api.errors import StatusError
 from forestay.api.events import EventType
 from forestay.api.ledger import Event, Ledger
+from forestay.api.legacy import Legacy
 from forestay.api.names import CLUSTER_DEPLOYER_USER, DEPLOYER_USER_PREFIX
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import ClusterError, Failure
@@ -19,6 +20,7 @@ from forestay.delivery.model.desired import SECRET
 from forestay.delivery.model.unit import Unit, Wake
 from forestay.delivery.observe.observer import Observer
 from forestay.delivery.ownership.declarations import Declaration, Knowledge
+from forestay.delivery.ownership.inheritance import is_handed_over, may_inherit
 from forestay.delivery.ownership.neighbours import Neighbours
 from forestay.delivery.render.renderer import Renderer
 from forestay.delivery.runtime.deployers import Identities
@@ -80,6 +82,8 @@ class Session:
         """When the current revision, by its number, last wrote or deleted an object."""
         self.note_change()  # a restart may have followed one at once
         self.next_pass: float | None = None
+        self.legacies: dict[str, Legacy] = {}
+        """Those read in this pass, by owner mark."""
         self._acting_as = cache(shared.cluster.acting_as)
         self._outbox = Outbox(journal.ledger)
 
@@ -114,6 +118,15 @@ class Session:
         """Whether the other unit that marked an object still claims it."""
         await self.shared.distant.learn_of_owner(mark)
         return self.shared.neighbours.keeps(mark, ref, self.unit.mark, self.source_seen_at)
+
+    async def may_take(self, mark: str, ref: ObjectRef) -> bool:
+        """Whether an object with this mark, which no other unit claims, may become this unit's."""
+        marker = self.shared.neighbours.by_mark.get(mark)
+        if self.unit.policy.adopt or is_handed_over(marker, ref):
+            return True
+        if mark not in self.legacies:
+            self.legacies[mark] = await self.shared.distant.legacy_of(mark)
+        return may_inherit(self.unit, mark, marker, self.legacies[mark].origin(ref))
 
     async def inherited(self, refs: Collection[ObjectRef]) -> set[ObjectRef]:
         """The objects among `refs` that another unit declares, and will take over when this one lets go."""

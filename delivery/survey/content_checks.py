@@ -19,6 +19,7 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
 from forestay.delivery.model.desired import NAMESPACE, SECRET, Desired, build, kinds_defined_by, manifests_in
+from forestay.delivery.model.shed_claims import check_autoscaled
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.name_holders import NameHolders
 from forestay.delivery.survey.namespaces import judge_namespaces
@@ -134,6 +135,7 @@ class Checks:
             verdict = await sized(len(targets), partial(check, *await self._running()))
         urls = dict.fromkeys(url for release in releases for url in release.urls)
         verdict += Verdict(warnings=desired.warnings)
+        verdict += check_autoscaled(desired, session.unit.policy.prune_volumes)
         if verdict.allowed:  # or its messages would tell of namespaces that the unit may not reach
             verdict += await judge_namespaces(session, desired)
         return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
@@ -172,7 +174,7 @@ class Checks:
         if not rules[claim.namespace].grants_cluster(claim.cluster):
             granted = set()
         within = [each for each in promised if {each.target.namespace, each.maker.namespace} <= granted]
-        holders = NameHolders(session.shared.cluster, unit, desired, promises_of, applied)
+        holders = NameHolders(session.shared.cluster, unit, desired, promises_of, applied, session.may_take)
         return Names(promised, await holders.taken(within))
 
     async def _rules(self, *namespaces: str) -> dict[str, Rules]:

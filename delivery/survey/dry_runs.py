@@ -12,6 +12,7 @@ from forestay.api.errors import StatusError
 from forestay.api.ledger import AUTOMATION, Entry
 from forestay.api.model import Json
 from forestay.api.names import CREATED_FOR_ANNOTATION, FIELD_MANAGER, OWNER_ANNOTATION
+from forestay.api.reasons import Reason
 from forestay.delivery.health.seen import Seen, fingerprint
 from forestay.delivery.model import cluster_rules, exemptions
 from forestay.delivery.model.changes import (
@@ -25,6 +26,7 @@ from forestay.delivery.model.changes import (
 from forestay.delivery.model.desired import NAMESPACE, Desired, Target
 from forestay.delivery.model.immutable_fields import asks_for_replacement
 from forestay.delivery.model.protection import protection
+from forestay.delivery.model.shed_claims import shed_claims, without_consent
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.render.config_sync.annotations import pointers_to_all
 from forestay.delivery.runtime.session import Session
@@ -55,6 +57,7 @@ class Survey:
 
     def begin_pass(self) -> None:
         self._this_pass, self._likely_absent = {}, {}
+        self._session.legacies.clear()
 
     def forget_dry_runs(self) -> None:
         """Drop this pass's dry runs and all pending changes, since a write may have made them wrong."""
@@ -243,6 +246,8 @@ class Survey:
                 return replace(change, action=Action.REPLACE)
             return replace(change, rejection=error)
         predicted = change.predicted
+        if live and predicted and (loss := await self._objection_to_shedding(live, predicted)):
+            return replace(change, rejection=StatusError(403, Reason.NOT_ALLOWED.value, loss))
         if live and predicted and change.drifted and fingerprint(predicted) == fingerprint(live):
             change = Change(target, Action.UNCHANGED, ignored)
             if entry:  # the UID may have been lost in a crash, or changed by a restore from backup
@@ -250,6 +255,17 @@ class Survey:
         if live and change.action in (Action.UNCHANGED, Action.UPDATE):
             self._lasting[ref, target.digest] = fingerprint(live), change
         return change
+
+    async def _objection_to_shedding(self, live: Json, predicted: Json) -> str | None:
+        if not (names := shed_claims(live, predicted)):
+            return None
+        if not self._session.unit.policy.prune_volumes:
+            return without_consent(names).message
+        path = f"/api/v1/namespaces/{live['metadata']['namespace']}/persistentvolumeclaims"
+        async for claim in self._session.shared.cluster.items(path):
+            if (name := claim["metadata"]["name"]) in names and (why := protection(claim)):
+                return f"scaling it down would delete the claim {name}, and {why}"
+        return None
 
     async def ownership(self, ref: ObjectRef, live: Json) -> tuple[Action, str]:
         session, mark = self._session, annotation(live, OWNER_ANNOTATION)
@@ -264,6 +280,9 @@ class Survey:
             return Action.CONFLICT, f"it exists, and Forestay does not own it; {advice}"
         if mark != session.unit.mark and await session.is_kept_by(mark, ref):
             return Action.CONFLICT, f"it belongs to {describe(mark)}, and passes here when that lets go of it"
+        if not await session.may_take(mark, ref):
+            advice = "set spec.syncPolicy.adopt to take it"
+            return Action.CONFLICT, f"{describe(mark)} left it behind, and not from this source; {advice}"
         return Action.TAKE_OVER, ""
 
     def _is_ours(self, entry: Entry, uid: str, mark: str | None) -> bool:

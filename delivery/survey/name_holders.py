@@ -26,8 +26,13 @@ class NameHolders:
         desired: Desired,
         promises_of: Callable[[Iterable[Json]], list[Promise]],
         applied: Callable[[], Awaitable[Iterable[Json]]],
+        may_take: Callable[[str, ObjectRef], Awaitable[bool]] | None = None,
     ) -> None:
-        """`applied` gives the manifests that the unit last applied."""
+        """`applied` gives the manifests that the unit last applied.
+
+        `may_take` tells an object of the unit's from one that a namesake with another source left behind.
+        """
+        self._may_take = may_take
         self._cluster = cluster
         self._unit = unit
         self._desired = desired
@@ -65,7 +70,9 @@ class NameHolders:
     async def _is_ours(self, ref: ObjectRef, live: Json, promised: Sequence[Promise]) -> bool:
         unit, mark = self._unit, annotation(live, OWNER_ANNOTATION)
         may_adopt = unit.policy.adopt and ref.namespace == unit.destination
-        if mark == unit.mark or (mark is None and may_adopt):
+        if mark == unit.mark:
+            return self._may_take is None or await self._may_take(mark, ref)
+        if mark is None and may_adopt:
             return True
         if mark is None and ref.group_kind == CLAIM and annotation(live, LEFT_BY) == source_mark(unit):
             return True

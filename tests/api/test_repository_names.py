@@ -2,8 +2,8 @@ import pytest
 
 from forestay.api.ledger import UpcomingUnit
 from forestay.api.push import repository_name
+from forestay.api.repository_names import repository_key
 from forestay.api.urls import normalise_url, parse_url
-from forestay.delivery.ownership.declarations import repository_key
 
 REPOSITORIES = {
     "dev.azure.com/acme/web%20shop/_git/web": [

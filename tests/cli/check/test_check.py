@@ -81,6 +81,20 @@ def test_what_no_grant_could_give_is_refused_without_a_policy(checking, reposito
     assert "is Forestay's own" in answer["message"]
 
 
+@pytest.mark.parametrize(
+    ("spec", "grant"),
+    [
+        ({"dependsOn": [{"name": "db", "namespace": "bank"}]}, {"observe": ["bank"]}),
+        ({"source": {"repoURL": "https://git.bank.svc/web"}}, {"endpoints": ["https://git.bank.svc/**"]}),
+    ],
+)
+def test_another_namespace_needs_a_grant(checking, repository, spec, grant):
+    repository.commit({"a.yaml": config_map("a")})
+    assert "it needs a grant" in str(checking.answer(0, application(**spec))["notes"])
+    assert checking.answer(1, application(**spec), policies=policy())["grant"] == grant
+    checking.answer(0, application(**spec), policies=policy(grant=grant))
+
+
 def test_a_policy_judges_sources_and_images(checking, repository):
     repository.commit({"a.yaml": deployment("web", "nginx")})
     assert "is not in the sources" in checking.answer(1, application(), policy=policy(sources=[]))["message"]

@@ -78,7 +78,9 @@ def test_dependencies_follow_the_applications_to_their_namespaces():
         {"name": "x", "namespace": "flux-system"},
     ]
     assert web.steps == [
-        "flux-system/x is not in this import; see that dependsOn names the Application for it"
+        "a Policy that selects shop must have data in grant.observe",
+        "a Policy that selects shop must have flux-system in grant.observe",
+        "flux-system/x is not in this import; see that dependsOn names the Application for it",
     ]
 
 

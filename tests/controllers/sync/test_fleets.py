@@ -36,7 +36,7 @@ def summary(sync, expected):
 
 
 def test_clusters_are_selected_by_label_and_one_that_leaves_keeps_its_objects(
-    cluster, syncs, apps, clusters, fleet, selector, repository, namespace
+    cluster, syncs, apps, clusters, fleet, selector, repository, namespace, policies
 ):
     a, b = fleet
     b.label({"forestay.dev/sync": "false"})
@@ -63,8 +63,11 @@ def test_clusters_are_selected_by_label_and_one_that_leaves_keeps_its_objects(
     assert len(sync.read(f"history?cluster={a.name}")["revisions"]) == 2
 
     ungranted = clusters.join("a", {"fleet": namespace}, "-not")
-    assert f"cluster {ungranted.name}: spec.clusterSelector" in sync.reports("NotAllowed")
-    summary(sync, "2/3")
+    assert cluster.request("GET", f"{sync.path}/status?cluster={ungranted.name}").status == 404
+    policies.write("-fleet", grant={"clusters": [a.name]})
+    assert f"cluster {b.name}: spec.clusterSelector" in sync.reports("NotAllowed")
+    assert ungranted.name not in str(summary(sync, "1/2"))
+    policies.write("-fleet", grant={"clusters": [a.name, b.name]})
 
     ungranted.delete()
     sync.patch(syncPolicy={"deletionPolicy": "delete"})
@@ -83,7 +86,7 @@ def test_a_selector_beyond_the_grant_is_stored_with_a_warning(cluster, syncs, po
     assert is_warned()
     policies.write("-fleet", grant={"clusters": [f"{namespace}-a"]})
     try:
-        for name, expected in (("a", False), ("b", True)):
+        for name, expected in (("b", True), ("a", False)):
             listed = own_kind("Cluster", f"{namespace}-{name}", secretRef={"name": "absent"})
             listed["metadata"]["labels"] = selector["matchLabels"]
             cluster.apply(listed)

@@ -24,8 +24,10 @@ NEVER_SAID_OF_A_CHILD = [  # by the start of the path, and the start of the stri
     # Only a Sync meets these.
     ("delivery/render/config_sync/", ""),
     ("admission/policy/ceiling.py", ""),
+    ("delivery/render/for_each/", ""),
     # A Platform never sets the fields that lead to these.
     ("controllers/application/dependencies.py", "spec.dependsOn"),
+    ("admission/policy/grants.py", "spec.dependsOn"),
     ("delivery/survey/content_checks.py", "spec.serviceAccountName"),
     ("delivery/model/namespace_marks.py", "spec.destination.namespaceMetadata"),
     ("admission/policy/grants.py", "spec.destination.namespaceMetadata"),

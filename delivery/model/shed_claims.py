@@ -1,0 +1,55 @@
+"""A StatefulSet with `whenScaled: Delete` deletes claims as it shrinks, which needs `pruneVolumes` too."""
+
+from forestay.admission.policy.verdict import Verdict
+from forestay.api.model import Json
+from forestay.delivery.model.desired import STATEFUL_SET, Desired
+from forestay.kube.objects import ObjectRef, dig
+
+_MOST_PODS = 10_000
+_CONSENTS = ("prune", "pruneVolumes")
+_ADVICE = "which needs spec.syncPolicy.pruneVolumes; whenScaled: Retain would keep the data"
+
+
+def shed_claims(live: Json, predicted: Json) -> list[str]:
+    """The names of the claims that Kubernetes would delete after this write, if they exist."""
+    if not _sheds(predicted):
+        return []
+    before, after = _ordinals(live), _ordinals(predicted)
+    if not _sheds(live):  # pods that are still on their way out would take their claims along
+        before = range(before.start, before.start + max(len(before), dig(live, "status", "replicas") or 0))
+    below = range(before.start, min(before.stop, after.start))
+    above = range(max(before.start, after.stop), before.stop)
+    name = live["metadata"]["name"]
+    templates = [dig(each, "metadata", "name") for each in predicted["spec"]["volumeClaimTemplates"]]
+    leaving = [*below[:_MOST_PODS], *above[:_MOST_PODS]]
+    return [f"{template}-{name}-{number}" for number in leaving for template in templates]
+
+
+def without_consent(claims: list[str]) -> Verdict:
+    return Verdict((f"scaling it down would delete the claim {claims[0]}, {_ADVICE}",), consents=_CONSENTS)
+
+
+def check_autoscaled(desired: Desired, has_consent: bool) -> Verdict:
+    """An autoscaler in the render scales down with no write of ours to refuse, so it is judged beforehand."""
+    if has_consent:
+        return Verdict()
+    scaled = (desired.objects[ref] for ref in sorted(desired.autoscaled))
+    denials = tuple(
+        f"{target}: its autoscaler would delete claims by scaling it down, {_ADVICE}"
+        for target in scaled
+        if _sheds(target.body)
+    )
+    return Verdict(denials, consents=_CONSENTS if denials else ())
+
+
+def _sheds(body: Json) -> bool:
+    return (
+        ObjectRef.of(body).group_kind == STATEFUL_SET
+        and dig(body, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+        and bool(dig(body, "spec", "volumeClaimTemplates"))
+    )
+
+
+def _ordinals(body: Json) -> range:
+    start = dig(body, "spec", "ordinals", "start") or 0
+    return range(start, start + body["spec"].get("replicas", 1))

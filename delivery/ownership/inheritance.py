@@ -1,0 +1,28 @@
+"""Who may take over an object without `adopt`, once the unit that marked it no longer claims it.
+
+A unit that lives on gives an object away by dropping it, to whoever declares it. One that is deleted gives
+nothing away, so its objects pass only to a unit with the same source. A mark alone proves little, since
+anyone who can write the object can write one.
+"""
+
+from forestay.api.legacy import origin_of
+from forestay.delivery.model.unit import Unit
+from forestay.delivery.ownership.neighbour import Neighbour
+from forestay.kube.objects import ObjectRef
+
+
+def is_handed_over(marker: Neighbour | None, ref: ObjectRef) -> bool:
+    return marker is not None and ref in marker.owns and not (marker.unit and marker.unit.deleting)
+
+
+def may_inherit(heir: Unit, mark: str, marker: Neighbour | None, origin: str | None) -> bool:
+    """`marker` is the unit that has `mark` now, and `origin` the source that was noted for the object."""
+    is_namesake = mark == heir.mark
+    if is_namesake and heir.platform:  # a module's source is the administrator's, and nobody can set `adopt`
+        return True
+    if origin is None and not is_namesake and marker and marker.unit:
+        origin = origin_of(marker.unit.spec.source)
+    if origin is None:
+        # After the loss of the store, or of a ledger's last write, the name is all there is to go by.
+        return is_namesake
+    return origin == origin_of(heir.spec.source)
