@@ -91,8 +91,10 @@ def test_what_no_grant_could_give_is_refused_without_a_policy(checking, reposito
 def test_another_namespace_needs_a_grant(checking, repository, spec, grant):
     repository.commit({"a.yaml": config_map("a")})
     assert "it needs a grant" in str(checking.answer(0, application(**spec))["notes"])
-    assert checking.answer(1, application(**spec), policies=policy())["grant"] == grant
-    checking.answer(0, application(**spec), policies=policy(grant=grant))
+    [(name, values)] = grant.items()
+    message = checking.answer(1, application(**spec), policy=policy())["message"]
+    assert f"  grant:\n    {name}: {json.dumps(values)}" in message
+    checking.answer(0, application(**spec), policy=policy(grant=grant))
 
 
 def test_a_policy_judges_sources_and_images(checking, repository):

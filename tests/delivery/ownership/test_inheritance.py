@@ -17,7 +17,9 @@ def source(url=None, **fields):
 
 
 def unit(mark, url, deleting=False):
-    return SimpleNamespace(mark=mark, platform="", deleting=deleting, spec=SimpleNamespace(source=source(url)))
+    return SimpleNamespace(
+        mark=mark, platform="", deleting=deleting, spec=SimpleNamespace(source=source(url))
+    )
 
 
 def test_a_source_is_its_repository_or_its_published_chart():
