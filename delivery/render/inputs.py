@@ -8,6 +8,7 @@ from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.text import as_utf8
 from forestay.delivery.failures import Failure, Stalled
+from forestay.delivery.render.secret_leaves import with_leaves
 from forestay.delivery.render.sops_and_lfs import has_ciphertext
 from forestay.delivery.render.variables.expressions import VariableError
 from forestay.delivery.render.variables.substitution import Variables
@@ -64,6 +65,7 @@ def attempt(
     limits: Limits,
 ) -> tuple[list[Result], list[Sealed], set[str]]:
     """Gives the result unless files must first be decrypted, those files, and the strings to mask."""
+    known = set(inputs.variables.secret_strings) if inputs.variables else set()
     try:
         result = function(*arguments, inputs, limits)
     except Failure:
@@ -71,4 +73,5 @@ def attempt(
             raise
     if inputs.wanted:
         return [], list(dict.fromkeys(inputs.wanted)), set()
-    return [result], [], inputs.variables.secret_strings if inputs.variables else set()
+    found = inputs.variables.secret_strings - known if inputs.variables else set()
+    return [result], [], with_leaves(found, limits)

@@ -18,6 +18,8 @@ from forestay.delivery.render.listed_charts import ListedChart
 from forestay.delivery.sources.paths import printable, resolve
 from forestay.kube.yaml_writer import write_json
 
+_FROM_HELM = "internal.config.kubernetes.io/helm-generated"
+
 
 class _Entry(Model):
     model_config = ConfigDict(extra="forbid")
@@ -74,6 +76,12 @@ def listed_chart(
         entry.kube_version,
         tuple(entry.api_versions),
     )
+
+
+def as_from_helm(body: Json) -> Json:
+    """Mark an object as Kustomize marks a chart's own, whose namespace it then leaves alone."""
+    annotations = (body["metadata"].get("annotations") or {}) | {_FROM_HELM: "true"}
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}
 
 
 def _validated(written: Any) -> _Entry:

@@ -25,7 +25,7 @@ from forestay.delivery.model.generated_names import Placeholders
 from forestay.delivery.render.documents import kustomizations_in, parse_settings, parsing, read_file
 from forestay.delivery.render.inputs import Inputs
 from forestay.delivery.render.kustomize.changes import key_in, with_changes, with_probes
-from forestay.delivery.render.kustomize.helm_charts import listed_chart
+from forestay.delivery.render.kustomize.helm_charts import as_from_helm, listed_chart
 from forestay.delivery.render.kustomize.recipe import Recipe, Staged, Supplies
 from forestay.delivery.render.kustomize.remote_bases import is_remote, parse_remote
 from forestay.delivery.render.sops_and_lfs import has_ciphertext
@@ -112,7 +112,7 @@ class _Stager:
     seen: set[str] = field(default_factory=set)
     placeholders: Placeholders = field(default_factory=Placeholders)
     namespace: str | None = None
-    """The namespace that a kustomization above sets, which charts are told."""
+    """The namespace that the nearest kustomization sets, which charts are told."""
 
     def add_kustomization(self, recipe: Recipe | None = None) -> None:
         """Only the topmost has a recipe."""
@@ -120,7 +120,7 @@ class _Stager:
             return
         self.seen.add(self.place.staged)
         name, settings = self._settings(recipe)
-        namespace = self.namespace or settings.get(key_in(settings, "namespace"))
+        namespace = settings.get(key_in(settings, "namespace")) or self.namespace
         inner = replace(self, namespace=namespace if isinstance(namespace, str) else None)
         for path in _INLINE_PATCHES:
             settings = _rewrite(settings, path, self._marked)
@@ -158,13 +158,13 @@ class _Stager:
 
     def _add_given(self, recipe: Recipe | None) -> Iterator[str]:
         for index, (name, data) in (recipe.given or {}).items() if recipe else ():
-            path = self._add_object(name, data)
+            path = self._add_object(name, json.loads(data))
             self.result.given[path] = index
             yield self._relative(path)
 
-    def _add_object(self, name: str, data: bytes) -> str:
+    def _add_object(self, name: str, body: Json) -> str:
         path = self._new_path("object.yaml")
-        self._write(path, write_json(json.loads(data)), name)
+        self._write(path, write_json(body), name)
         return path
 
     def _add_charts(self, name: str, settings: Json) -> Iterator[str]:
@@ -180,7 +180,7 @@ class _Stager:
                 if chart not in self.supplies.charts:
                     self.result.missing_charts += [] if self.result.missing else [chart]
                 for file, data in self.supplies.charts.get(chart, ()):
-                    yield self._relative(self._add_object(file, data))
+                    yield self._relative(self._add_object(file, as_from_helm(json.loads(data))))
 
     def _values(self, reference: str) -> tuple[str, bytes]:
         found = self._follow(reference, may_be_folder=False)

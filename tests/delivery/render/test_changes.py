@@ -102,12 +102,15 @@ async def test_helm_charts_give_what_kustomize_gives(rendering, repository, tool
     entry = {"name": "web", "valuesFile": "v.yaml", "valuesInline": {"b": 2, "c": 2}, "namespace": "there"}
     entries = [entry | {"releaseName": way, "valuesMerge": way} for way in ("override", "merge", "replace")]
     entries.append(entry | {"additionalValuesFiles": ["more.yaml"], "includeCRDs": True})
-    repository.commit(
+    entries.append({"name": "web", "releaseName": "unplaced"})
+    files = (
         chart_files("charts/web", template=template)
         | {"charts/web/crds/a.yaml": config_map("in-crds"), "charts/web/values.yaml": "d: 0"}
         | {"v.yaml": "{a: 1, b: 1}", "more.yaml": "c: 3"}
-        | {"kustomization.yaml": {"helmCharts": entries, "namePrefix": "x-"}}
+        | {"kustomization.yaml": {"helmCharts": entries, "namePrefix": "x-", "namespace": "inner"}}
     )
+    top = {"kustomization.yaml": {"resources": ["app"], "namespace": "outer"}}
+    repository.commit(top | {f"app/{name}": content for name, content in files.items()})
     command = [tools / "kustomize", "build", "--enable-helm", f"--helm-command={tools}/helm", repository.path]
     theirs = subprocess.run(command, capture_output=True, check=True).stdout
     assert [each.body for each in (await rendering.release()).objects] == list(yaml.safe_load_all(theirs))

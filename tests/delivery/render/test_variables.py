@@ -138,8 +138,8 @@ async def test_a_chart_gets_them_in_its_values_and_keeps_its_own_dollars(renderi
 
 
 async def test_a_charts_error_does_not_show_a_secret_variable(rendering, repository):
-    repository.commit(chart_files(template="a: {{ fail .Values.password }}"))
-    listed = [{"kind": "Secret"} | rendering.add("Secret", "s", {"P": "hunter2"})]
+    repository.commit(chart_files(template="a: {{ fail (fromJson .Values.password).KEY }}"))
+    listed = [{"kind": "Secret"} | rendering.add("Secret", "s", {"P": '{"key": "hunter2"}'})]
     chart = {"path": "chart", "inlineValues": {"password": "${P^^}"}}
     message = await rendering.failure("RenderFailed", chart=chart, variablesFrom=listed)
     assert "***" in message and "HUNTER2" not in message
