@@ -18,6 +18,7 @@ from forestay.api.delivery_status import (
 from forestay.api.errors import FieldError
 from forestay.api.model import Json, Model
 from forestay.api.scalars import checked_by, matching, seconds
+from forestay.api.signatures import Signer
 from forestay.api.source import Revision
 
 RevisionState = Literal["Progressing", "Applied", "Good", "Failed", "Superseded", "RolledBack"]
@@ -180,6 +181,8 @@ class HistoryEntry(Model):
     """A user, or `forestay` for automation."""
     owner: str
     """The owner mark on its objects."""
+    signers: list[Signer] | None = None
+    """Who signed its sources, and then its images, where a Policy has `signatures` for them."""
     restores: int | None = None
     """For a rollback, the revision whose manifests it applied."""
     error: str | None = None

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from forestay.api.model import Json, Model
+from forestay.api.signatures import ImageCheck, Origin
 
 
 class Manifest(Model):
@@ -79,11 +80,21 @@ class Release(Model):
     """What the render has to report, such as a patch that matches nothing."""
     listed_charts: "list[Release]" = Field(default_factory=list)
     """The output of a kustomization's `helmCharts`, so that the same inputs are not rendered again."""
+    origins: list[Origin] | None = None
+    """What it was made from, with who signed each. None if no Policy had `signatures` for sources then."""
+    images: list[ImageCheck] | None = None
+    """The images that `signatures` or `resolveDigests` applied to."""
 
     def as_rendered(self) -> "Release":
         """As Helm gave it, to pass through the steps again. A new render would change its random values."""
         if not (original := self.unarranged):
-            return self
+            return self.model_copy(update={"images": None}) if self.images else self
         restored = {"objects": original.objects, "hooks": original.hooks}
-        undone: Json = {"unarranged": None, "image_registry": None, "changes": None, "warnings": []}
+        undone: Json = {
+            "unarranged": None,
+            "image_registry": None,
+            "changes": None,
+            "warnings": [],
+            "images": None,
+        }
         return self.model_copy(update=restored | undone)

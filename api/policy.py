@@ -24,6 +24,7 @@ from forestay.api.model import (
 )
 from forestay.api.references import KindReferences
 from forestay.api.scalars import checked_by, matching
+from forestay.api.signatures import SignatureRule
 from forestay.api.urls import url_pattern
 
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -200,6 +201,10 @@ class PolicySpec(Model):
     """`tag` refuses `latest` and a missing tag. `digest` refuses an image without a digest."""
     pins: list[Pin] = Field(default_factory=list)
     """The versions of images and charts. Any other version of them is refused."""
+    resolve_digests: bool = False
+    """Renders get the digest that each image's tag had when their revision was checked."""
+    signatures: list[SignatureRule] = Field(default_factory=list)
+    """Who must have signed which sources and images."""
     mirrors: list[Mirror] = Field(default_factory=list)
     """Registries whose images Pods get from elsewhere."""
     host_paths: list[HostPath] | None = None

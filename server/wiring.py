@@ -39,6 +39,7 @@ from forestay.controllers.platform.controller import PlatformController
 from forestay.controllers.platform.runtime.session import Services
 from forestay.controllers.platform.update.self_update import SelfUpdates
 from forestay.controllers.policy.controller import PolicyController
+from forestay.controllers.policy.images import ImageExaminations
 from forestay.controllers.store.turns import turn
 from forestay.controllers.store.witness import Witness
 from forestay.controllers.sync.reconciler import Syncs
@@ -130,7 +131,9 @@ class _Replica:
         self._storage = storage
         self._cluster = cluster
         self._chain = Chain(cluster, settings.limits, settings.skipped_webhooks)
-        self._index = PolicyIndex(storage.cache, cluster, settings.exempt_namespaces)
+        self._index = PolicyIndex(
+            storage.cache, cluster, settings.exempt_namespaces, storage.image_questions.announce
+        )
         self._protections = Protections(storage, settings.instance_id)
         strategy = ApplicationStrategy(self._index, storage, settings.limits)
         self._applications = Registry(strategy, storage, self._chain, settings.limits)
@@ -182,6 +185,7 @@ class _Replica:
                 loaded, given_up = self._storage.cache.ready, time.monotonic() + _FIRST_LOAD_SECONDS
                 ready = {
                     "policies": self._index.ready.is_set,
+                    "the records of images": self._index.images.informer.synced.is_set,
                     "the first load": lambda: loaded.is_set() or time.monotonic() > given_up,
                 }
                 await serve_api(
@@ -192,13 +196,14 @@ class _Replica:
 
     def _controllers(self) -> list[Job]:
         settings, index, cluster = self._settings, self._index, self._cluster
-        policies = PolicyController(
-            index, self._policies, cluster, settings.service_port, settings.tls_ca_file
-        )
         clouds = CloudLogins(cluster)
         addresses = ClusterAddresses(cluster)
         renderer = Renderer(
             settings.cache_dir, settings.limits, settings.allow_local_sources, clouds, addresses
+        )
+        examinations = ImageExaminations(index, self._storage.image_questions, cluster, renderer.sources)
+        policies = PolicyController(
+            index, self._policies, cluster, settings.service_port, settings.tls_ca_file, examinations
         )
         fleet = FleetSettings(settings.instance_id, settings.fight_threshold)
         connections = Connections(

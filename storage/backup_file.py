@@ -40,7 +40,14 @@ _SIGNS_OF_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, InvalidTag, Validati
 _LENGTHS = struct.Struct(">II")
 _LONGEST_LINE = 4096
 _LARGEST_ENTRY = 16 * 1024 * 1024
-_NOT_KEPT = (layout.FORMAT_KEY, layout.IDENTITY, layout.MARKER, layout.PUSH, layout.RECEIPT)
+_NOT_KEPT = (
+    layout.FORMAT_KEY,
+    layout.IDENTITY,
+    layout.MARKER,
+    layout.PUSH,
+    layout.IMAGE_QUESTION,
+    layout.RECEIPT,
+)
 
 
 def belongs_in_backup(key: bytes) -> bool:

@@ -25,6 +25,7 @@ CHUNKS = ROOT + b"chunks/"
 LEASES = ROOT + b"leases/"
 PUSH = ROOT + b"push"
 LEGACIES = ROOT + b"legacies/"
+IMAGE_QUESTION = ROOT + b"image-question"
 OWNED = (RECORDS, INLINE, CLAIMS, CHUNKS)
 """The areas in which an object has keys that go when it does."""
 

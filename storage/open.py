@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from forestay.api.limits import Limits
+from forestay.api.push import Push
+from forestay.api.signatures import ImageQuestion
+from forestay.storage import layout
+from forestay.storage.broadcast import Broadcast
 from forestay.storage.budget import Budget
 from forestay.storage.cache import WatchCache
 from forestay.storage.chunks import Chunks
@@ -18,7 +22,6 @@ from forestay.storage.keyring import Keyring
 from forestay.storage.leases import Leases
 from forestay.storage.legacies import Legacies
 from forestay.storage.objects import ObjectStore
-from forestay.storage.pushes import Pushes
 from forestay.storage.records import Records
 from forestay.storage.resealing import Resealer
 from forestay.storage.upkeep import keep_tidy
@@ -34,7 +37,8 @@ class Storage:
     cache: WatchCache
     records: Records
     leases: Leases
-    pushes: Pushes
+    pushes: Broadcast[Push]
+    image_questions: Broadcast[ImageQuestion]
     resealer: Resealer
     database: Database
 
@@ -56,11 +60,20 @@ async def open_storage(
     database = Database(etcd, guard)
     cache, chunks = WatchCache(database), Chunks(database)
     records = Records(database, keyring, chunks, Budget(database, limits))
-    pushes, resealer = Pushes(database), Resealer(database, keyring)
-    jobs = cache.follow, pushes.follow, cache.keep_checking, lambda: keep_tidy(database, chunks)
+    pushes, resealer = Broadcast(database, layout.PUSH, Push), Resealer(database, keyring)
+    questions = Broadcast(database, layout.IMAGE_QUESTION, ImageQuestion)
+    jobs = (
+        cache.follow,
+        pushes.follow,
+        questions.follow,
+        cache.keep_checking,
+        lambda: keep_tidy(database, chunks),
+    )
     tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
     try:
-        yield Storage(ObjectStore(database), cache, records, Leases(database), pushes, resealer, database)
+        yield Storage(
+            ObjectStore(database), cache, records, Leases(database), pushes, questions, resealer, database
+        )
     finally:
         for task in tasks:
             task.cancel()

@@ -26,7 +26,9 @@ class Foresight:
                 spec = PolicySpec.model_validate(body["spec"], by_name=False)
                 declared[ref.name] = CompiledPolicy(ref.name, spec)
             elif ref.group_kind == ("", "Namespace"):
-                self._labels[ref.name] = body["metadata"].get("labels") or {}
+                labels = body["metadata"].get("labels")  # a render step asks before they are validated
+                written = labels.items() if isinstance(labels, dict) else ()
+                self._labels[ref.name] = {key: value for key, value in written if isinstance(value, str)}
         staying = (policy for policy in today.all if policy.name not in declared)
         self._policies = Policies([*staying, *declared.values()], today.exempt)
 

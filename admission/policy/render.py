@@ -10,12 +10,14 @@ from forestay.admission.policy.allowance import Allowance
 from forestay.admission.policy.fields import Fields
 from forestay.admission.policy.grants import Claim, check_claim, kind_name
 from forestay.admission.policy.judgement import judge
+from forestay.admission.policy.known_images import NOTHING_KNOWN, KnownImages
 from forestay.admission.policy.needs import Need, use_from, use_of
 from forestay.admission.policy.own_parts import in_own_namespace, out_of_reach
 from forestay.admission.policy.promises import CLAIM, Promise, promised_as, promises
 from forestay.admission.policy.reach import needs
-from forestay.admission.policy.restrictions import Breach, Workload, breaches
+from forestay.admission.policy.restrictions import Breach, Workload
 from forestay.admission.policy.rules import CompiledPolicy, Rules
+from forestay.admission.policy.signed_images import all_breaches
 from forestay.admission.policy.verdict import Verdict, quoted
 from forestay.api.content import ChartVersion, Manifest
 from forestay.api.hook_phases import OF_DELETION, OF_EVERY_SYNC, is_argo_hook, phases_of
@@ -41,6 +43,7 @@ def check_render(
     running: Mapping[ObjectRef, Json],
     running_charts: Collection[ChartVersion] = (),
     taken: Collection[ObjectRef] = (),
+    known: KnownImages = NOTHING_KNOWN,
 ) -> Verdict:
     """The verdict on a render and on the claim behind it.
 
@@ -63,10 +66,10 @@ def check_render(
             check.judge_chart(chart, was_running=chart in running_charts)
         return check.verdict()
 
-    verdict = run(enforcing := _RenderCheck(claim, rules_for))
+    verdict = run(enforcing := _RenderCheck(claim, rules_for, known))
     if not enforcing.has_references_on_trial:
         return verdict
-    trial = run(_RenderCheck(claim, rules_for, tries_references=True))
+    trial = run(_RenderCheck(claim, rules_for, known, tries_references=True))
     added = (f"{each} (the Policy only warns)" for each in trial.denials if each not in verdict.denials)
     return verdict + Verdict(warnings=(*trial.warnings, *added))
 
@@ -84,9 +87,10 @@ def check_restrictions(
     rules_for: Callable[[str], Rules],
     running: Mapping[ObjectRef, Json],
     running_charts: Collection[ChartVersion] = (),
+    known: KnownImages = NOTHING_KNOWN,
 ) -> Verdict:
     """What `check_render` says of images, pins and host paths. It needs only a part of the render."""
-    check = _RenderCheck(claim, rules_for)
+    check = _RenderCheck(claim, rules_for, known)
     for ref, manifest in check.identify(objects):
         workload = Workload.of(Fields(manifest.body), check.references_for(ref))
         check.judge_workload(f"{ref} ({manifest.file})", ref, workload, running.get(ref))
@@ -97,10 +101,16 @@ def check_restrictions(
 
 class _RenderCheck:
     def __init__(
-        self, claim: Claim, rules_for: Callable[[str], Rules], *, tries_references: bool = False
+        self,
+        claim: Claim,
+        rules_for: Callable[[str], Rules],
+        known: KnownImages = NOTHING_KNOWN,
+        *,
+        tries_references: bool = False,
     ) -> None:
         """`tries_references` also follows the `references` of the Policies that only warn."""
         self._claim = claim
+        self._known = known
         self._tries_references = tries_references
         self._rules_for = rules_for
         self._rules: dict[str, Rules] = {}
@@ -236,10 +246,11 @@ class _RenderCheck:
 
     def _breaches(self, workload: Workload, ref: ObjectRef) -> list[Breach]:
         there = self._rules_of(ref.namespace or self._claim.destination)
-        found = breaches(workload, there, pods_get=there.rewrite)
+        found = all_breaches(workload, there, self._known, there.rewrite, is_final=there.exempt)
         if there is not self._home:
             # The other namespace's mirrors mean nothing to the rules at home, but its pins decide what runs.
-            at_home = breaches(workload, self._home, pods_get=partial(there.rewrite, mirror=False))
+            pods_get, is_final = partial(there.rewrite, mirror=False), there.exempt or not there.signs_images
+            at_home = all_breaches(workload, self._home, self._known, pods_get, is_final=is_final)
             found += [breach for breach in at_home if breach.policy not in there.policies]
         return found
 

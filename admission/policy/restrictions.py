@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from forestay.admission.policy.custom_fields import custom_fields, embedded_pod, is_custom_resource
 from forestay.admission.policy.fields import Fields
 from forestay.admission.policy.image_fields import image_fields, images_in_parts
+from forestay.admission.policy.known_images import NOTHING_KNOWN, KnownImages
 from forestay.admission.policy.mirrors import Mirrors
 from forestay.admission.policy.rules import MOST_REMEMBERED, CompiledPolicy, ImagePin, Rules
 from forestay.admission.policy.verdict import listed, quoted
@@ -62,16 +63,31 @@ class Breach(NamedTuple):
         return f"{self.field}: {self.problem}"
 
 
-def breaches(workload: Workload, rules: Rules, pods_get: Callable[[str], str] = str) -> list[Breach]:
+def breaches(
+    workload: Workload, rules: Rules, pods_get: Callable[[str], str] = str, known: KnownImages = NOTHING_KNOWN
+) -> list[Breach]:
     """Judge a workload. A template is judged as its Pods will be, with the images that `pods_get`."""
     if not rules.judging:
         return []
     found: list[Breach] = []
     for field, written in workload.images:
-        found += _image_breaches(field, written, pods_get(written), rules)
+        found += _image_breaches(field, written, pods_get(written), rules, known)
     for field, path in workload.host_paths:
         found += _host_path_breaches(field, path, rules)
     return found
+
+
+def broken_rules(reference: str, rules: Rules) -> frozenset[str]:
+    """The enforced rules that an image breaks, whatever a registry may say of it."""
+    if (broken := rules.broken_by_image.get(reference)) is None:
+        if len(rules.broken_by_image) >= MOST_REMEMBERED:
+            rules.broken_by_image.clear()
+        judging = (policy for policy in rules.judging if policy.enforced and policy.judges_images)
+        problems = (
+            each for policy in judging for each in _image_problems(reference, policy, rules, lambda *_: True)
+        )
+        broken = rules.broken_by_image[reference] = frozenset(rule for rule, _, _ in problems)
+    return broken
 
 
 def split_by_age(now: Iterable[Breach], before: Iterable[Breach]) -> tuple[list[Breach], list[Breach]]:
@@ -93,14 +109,14 @@ def _host_path_breaches(field: str, path: str, rules: Rules) -> Iterator[Breach]
             yield Breach(policy, "hostPaths", clean_path(path), field, problem)
 
 
-def _image_breaches(field: str, written: str, final: str, rules: Rules) -> list[Breach]:
+def _image_breaches(field: str, written: str, final: str, rules: Rules, known: KnownImages) -> list[Breach]:
     if final in rules.passing_images:
         return []
     found = [
         Breach(policy, rule, subject, field, f"image {quoted(written)} {problem}")
         for policy in rules.judging
         if policy.judges_images
-        for rule, subject, problem in _image_problems(final, policy, rules)
+        for rule, subject, problem in _image_problems(final, policy, rules, known.was_tagged)
     ]
     if not found:
         if len(rules.passing_images) >= MOST_REMEMBERED:
@@ -109,7 +125,9 @@ def _image_breaches(field: str, written: str, final: str, rules: Rules) -> list[
     return found
 
 
-def _image_problems(reference: str, policy: CompiledPolicy, rules: Rules) -> Iterator[tuple[str, str, str]]:
+def _image_problems(
+    reference: str, policy: CompiledPolicy, rules: Rules, was_tagged: Callable[[Image, list[str]], bool]
+) -> Iterator[tuple[str, str, str]]:
     try:
         image = parse_image(reference)
     except ValueError as error:
@@ -133,6 +151,12 @@ def _image_problems(reference: str, policy: CompiledPolicy, rules: Rules) -> Ite
     if policy.spec.require_pinned == "digest" and not image.digest:
         yield "requirePinned", subject, f"needs a digest (@sha256:...): {policy} has requirePinned"
     for pin in filter(None, map(policy.image_pins.get, mirrors.aliases(image.name))):
+        # A digest that the pin's tag has had, as `resolveDigests` and `signatures` add it, is that version.
+        names_no_digest = pin.versions.get(image.tag) == "" and not any(
+            each.versions.get(image.tag) for each in rules.pins(image.name)
+        )
+        if names_no_digest and was_tagged(image, mirrors.aliases(image.name)):
+            continue
         if advice := _pin_advice(image, pin, rules.pins(image.name)):
             yield "pins", subject, f"breaks a pin of {policy}: {advice}"
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from forestay.admission.policy.mirrors import Mirrors
+from forestay.admission.policy.signers import RequiredSigners
 from forestay.api.allow import GrantedAllow
 from forestay.api.images import LONGEST_REFERENCE, Image, image_name, image_pattern, image_prefix, parse_image
 from forestay.api.names import SYSTEM_NAMESPACE
@@ -49,9 +50,14 @@ class CompiledPolicy:
         self.image_pins = {image_name(pin.image): ImagePin.of(name, pin) for pin in spec.pins if pin.image}
         self.chart_pins = {pin.chart: pin for pin in spec.pins if pin.chart}
         self.mirrors = [(image_prefix(mirror.origin), image_prefix(mirror.to)) for mirror in spec.mirrors]
-        self.judges_images = self.images is not None or bool(spec.require_pinned or self.image_pins)
+        self.source_signers = [RequiredSigners(rule) for rule in spec.signatures if rule.sources]
+        self.image_signers = [RequiredSigners(rule) for rule in spec.signatures if rule.images]
+        self.resolves_digests = self.enforced and spec.resolve_digests
+        self.judges_images = self.images is not None or bool(
+            spec.require_pinned or self.image_pins or self.image_signers
+        )
         self.judges_workloads = self.judges_images or spec.host_paths is not None
-        self.rewrites_pods = self.enforced and bool(self.image_pins or self.mirrors)
+        self.rewrites_pods = self.enforced and bool(self.image_pins or self.mirrors or self.image_signers)
         self._names = frozenset(spec.namespaces or ())
         self._patterns = [pattern for pattern in self._names if "*" in pattern]
 
@@ -64,6 +70,18 @@ class CompiledPolicy:
         return f'Policy "{self.name}"'
 
 
+class ImageDemands(NamedTuple):
+    """What must be learnt from a registry before an image can be judged."""
+
+    image: Image
+    names: list[str]
+    """Its names in mirrors and out of them."""
+    rules: list[tuple[CompiledPolicy, RequiredSigners]]
+    is_enforced: bool
+    needs_its_tag: bool
+    """A pin names its tag and not its digest, so it passes only if the tag has had that digest."""
+
+
 class Rules:
     """The Policies that select one namespace, in name order."""
 
@@ -73,9 +91,15 @@ class Rules:
         """Whether the webhooks leave the namespace alone, so that nothing rewrites its Pods."""
         self.judging = tuple(policy for policy in self.policies if policy.judges_workloads)
         self.rewriting = () if exempt else tuple(policy for policy in self.policies if policy.rewrites_pods)
+        self.signs_sources = any(policy.source_signers for policy in self.policies)
+        self.signs_images = any(policy.image_signers for policy in self.policies)
+        self.resolves_digests = any(policy.resolves_digests for policy in self.policies)
+        self.examines_images = self.signs_images or self.resolves_digests
+        self.broken_by_image: dict[str, frozenset[str]] = {}
         self.passing_images: set[str] = set()
         """What `restrictions` remembers, since most Pods run the images of those before them."""
         self._rewritten: dict[tuple[str, bool], str] = {}
+        self._demands = lru_cache(MOST_REMEMBERED)(self._image_demands)
 
     @cached_property
     def grant(self) -> GrantedAllow:
@@ -123,6 +147,29 @@ class Rules:
                 pins.setdefault(name, []).append(pin)
         return pins
 
+    def image_demands(self, reference: str) -> ImageDemands | None:
+        if not self.examines_images or len(reference) > LONGEST_REFERENCE:
+            return None
+        return self._demands(reference)
+
+    def _image_demands(self, reference: str) -> ImageDemands | None:
+        try:
+            image = parse_image(reference)
+        except ValueError:  # a Policy with signatures refuses what it cannot read
+            return None
+        names = self.mirrors.aliases(image.name)
+        rules = [
+            (policy, each)
+            for policy in self.policies
+            for each in policy.image_signers
+            if each.covers_image(names)
+        ]
+        pinned = {pin.versions.get(image.tag) for pin in self.pins(image.name)}
+        needs_its_tag = bool(image.digest) and pinned == {""} and (self.resolves_digests or bool(rules))
+        if not (rules or needs_its_tag):
+            return None
+        return ImageDemands(image, names, rules, any(policy.enforced for policy, _ in rules), needs_its_tag)
+
     def rewrite(self, reference: str, *, mirror: bool = True) -> str:
         """What a Pod here gets for an image: its pinned version, that version's digest, and its mirror."""
         if not self.rewriting or len(reference) > LONGEST_REFERENCE:
@@ -150,6 +197,9 @@ class Rules:
         agreed = (pin.version for pin in pins if all(pin.version in other.versions for other in pins))
         tag = image.tag or next(agreed, pins[0].version)
         return Image(image.name, tag, next(filter(None, (pin.versions.get(tag) for pin in pins)), ""))
+
+
+NO_RULES = Rules()
 
 
 class Policies:

@@ -18,7 +18,7 @@ from forestay.admission.webhooks.bodies import Bodies
 from forestay.admission.webhooks.drift import judge_drift
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.admission.webhooks.keep_images import keep_images
-from forestay.admission.webhooks.mutation import image_patch
+from forestay.admission.webhooks.mutation import image_patch, new_images
 from forestay.admission.webhooks.protections import Protections
 from forestay.admission.webhooks.review import Review
 from forestay.admission.webhooks.validation import judge_write
@@ -80,13 +80,18 @@ class Webhooks:
         if not review.object:
             return review.answer_with_patch([])
         rules = await self._rules(review.namespace, lambda rules: bool(rules.rewriting))
-        return review.answer_with_patch(image_patch(review.object, review.old_object, rules))
+        images = new_images(review.object, review.old_object) if rules.rewriting else []
+        references = (rules.rewrite(image) for _, image in images)
+        known = await self._index.images.learn(review.namespace, review.object, references, rules)
+        return review.answer_with_patch(*image_patch(images, rules, known))
 
     async def _validate(self, review: Review) -> Json:
         if not review.object:
             return review.answer(Verdict())
         rules = await self._rules(review.namespace, lambda rules: bool(rules.judging))
-        return review.answer(Verdict() if rules.exempt else await judge_write(review, rules, self._cluster))
+        return review.answer(
+            Verdict() if rules.exempt else await judge_write(review, rules, self._cluster, self._index.images)
+        )
 
     async def _rules(self, namespace: str, explain_the_call: Callable[[Rules], bool]) -> Rules:
         """A call that our rules do not explain means that kube-apiserver has seen a label before us."""

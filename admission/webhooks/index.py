@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from forestay.admission.policy.rules import CompiledPolicy, Policies, Rules
 from forestay.admission.webhooks import policy_copy
+from forestay.admission.webhooks.image_records import Announce, ImageRecords
 from forestay.admission.webhooks.managed_images import ManagedImages
 from forestay.api.errors import unavailable
 from forestay.api.model import Json
@@ -36,7 +37,13 @@ class Namespace(NamedTuple):
 
 
 class PolicyIndex:
-    def __init__(self, cache: WatchCache, cluster: Cluster, exempt: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        cache: WatchCache,
+        cluster: Cluster,
+        exempt: Iterable[str] = (),
+        announce: Announce | None = None,
+    ) -> None:
         self.ready = asyncio.Event()
         """Set once the Policies have come from etcd or, failing that, from their copy in the cluster."""
         self.specs: dict[str, Json] = {}
@@ -44,6 +51,7 @@ class PolicyIndex:
         self.namespaces = Informer(cluster, _NAMESPACES, Namespace.of, on_change=self._namespace_changed)
         self.managed_images = ManagedImages(cache)
         """The one thing that admission changes in what Git declared, so delivery must know of it too."""
+        self.images = ImageRecords(cluster, announce)
         self._cache = cache
         self._cluster = cluster
         self._exempt = tuple(exempt)
@@ -64,6 +72,7 @@ class PolicyIndex:
         )
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.namespaces.run())
+            tasks.create_task(self.images.informer.run())
             following_copy = tasks.create_task(copy.run())
             await self._cache.ready.wait()
             following_copy.cancel()

@@ -4,22 +4,33 @@ import re
 from collections.abc import Iterator
 
 from forestay.admission.policy.fields import Fields
+from forestay.admission.policy.known_images import KnownImages
+from forestay.admission.policy.restrictions import Located
 from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.signed_images import with_verified_digest
 from forestay.api.model import Json
 
 _PATH_MARKS = re.compile(r"[.\[\]]+")
 
 
-def image_patch(pod: Json, old_pod: Json, rules: Rules) -> list[Json]:
-    """A JSON patch. An image that an update leaves alone stays, since a change would restart it."""
-    if not rules.rewriting or pod.get("kind") != "Pod":
+def new_images(pod: Json, old_pod: Json) -> list[Located]:
+    """An image that an update leaves alone stays, since a change would restart it."""
+    if pod.get("kind") != "Pod":
         return []
     unchanged = {(owner, image) for owner, _, image in _images(old_pod)}
-    return [
-        {"op": "replace", "path": "/" + _PATH_MARKS.sub("/", field), "value": rewritten}
-        for owner, field, image in _images(pod)
-        if (owner, image) not in unchanged and (rewritten := rules.rewrite(image)) != image
-    ]
+    return [(field, image) for owner, field, image in _images(pod) if (owner, image) not in unchanged]
+
+
+def image_patch(images: list[Located], rules: Rules, known: KnownImages) -> tuple[list[Json], list[str]]:
+    """A JSON patch, and warnings."""
+    patch, warnings = [], []
+    for field, image in images:
+        rewritten, warning = with_verified_digest(rules.rewrite(image), rules, known)
+        if rewritten != image:
+            patch.append({"op": "replace", "path": "/" + _PATH_MARKS.sub("/", field), "value": rewritten})
+        if warning:
+            warnings.append(warning)
+    return patch, warnings
 
 
 def _images(pod: Json) -> Iterator[tuple[str, str, str]]:

@@ -11,12 +11,13 @@ from forestay.admission.webhooks.bodies import Bodies
 from forestay.api.errors import StatusError, unavailable
 from forestay.api.model import Json
 from forestay.api.names import SYSTEM_NAMESPACE
+from forestay.api.push import Push
 from forestay.apiserver.objects.failures import from_storage
 from forestay.apiserver.push.events import read_event, require_credentials
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
+from forestay.storage.broadcast import Broadcast
 from forestay.storage.errors import StorageError
-from forestay.storage.pushes import Pushes
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ _EVENTS = Counter("forestay_push_events", "Events from Git hosts, by the answer'
 class PushEndpoint:
     """The caller keeps `run` running."""
 
-    def __init__(self, cluster: Cluster, pushes: Pushes) -> None:
+    def __init__(self, cluster: Cluster, pushes: Broadcast[Push]) -> None:
         self._pushes = pushes
         self._bodies = Bodies("event", seconds=_READ_SECONDS, room=_LARGEST_BODIES)
         self._checks = asyncio.Semaphore(_CHECKS_AT_ONCE)

@@ -1,6 +1,6 @@
 """One Application or Sync, through the stages that a controller runs before it asks the cluster anything."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,11 @@ from forestay.admission.cel.health_checks import faults
 from forestay.admission.policy.endpoints import Contact, Endpoints
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import Claim, check_claim, permits_cluster_resource
+from forestay.admission.policy.known_images import KnownImages
 from forestay.admission.policy.promises import Names
 from forestay.admission.policy.render import check_render
 from forestay.admission.policy.rules import CompiledPolicy, Rules
+from forestay.admission.policy.signed_sources import check_origins, demands_on
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.application import ApplicationSpec
@@ -22,9 +24,11 @@ from forestay.api.health_checks import checks_in
 from forestay.api.ledger import Content
 from forestay.api.limits import Limits
 from forestay.api.model import Json
+from forestay.api.names import GROUP
 from forestay.api.platform import PLATFORM
 from forestay.api.policy import PolicySpec
 from forestay.api.reasons import Reason
+from forestay.api.signatures import Origin
 from forestay.api.sync import SYNC, SyncSpec, everything
 from forestay.cli.check.kinds import kinds_of
 from forestay.cli.check.live import Live
@@ -40,6 +44,7 @@ from forestay.delivery.model.desired import NAMESPACE, Desired, build
 from forestay.delivery.model.layout import Layout, NamespaceLabels, Surroundings
 from forestay.delivery.model.shed_claims import check_autoscaled
 from forestay.delivery.model.unit import Unit, owner_mark
+from forestay.delivery.render.image_checks import ImageOrder
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.renderer import Renderer
 from forestay.kube.objects import ObjectRef, dig
@@ -150,6 +155,7 @@ class _Check:
         finding.warnings += desired.warnings
         finding.notes += [*kinds.assumed, *self._namespaces_to_exist(desired)]
         require_objects(desired, unit)
+        self._require_signed(content, home, order.checkout)
         self._require(await self._verdict(desired) + check_autoscaled(desired, unit.policy.prune_volumes))
         self._require(Verdict(tuple(self._against_namespaces(desired, home))))
         await _require_valid(desired, renderer.sources.limits)
@@ -221,6 +227,8 @@ class _Check:
             ],
             may_be_empty=unit.policy.allow_empty,
             checkout=checkout,
+            rules=home,
+            images=ImageOrder(self._rules_for_render, self._find, unit.spec.registry_auth),
             cluster_variables=self._cluster_variables(),
         )
 
@@ -233,6 +241,30 @@ class _Check:
                 return dict(each.variables)
         self._finding.notes.append(f"Cluster {name} is not in the files; add it to -f if it has variables")
         return {}
+
+    async def _find(self, namespace: str, kind: str, name: str) -> Json | None:
+        given = (each for each in self._stand_in.objects if (each.kind, each.name) == (("", kind), name))
+        return next(
+            (each.body for each in given if each.namespace(self._stand_in.namespace) == namespace), None
+        )
+
+    async def _rules_for_render(
+        self, namespaces: Collection[str], bodies: Iterable[Json]
+    ) -> dict[str, Rules]:
+        rules_for = self._rules_after(list(bodies))
+        return {name: rules_for(name) for name in namespaces}
+
+    def _require_signed(self, content: Content, home: Rules, checkout: Path | None) -> None:
+        url = self._unit.spec.source.repo_url
+        if checkout and url and demands_on(Origin(url=url), home):
+            self._finding.notes.append("its commit must be signed, which a working copy does not show")
+        self._require(check_origins(content.releases, home))
+        there = self._stand_in.rules_for(self._unit.destination, {})
+        for check in (check for release in content.releases for check in release.images or ()):
+            if check.failure not in (None, Reason.NOT_ALLOWED.value, Reason.SOURCE_REFUSED.value):
+                demands = there.image_demands(check.image) or home.image_demands(check.image)
+                if demands and demands.is_enforced:
+                    raise CannotTell(f"the signatures of {check.image} could not be read: {check.cause}")
 
     async def _read(self, kind: Literal["Secret", "ConfigMap"], name: str) -> Mapping[str, bytes] | None:
         data = self._stand_in.data_of(kind, self._unit.namespace, name)
@@ -264,27 +296,14 @@ class _Check:
                 yield f"the namespace {name} is not declared, so it must exist already"
 
     async def _verdict(self, desired: Desired) -> Verdict:
-        unit, stand_in = self._unit, self._stand_in
+        unit = self._unit
         objects = [
             Manifest(file=each.file, body=each.declared)
             for each in (*desired.objects.values(), *desired.hooks)
         ]
         charts = [chart for release in desired.content.releases for chart in release.charts]
-        shaping = [each.body for ref, each in desired.objects.items() if not ref.namespace]
-        declared = {
-            ref.name: labels_of(each.body)
-            for ref, each in desired.objects.items()
-            if ref.group_kind == NAMESPACE
-        }
-        foresees = unit.scope == "root" and not unit.cluster and desired.own_kinds
-        foresight = Foresight(stand_in.known_policies, shaping) if foresees else None
-
-        def rules_for(namespace: str) -> Rules:
-            rules = stand_in.rules_for(namespace, declared)
-            if foresight:
-                return foresight.rules_for(namespace, stand_in.namespaces.get(namespace, {}))
-            return rules.without_webhooks if unit.cluster else rules
-
+        rules_for = self._rules_after([each.body for each in desired.objects.values()])
+        known = KnownImages.in_releases(desired.content.releases)
         found = {
             ObjectRef(**dict(each)) for release in desired.content.releases for each in release.looked_up
         }
@@ -294,7 +313,28 @@ class _Check:
         runs = (sync.get("state"), sync.get("revision")) == ("Synced", self._finding.revision)
         running = {each.ref: each.declared for each in desired.targets if runs}
         lookups, spared = sorted(found - self._own - names.own(found)), charts if runs else ()
-        return check_render(unit.claim(), objects, charts, lookups, rules_for, running, spared, names.taken)
+        return check_render(
+            unit.claim(), objects, charts, lookups, rules_for, running, spared, names.taken, known
+        )
+
+    def _rules_after(self, bodies: list[Json]) -> Callable[[str], Rules]:
+        unit, stand_in = self._unit, self._stand_in
+        refs = [ObjectRef.of(body) for body in bodies]
+        declared = {
+            ref.name: labels_of(body)
+            for ref, body in zip(refs, bodies, strict=True)
+            if ref.group_kind == NAMESPACE
+        }
+        foresees = unit.scope == "root" and not unit.cluster and any(ref.group == GROUP for ref in refs)
+        foresight = Foresight(stand_in.known_policies, bodies) if foresees else None
+
+        def rules_for(namespace: str) -> Rules:
+            rules = stand_in.rules_for(namespace, declared)
+            if foresight:
+                return foresight.rules_for(namespace, stand_in.namespaces.get(namespace, {}))
+            return rules.without_webhooks if unit.cluster else rules
+
+        return rules_for
 
     def _require(self, verdict: Verdict) -> None:
         finding = self._finding

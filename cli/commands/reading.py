@@ -249,13 +249,19 @@ async def history(target: Target, output: Format | None) -> None:
     elif not answer.get("revisions"):
         say(f"{target} has no revisions yet.", err=True)
     else:
+        is_signed = any(entry.get("signers") for entry in answer["revisions"])
         table(
-            ("REVISION", "STATUS", "SOURCE", "AGE", "BY", "NOTE"),
-            list(map(_history_row, answer["revisions"])),
+            ("REVISION", "STATUS", "SOURCE", "AGE", "BY", *(["SIGNER"] if is_signed else []), "NOTE"),
+            [_history_row(entry, is_signed) for entry in answer["revisions"]],
         )
 
 
-def _history_row(entry: Json) -> list[Part]:
+def _signers(entry: Json) -> str:
+    names = (each.get("name") or each["key"][:19] for each in entry.get("signers") or ())
+    return ", ".join(dict.fromkeys(names))
+
+
+def _history_row(entry: Json, with_signers: bool) -> list[Part]:
     restores = f"restores {entry['restores']}" if entry.get("restores") else None
     notes = filter(None, (restores, *map(_chart, entry["releases"]), entry.get("error")))
     return [
@@ -264,5 +270,6 @@ def _history_row(entry: Json) -> list[Part]:
         short(entry["sourceRevision"]),
         age(entry["created"]),
         entry["requestedBy"],
+        *([_signers(entry)] if with_signers else []),
         "; ".join(notes),
     ]

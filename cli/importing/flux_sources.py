@@ -17,7 +17,7 @@ SourceKey = tuple[str, str, str]
 _FILTER = Loss("every file is read; list the wanted ones in a kustomization", is_risky=True)
 _LOGIN = Loss("set secretRef, or provider and serviceAccountName for a cloud identity")
 LOSSES = {
-    "verify": Loss("Forestay checks no signatures; pin a commit or a digest", is_risky=True),
+    "verify": Loss("an administrator must put its keys in a Policy's signatures", is_risky=True),
     "ignore": _FILTER,
     "sparseCheckout": _FILTER,
     "include": Loss("use a submodule, or a remote base in a kustomization", is_risky=True),

@@ -152,6 +152,7 @@ class ModuleController:
             read,
             Capabilities("", ()),
             endpoints=endpoints,
+            rules=rules,
         )
 
     async def _store(self, key: Key, body: Json, found: StatusWithEvents, verdict: Verdict) -> None:

@@ -15,8 +15,8 @@ from forestay.api.platform_status import PendingDiff
 from forestay.api.platform_update import Change, ModuleState
 from forestay.api.reasons import Reason
 from forestay.controllers.platform.drivers.chart_checks import check_chart
+from forestay.controllers.platform.drivers.module_images import settle_images
 from forestay.controllers.platform.drivers.trial_renders import TrialRenders
-from forestay.controllers.platform.drivers.workloads import require_allowed_images
 from forestay.controllers.platform.model import advice, attempts
 from forestay.controllers.platform.model.installed import CHART
 from forestay.controllers.platform.model.planner import plan_update
@@ -91,6 +91,12 @@ class Previews:
                     await check_chart(self.session, self.records, first)
             else:
                 namespace = self.session.namespace
+                for each in changes:
+                    try:
+                        await settle_images(self.session, each)
+                    except Failure as failure:  # the diff is still shown
+                        problems.append(failure)
+                        break
                 pairs = [
                     Pair(
                         ObjectRef("apps", each.kind, namespace, each.workload),
@@ -100,8 +106,6 @@ class Previews:
                     for each in changes
                 ]
                 shown.diff = await _text(pairs, [])
-                for each in changes:
-                    require_allowed_images(self.session, each)
         except (Failure, StatusError) as error:
             problems.append(as_failure(error))
         return shown

@@ -15,6 +15,7 @@ from forestay.api.policy import PolicySpec, Violation
 from forestay.api.validation import field_errors
 from forestay.apiserver.registry import Registry
 from forestay.controllers.policy.configurations import mutating_webhooks, validating_webhooks
+from forestay.controllers.policy.images import ImageExaminations
 from forestay.controllers.policy.status import Assessment
 from forestay.controllers.policy.violations import Violations
 from forestay.controllers.runner import Next, Runner
@@ -31,8 +32,15 @@ _COPY = KeptObject("v1", "ConfigMap", policy_copy.COLLECTION, policy_copy.NAME, 
 
 class PolicyController:
     def __init__(
-        self, index: PolicyIndex, registry: Registry, cluster: Cluster, port: int, ca_file: Path
+        self,
+        index: PolicyIndex,
+        registry: Registry,
+        cluster: Cluster,
+        port: int,
+        ca_file: Path,
+        images: ImageExaminations,
     ) -> None:
+        self._images = images
         self._index = index
         self._registry = registry
         self._cluster = cluster
@@ -49,20 +57,27 @@ class PolicyController:
         self._violations: Violations | None = None
         self._rules_changed = asyncio.Event()
         index.on_change(self._index_changed)
+        images.records.on_change(self._images_changed)
         registry.storage.cache.subscribe(registry.kind.plural, self._policy_changed)
 
     async def run(self, fence: Fence) -> None:
         """Work until cancelled. Each term starts afresh, since another replica may have held the lease."""
         await self._registry.storage.cache.catch_up()
         await self._index.namespaces.synced.wait()
+        await self._images.records.informer.synced.wait()
         self._fence, self._failure, self._published = fence, "", {}
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._images.run())
             tasks.create_task(self._publisher.run())
             tasks.create_task(self._reporting.run())
             tasks.create_task(self._watch_workloads())
 
     def _policy_changed(self, old: Stored | None, new: Stored | None) -> None:
         self._reporting.enqueue(*(each.key.name for each in (old, new) if each))
+
+    def _images_changed(self, namespace: str) -> None:
+        if self._violations:
+            self._violations.images_changed(namespace)
 
     def _index_changed(self, namespace: str | None) -> None:
         if namespace is None:
@@ -94,7 +109,7 @@ class PolicyController:
         """Every Pod of the cluster passes through these watches, so they run only while a rule needs them."""
         while True:
             await self._until_workloads_are_judged(True)
-            self._violations = Violations(self._cluster, self._reporting.enqueue)
+            self._violations = Violations(self._cluster, self._images, self._reporting.enqueue)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     watching = self._violations.run(lambda: self._reporting.enqueue(*self._index.specs))

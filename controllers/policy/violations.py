@@ -1,6 +1,7 @@
 """The workloads that are in the cluster although they break a Policy, from watches."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -8,12 +9,16 @@ from typing import NamedTuple, Self
 from forestay.admission.policy.fields import Fields
 from forestay.admission.policy.restrictions import Breach, Workload, split_by_age
 from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.signed_images import open_questions
 from forestay.admission.policy.verdict import listed
+from forestay.admission.webhooks.image_records import question_for
 from forestay.admission.webhooks.owners import controller_of
-from forestay.admission.webhooks.validation import live_breaches
+from forestay.admission.webhooks.validation import live_breaches, live_images
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.api.policy import Violation
+from forestay.api.signatures import ImageQuestion
+from forestay.controllers.policy.images import ImageExaminations
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
 from forestay.kube.objects import dig
@@ -29,6 +34,8 @@ class Seen(NamedTuple):
     uid: str
     owner_uid: str
     workload: Workload
+    pull_secrets: tuple[str, ...] = ()
+    service_account: str = ""
 
     @classmethod
     def of(cls, body: Json) -> Self:
@@ -36,7 +43,17 @@ class Seen(NamedTuple):
         workload = Workload() if _is_over(body, owned=owner is not None) else Workload.of(Fields(body))
         owner_uid = owner.text("uid") if owner else ""
         namespace, name = metadata["namespace"], metadata["name"]
-        return cls(body["kind"], namespace, name, metadata["uid"], owner_uid, workload)
+        pulls = question_for(namespace, body)
+        return cls(
+            body["kind"],
+            namespace,
+            name,
+            metadata["uid"],
+            owner_uid,
+            workload,
+            tuple(pulls.pull_secrets),
+            pulls.service_account,
+        )
 
 
 @dataclass
@@ -45,20 +62,44 @@ class _Findings:
 
     rules: Rules
     offenders: dict[str, tuple[Seen, list[Breach]]]
+    images: ImageExaminations
+    since: float
+    """When these rules came. An image that failed before that may pass by their keys."""
+    is_outdated: bool = False
 
     def judge(self, uid: str, seen: Seen | None) -> list[Breach]:
         """Note how a workload is now, and return what it broke before and what it breaks now."""
         _, before = self.offenders.pop(uid, (None, []))
-        now = live_breaches(seen.kind, seen.workload, self.rules) if seen else []
+        now = self._breaches(seen) if seen else []
         if seen and now:
             self.offenders[uid] = seen, now
         return before + now
 
+    def _breaches(self, seen: Seen) -> list[Breach]:
+        """A workload that is older than a rule has not passed the webhook, so its images are examined now."""
+        records = self.images.records
+        known = records.known_in(seen.namespace)
+        references = live_images(seen.kind, seen.workload, self.rules) if self.rules.examines_images else []
+        for reference in references:
+            for image, passes in open_questions(reference, self.rules, known):
+                record = records.get(seen.namespace, image)
+                if not passes and (record is None or record.checked_at < self.since):
+                    self.images.ask(
+                        ImageQuestion(
+                            namespace=seen.namespace,
+                            image=image,
+                            pull_secrets=[*seen.pull_secrets],
+                            service_account=seen.service_account,
+                        )
+                    )
+        return live_breaches(seen.kind, seen.workload, self.rules, known)
+
 
 class Violations:
-    def __init__(self, cluster: Cluster, on_change: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, images: ImageExaminations, on_change: Callable[[str], None]) -> None:
         """`on_change` gets the name of a Policy whose violations may have changed."""
         self._on_change = on_change
+        self._images = images
         self._workloads: dict[str, dict[str, Seen]] = {}
         self._findings: dict[str, _Findings] = {}
         self._judging = asyncio.Lock()
@@ -91,13 +132,22 @@ class Violations:
     async def _findings_in(self, namespace: str, rules: Rules) -> _Findings:
         async with self._judging:
             findings = self._findings.get(namespace)
-            if findings is None or findings.rules is not rules:
-                findings = self._findings[namespace] = _Findings(rules, {})
+            if findings is None or findings.rules is not rules or findings.is_outdated:
+                since = (
+                    findings.since if findings and findings.rules.policies == rules.policies else time.time()
+                )
+                findings = self._findings[namespace] = _Findings(rules, {}, self._images, since)
                 for count, uid in enumerate(list(self._workloads.get(namespace, ()))):
                     if count % _JUDGED_BETWEEN_PAUSES == 0:
                         await asyncio.sleep(0)
                     findings.judge(uid, self._workloads.get(namespace, {}).get(uid))
             return findings
+
+    def images_changed(self, namespace: str) -> None:
+        if findings := self._findings.get(namespace):
+            findings.is_outdated = True
+            for policy in findings.rules.judging:
+                self._on_change(policy.name)
 
     def forget(self, namespace: str) -> None:
         self._findings.pop(namespace, None)

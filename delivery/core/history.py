@@ -6,6 +6,7 @@ from forestay.api.content import Release
 from forestay.api.delivery_status import Hold, LastSync, LeftOut, OperationType, ReleaseVersion
 from forestay.api.hook_phases import SYNC_FAIL
 from forestay.api.ledger import AUTOMATION, Entry, InstalledRelease, Ledger, Operation, Revision
+from forestay.api.signatures import Signer
 from forestay.api.steps import StepKey
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.changes import Action, Change
@@ -13,12 +14,25 @@ from forestay.delivery.model.proposal import Proposal
 from forestay.kube.objects import ObjectRef, dig
 
 _LONGEST_CAUSE = 500
+_MOST_SIGNERS = 50
 
 
 def version_of(release: Release) -> ReleaseVersion:
     if not release.charts:
         return ReleaseVersion(name=release.name)
     return ReleaseVersion(name=release.name, chart=release.charts[0].name, version=release.charts[0].version)
+
+
+def signers_of(ledger: Ledger, proposal: Proposal) -> list[Signer] | None:
+    """A rollback takes those of its revision, since a later commit may have given the same content."""
+    if (restored := ledger.revision(proposal.restores or 0)) and restored.signers:
+        return restored.signers
+    releases = proposal.desired.content.releases
+    sources = [signer for release in releases for each in release.origins or () for signer in each.signers]
+    images = [signer for release in releases for each in release.images or () for signer in each.signers]
+    return [*{(each.subject, each.key): each for each in (*sources, *images)}.values()][
+        :_MOST_SIGNERS
+    ] or None
 
 
 def next_number(ledger: Ledger) -> int:

@@ -32,6 +32,7 @@ def _begin_revision(turn: Turn, proposal: Proposal) -> None:
         number=history.next_number(ledger),
         source_revision=proposal.source_revision,
         releases=[history.version_of(release) for release in desired.content.releases],
+        signers=history.signers_of(ledger, proposal),
         status="Progressing",
         created=turn.now.timestamp,
         requested_by=proposal.requested_by,

@@ -16,6 +16,7 @@ from forestay.api.names import OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.api.source import Source
 from forestay.delivery.core.history import next_number
+from forestay.delivery.engine.image_orders import image_order
 from forestay.delivery.engine.kept_secrets import with_kept_secrets
 from forestay.delivery.engine.release_numbers import number_for, releases_of
 from forestay.delivery.engine.wide_lookups import check_wide_lookup
@@ -67,9 +68,15 @@ class Fetch:
         self.revision, self.resolved_at = await renderer.look_at(await self._order(), max_age)
         return self.revision
 
-    async def render(self, revision: str, inputs: str, known: Sequence[Release]) -> Rendered:
+    async def render(
+        self, revision: str, inputs: str, known: Sequence[Release], *, keeps_digests: bool = False
+    ) -> Rendered:
+        """With `keeps_digests`, another render of the last revision does not follow tags that have moved."""
         unit, session = self._unit, self._session
         order = await self._order(await self._filled_folders())
+        order = replace(
+            order, images=await image_order(session, self._checks, revision if keeps_digests else None)
+        )
         if self._has_charts:
             order = replace(order, capabilities=await self._capabilities())
             if unit.policy.adopt:
@@ -165,6 +172,7 @@ class Fetch:
             may_be_empty=unit.policy.allow_empty,
             cluster_variables=unit.cluster_variables,
             ask_capabilities=self._capabilities,
+            rules=rules,
         )
 
     async def _capabilities(self) -> Capabilities:

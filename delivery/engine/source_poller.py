@@ -10,6 +10,7 @@ from forestay.api.delivery_status import Hold, PendingRequest
 from forestay.api.errors import StatusError
 from forestay.api.reasons import Reason
 from forestay.delivery.core.findings import CheckState, SourceCheck
+from forestay.delivery.engine.image_orders import has_open_images, signing_inputs
 from forestay.delivery.engine.poll_schedule import Schedule, oldest_shared_look
 from forestay.delivery.engine.release_numbers import known_releases, releases_of
 from forestay.delivery.engine.source_check import Fetch, Rendered, granted_clusters
@@ -169,12 +170,12 @@ class SourcePoller:
             else assessed.inputs == inputs
         )
         if assessed and is_same and assessed.source_revision == revision:
-            if not self._reselection:
+            if not (self._reselection or await has_open_images(self._session)):
                 return None
             failure = None
         if not request and revision == self.last.revision and failure and failure.reason in _WILL_FAIL_AGAIN:
             raise Stalled(failure.reason, failure.message)
-        return await fetch.render(revision, inputs, await known_releases(self._session))
+        return await fetch.render(revision, inputs, await known_releases(self._session), keeps_digests=True)
 
     async def _collect(self, running: _Running) -> None:
         session = self._session
@@ -244,5 +245,5 @@ class SourcePoller:
         inputs = spec.source.to_json(), unit.destination, spec.registry_auth, versions, looks_up_with
         metadata = spec.destination.namespace_metadata
         optional = unit.layout and vars(unit.layout), metadata and metadata.to_json(), unit.cluster_variables
-        more = [each for each in optional if each]
+        more = [each for each in (*optional, await signing_inputs(self._session)) if each]
         return digest([inputs, *more] if more else inputs, self._session.ledger.salt)

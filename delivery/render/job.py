@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -47,6 +47,8 @@ class Job:
     credentials: Credentials = ANONYMOUS
     """The credentials of the source's own repository."""
     checkout: Path | None = None
+    named_by: Sequence[str] | None = None
+    """The sources that led to the chart at hand, the nearest first, if a kustomization lists it."""
     secret_strings: set[str] = field(default_factory=set)
     """What the steps want masked, in this render's failures and wherever its objects are shown."""
     encrypted_files: str = ""
@@ -64,8 +66,8 @@ class Job:
         assert self.checkout, "validation demands repoURL wherever a file is named"
         return self.checkout
 
-    def repository(self, url: str) -> Driver:
-        return files_driver(Remote(self.fetcher, url, self.credentials))
+    def repository(self, url: str, named_by: Sequence[str] = (), asked_for: str | None = None) -> Driver:
+        return files_driver(Remote(self.fetcher, url, self.credentials, named_by, asked_for))
 
     async def credentials_for(self, url: str, secret: SecretRef | CloudIdentity | None) -> Credentials:
         server = self.fetcher.admit(url)
@@ -135,7 +137,12 @@ class Job:
         self._objects = self._bytes = 0
 
     async def release_of(self, encoded: list[Encoded]) -> Release:
-        return Release(name=self.order.name, objects=await self.decode(encoded), urls=self.fetcher.urls)
+        return Release(
+            name=self.order.name,
+            objects=await self.decode(encoded),
+            urls=self.fetcher.urls,
+            origins=self.fetcher.origins,
+        )
 
     async def decode(self, encoded: list[Encoded]) -> list[Manifest]:
         self._objects += len(encoded)

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from forestay.admission.policy.endpoints import NO_ENDPOINTS, Endpoints
+from forestay.admission.policy.rules import NO_RULES, Rules
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.source import Source
 from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.layout import Layout, Surroundings
+from forestay.delivery.render.image_checks import ImageOrder
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Order:
     """For an app set, the Clusters that its namespace is granted."""
     may_be_empty: bool = False
     """A pattern of an app set's `forEach` need not match anything."""
+    rules: Rules = NO_RULES
+    """Those of the Application's namespace, whose `signatures` each fetch must meet."""
+    images: ImageOrder | None = None
+    """Without it, no image is examined or gets a digest."""
     running: Sequence[Release] = ()
     held: Sequence[Release] = ()
     """If a chart renders the same as a running or held release, it keeps that release's revision number."""

@@ -97,7 +97,7 @@ class Renderer:
         submodules: dict[str, set[str]] = {}
         refetches = 0
         while True:
-            fetcher = Fetcher(self.sources, order.permit, submodules, order.endpoints)
+            fetcher = Fetcher(self.sources, order.permit, submodules, order.endpoints, order.rules)
             limits = self.sources.limits
             job = Job(
                 order, fetcher, limits, self._slots, self.compatibility, self._folder_turns, self.clouds
@@ -154,11 +154,15 @@ async def _render(job: Job, revision: str, known: Sequence[Release]) -> list[Rel
     if job.order.checkout:
         job.checkout = await as_checked_out(job.order.checkout, await job.fetcher.scratch(), job.limits)
     elif source.repo_url:
-        job.checkout, _ = await job.repository(source.repo_url).fetch(revision, 0)
+        job.checkout, _ = await job.repository(source.repo_url, asked_for=source.revision).fetch(revision, 0)
     elif source.chart and (await fetch_ref(job, source.chart)).revision != revision:
         message = f"version {source.chart.version} of {source.chart.ref} is not {revision} now"
         raise Retryable(Reason.REVISION_NOT_FOUND, message)
-    return await with_steps(job, partial(_render_with_tool, job, [each.as_rendered() for each in known]))
+    releases = await with_steps(job, partial(_render_with_tool, job, [each.as_rendered() for each in known]))
+    origins = job.fetcher.origins
+    return [
+        each if each.origins == origins else each.model_copy(update={"origins": origins}) for each in releases
+    ]
 
 
 async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]:

@@ -1,17 +1,22 @@
 """What every driver fetches through, so that Policies, limits and the cache apply to all sources alike."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from forestay.admission.policy.endpoints import NO_ENDPOINTS, Contact, Endpoints
+from forestay.admission.policy.rules import NO_RULES, Rules
+from forestay.admission.policy.signed_sources import check_origin, demands_on
+from forestay.admission.policy.signers import keys_of
+from forestay.api.keys.public_key import PublicKey
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
+from forestay.api.signatures import Examined, Origin
 from forestay.api.urls import Location, without_query
-from forestay.delivery.failures import Stalled
+from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.sources.cache import Cache, Entry, Fill
 from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.delivery.sources.credentials import Credentials
@@ -23,6 +28,10 @@ from forestay.delivery.sources.pauses import Pauses
 from forestay.delivery.sources.web import Web
 
 _MOST_SUBMODULES = 100
+
+IsEnough = Callable[[Examined], bool]
+Examine = Callable[[list[PublicKey], IsEnough], Awaitable[Examined]]
+"""Finds which of the keys signed something. It may stop looking once it has enough."""
 
 
 class Sources:
@@ -51,10 +60,14 @@ class Fetcher(AsyncExitStack):
         permit: Callable[[str], None],
         submodules: dict[str, set[str]] | None = None,
         endpoints: Endpoints = NO_ENDPOINTS,
+        rules: Rules = NO_RULES,
     ) -> None:
         super().__init__()
         self.sources = sources
         self.urls: list[str] = []
+        self.rules = rules
+        self.origins: list[Origin] | None = [] if rules.signs_sources else None
+        """What was fetched and who signed it, if a Policy asks that of any source."""
         self.answered_at = 0.0
         """When a server gave the newest answer that this render used, perhaps to another render."""
         self.submodules = {} if submodules is None else submodules
@@ -104,6 +117,37 @@ class Remote(NamedTuple):
     fetcher: Fetcher
     url: str
     credentials: Credentials
+    named_by: Sequence[str] = ()
+    """The sources that led to it, the nearest first, unless a hash fixes it."""
+    asked_for: str | None = None
+    """The revision as it was written, if the driver is given what that resolved to."""
+
+    async def require_signed(self, revision: str = "", examine: Examine | None = None) -> None:
+        """Each driver calls this before its files are read. With no `examine`, it cannot be signed."""
+        fetcher = self.fetcher
+        if fetcher.origins is None:
+            return
+        origin = Origin(url=without_query(self.url), revision=revision, named_by=[*self.named_by])
+        demands = demands_on(origin, fetcher.rules)
+        found = Examined(
+            cause=None if examine else "a file or chart that is served over HTTP cannot carry one"
+        )
+
+        def is_enough(found: Examined) -> bool:
+            return not any(required.problem(found) for _, required in demands)
+
+        try:
+            if demands and examine:
+                found = await examine(keys_of(required for _, required in demands), is_enough)
+        except Failure as failure:
+            if any(policy.enforced for policy, _ in demands):
+                raise
+            found = Examined(cause=failure.message)
+        origin.signers, origin.cause = found.signers, found.cause
+        if not (verdict := check_origin(origin, fetcher.rules)).allowed:
+            raise Stalled(Reason.NOT_ALLOWED, verdict.message)
+        if origin not in fetcher.origins:
+            fetcher.origins.append(origin)
 
     async def ask(
         self, key: tuple[str, ...], max_age: float, work: Callable[[Web], Awaitable[Answer]]
@@ -129,6 +173,7 @@ class Remote(NamedTuple):
 
     async def download(self) -> Path:
         """Fetch a single file. It has no version, so it is not cached."""
+        await self.require_signed()
         file = await self.fetcher.scratch() / "file"
         await self.ask(("file", str(file)), 0, lambda web: web.download(self.url, file, "the file"))
         return file

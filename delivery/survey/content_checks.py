@@ -7,14 +7,17 @@ from functools import partial
 
 from forestay.admission.policy.foresight import Foresight
 from forestay.admission.policy.grants import check_claim, permits_cluster_resource
+from forestay.admission.policy.known_images import KnownImages
 from forestay.admission.policy.promises import CLAIM, Names, Promise
 from forestay.admission.policy.render import check_render, promises_in
 from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.signed_sources import check_origins
 from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.content import ChartVersion, Manifest
 from forestay.api.ledger import Content
 from forestay.api.model import Json
+from forestay.api.names import GROUP
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.model.changes import was_applied
@@ -23,7 +26,7 @@ from forestay.delivery.model.shed_claims import check_autoscaled
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.name_holders import NameHolders
 from forestay.delivery.survey.namespaces import judge_namespaces
-from forestay.kube.objects import ObjectRef
+from forestay.kube.objects import ObjectRef, group_of
 from forestay.kube.pacing import sized
 
 
@@ -80,6 +83,7 @@ class Checks:
         """Raises unless the spec is within its grants, and every object of `desired` may be written today."""
         if desired:
             require_allowed(await self.verdict(desired))
+            require_allowed(await self._judge_origins(desired))  # a key may have expired since that verdict
         await self.require_claim()  # stored content may name an older destination than the spec
         unit, observer = self._session.unit, self._session.shared.observer
         account = desired and unit.spec.service_account_name
@@ -120,14 +124,14 @@ class Checks:
         names = names or await self._look_for_names(desired)
         found, taken = found - names.own(found), names.taken
         lookups = sorted(found.union(withheld).difference(session.journal.inventory))
-        rules = await self._rules(claim.destination, *desired.namespaces)
-        if claim.scope == "root" and not claim.cluster and desired.own_kinds:
-            rules = self._foreseen(desired, rules)
+        shaping = (each.body for each in desired.objects.values())
+        rules = await self.rules_for_render([claim.destination, *desired.namespaces], shaping)
+        known = KnownImages.in_releases(releases)
 
         def check(running: dict[ObjectRef, Json], running_charts: Sequence[ChartVersion]) -> Verdict:
             objects = (Manifest.model_construct(file=each.file, body=each.declared) for each in targets)
             return check_render(
-                claim, objects, charts, lookups, rules.__getitem__, running, running_charts, taken
+                claim, objects, charts, lookups, rules.__getitem__, running, running_charts, taken, known
             )
 
         verdict = await sized(len(targets), lambda: check({}, ()))
@@ -138,7 +142,15 @@ class Checks:
         verdict += check_autoscaled(desired, session.unit.policy.prune_volumes)
         if verdict.allowed:  # or its messages would tell of namespaces that the unit may not reach
             verdict += await judge_namespaces(session, desired)
+        verdict += await self._judge_origins(desired)
         return sum((check_source(url, rules[claim.namespace]) for url in urls), Verdict()) + verdict
+
+    async def _judge_origins(self, desired: Desired) -> Verdict:
+        """By today's keys, and not by those that a root Sync declares: a commit cannot vouch for itself."""
+        session, current = self._session, self._session.ledger.current
+        rules = await session.shared.policies.rules_for(session.unit.namespace)
+        is_running = current is not None and current.content == desired.digest
+        return check_origins(desired.content.releases, rules, is_running=is_running)
 
     async def judge_lookups(self, refs: Iterable[ObjectRef]) -> Verdict:
         claim = self._session.unit.claim()
@@ -183,13 +195,17 @@ class Checks:
         found = {name: await policies.rules_for(name) for name in {unit.namespace, *namespaces}}
         return {name: rules.without_webhooks for name, rules in found.items()} if unit.cluster else found
 
-    def _foreseen(self, desired: Desired, namespaces: Iterable[str]) -> dict[str, Rules]:
-        index = self._session.shared.policies
-        shaping = (each.body for ref, each in desired.objects.items() if not ref.namespace)
+    async def rules_for_render(self, namespaces: Collection[str], bodies: Iterable[Json]) -> dict[str, Rules]:
+        """A root Sync is judged by the Policies as its render will leave them."""
+        unit, index = self._session.unit, self._session.shared.policies
+        rules = await self._rules(*namespaces)
+        shaping = list(bodies) if unit.scope == "root" and not unit.cluster else []
+        if not any(group_of(body["apiVersion"]) == GROUP for body in shaping):
+            return rules
         foresight, live = Foresight(index.policies, shaping), index.namespaces.items
         return {
             name: foresight.rules_for(name, live["", name].labels if ("", name) in live else {})
-            for name in namespaces
+            for name in rules
         }
 
     async def _running(self) -> tuple[dict[ObjectRef, Json], list[ChartVersion]]:

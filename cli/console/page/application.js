@@ -237,6 +237,7 @@ function historyTab({ path, version }, actions) {
         .filter((each) => each.chart)
         .map((each) => `${each.chart} ${each.version}`);
       const who = revision.requestedBy === "forestay" ? "automation" : revision.requestedBy;
+      const signers = [...new Set(revision.signers?.map((each) => each.name ?? each.key.slice(0, 19)))];
       return timelineEntry(
         revision.number,
         revision.status,
@@ -254,6 +255,7 @@ function historyTab({ path, version }, actions) {
             ` by ${who}, `,
             when(revision.created),
           ),
+          signers.length > 0 && h("p.quiet", `Signed by ${signers.join(", ")}`),
           revision.error && h("p.message.error", revision.error),
         ],
         place > 0 &&

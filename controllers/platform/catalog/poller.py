@@ -90,7 +90,7 @@ class Vendor:
         if self._url and session.memory.reading is None:
             sources, permit = session.services.renderer.sources, partial(permit_source, session.rules)
             endpoints = Endpoints.of(session.namespace, session.rules)
-            task = asyncio.create_task(fetch_catalog(sources, self._url, permit, endpoints))
+            task = asyncio.create_task(fetch_catalog(sources, self._url, permit, endpoints, session.rules))
             task.add_done_callback(lambda _: self._wake())
             session.memory.reading = self._url, session.status.check_request, task
 

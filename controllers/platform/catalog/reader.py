@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from forestay.admission.policy.endpoints import NO_ENDPOINTS, Endpoints
+from forestay.admission.policy.rules import NO_RULES, Rules
 from forestay.api.limits import Limits
 from forestay.api.module import MODULE, Releases
 from forestay.api.names import API_VERSION
@@ -30,10 +31,14 @@ _NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
 
 
 async def fetch_catalog(
-    sources: Sources, url: str, permit: Callable[[str], None], endpoints: Endpoints = NO_ENDPOINTS
+    sources: Sources,
+    url: str,
+    permit: Callable[[str], None],
+    endpoints: Endpoints = NO_ENDPOINTS,
+    rules: Rules = NO_RULES,
 ) -> Catalog:
     try:
-        async with Fetcher(sources, permit, endpoints=endpoints) as fetcher:
+        async with Fetcher(sources, permit, endpoints=endpoints, rules=rules) as fetcher:
             file = await Remote(fetcher, url, ANONYMOUS).download()
             return await in_worker(sources.limits, read_catalog, file, without_query(url), sources.limits)
     except OSError as error:

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from forestay.admission.policy.grants import Claim
+from forestay.admission.policy.known_images import KnownImages
 from forestay.admission.policy.render import check_restrictions
 from forestay.admission.policy.rules import Rules
+from forestay.admission.policy.signed_sources import check_origins
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import ChartVersion, Manifest, Release
 from forestay.api.platform_update import Change
@@ -74,8 +76,17 @@ async def _require_permitted(
     namespaces = {home, claim.destination, *(ObjectRef.of(each.body).namespace for each in objects)} - {""}
     rules = {each: await session.rules_for(each) for each in namespaces}
     charts, charts_before = _charts(releases), _charts(running)
-    check = partial(check_restrictions, claim, objects, charts, rules.__getitem__, before, charts_before)
-    if not (verdict := await sized(len(objects), check)).allowed:
+    check = partial(
+        check_restrictions,
+        claim,
+        objects,
+        charts,
+        rules.__getitem__,
+        before,
+        charts_before,
+        known=KnownImages.in_releases(releases),
+    )
+    if not (verdict := check_origins(releases, rules[home]) + await sized(len(objects), check)).allowed:
         secrets = [text for release in releases for text in release.secret_strings]
         message = for_module(mask(verdict.message, secrets), Reason.NOT_ALLOWED)
         raise Stalled(Reason.NOT_ALLOWED, f"{change.title}: {message}")
@@ -83,7 +94,10 @@ async def _require_permitted(
 
 def _restricts(rules: Rules) -> bool:
     enforced = (each for each in rules.policies if each.enforced)
-    return any(each.judges_workloads or each.chart_pins or each.sources is not None for each in enforced)
+    return any(
+        each.judges_workloads or each.chart_pins or each.sources is not None or each.source_signers
+        for each in enforced
+    )
 
 
 def _placed(releases: Sequence[Release], destination: str) -> Iterator[Manifest]:

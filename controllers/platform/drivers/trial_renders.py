@@ -11,6 +11,7 @@ from forestay.api.application import ApplicationSpec
 from forestay.api.content import Release
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
+from forestay.controllers.platform.drivers.module_images import image_order
 from forestay.controllers.platform.runtime.session import Session
 from forestay.delivery.engine.source_check import permit_source
 from forestay.delivery.failures import Retryable
@@ -36,7 +37,7 @@ class TrialRenders:
         revision: str | None = None,
     ) -> Self:
         """`revision` is what the source once resolved to, and is taken in place of today's."""
-        source = spec.source
+        source, is_next = spec.source, revision is None
         order = Order(
             source.model_copy(update={"revision": revision}) if revision and source.repo_url else source,
             name,
@@ -48,6 +49,8 @@ class TrialRenders:
             frozenset(release.name for release in running),
             cluster_variables=session.services.connections.variables(spec.destination.cluster or ""),
             endpoints=Endpoints.of(session.namespace, session.rules),
+            rules=session.rules,
+            images=image_order(session, spec.registry_auth) if is_next else None,
         )
         return cls(session, order, revision)
 

@@ -2,14 +2,12 @@
 
 import time
 
-from forestay.admission.policy.judgement import judge
-from forestay.admission.policy.restrictions import Breach, Workload, breaches
-from forestay.admission.policy.verdict import Verdict
 from forestay.api.events import EventType
 from forestay.api.model import Json
 from forestay.api.platform import PLATFORM_FIELD_MANAGER
 from forestay.api.platform_update import Change, ModuleState
 from forestay.api.reasons import Reason
+from forestay.controllers.platform.drivers.module_images import judge_images, settle_images
 from forestay.controllers.platform.model import recovery_template
 from forestay.controllers.platform.model.installed import tag_of
 from forestay.controllers.platform.runtime.session import Session
@@ -33,8 +31,8 @@ class WorkloadDriver:
         if why := _never_rolls(body):
             raise Stalled(Reason.INVALID_SPEC, f"{change.title} would not replace its pods: {why}")
         _note_images(change, change.before, body)
-        require_allowed_images(self._session, change)
-        if not (way_back := _judge(self._session, change, change.before, change.after)).allowed:
+        known = await settle_images(self._session, change)
+        if not (way_back := judge_images(self._session, change, change.before, change.after, known)).allowed:
             message = f"If {change.name} fails, a Policy will keep it from being restored: {way_back.message}"
             self._session.status.announce(EventType.NO_WAY_BACK, message, warning=True)
         # The cluster's own admission has a say too, and may rewrite the image.
@@ -145,22 +143,6 @@ class WorkloadDriver:
 
     def _path(self, change: Change) -> str:
         return f"{workloads_path(change.kind, self._session.namespace)}/{change.workload}"
-
-
-def require_allowed_images(session: Session, change: Change) -> None:
-    if not (verdict := _judge(session, change, change.after, change.before)).allowed:
-        raise Stalled(Reason.NOT_ALLOWED, verdict.message)
-
-
-def _judge(
-    session: Session, change: Change, coming: ModuleState | None, going: ModuleState | None
-) -> Verdict:
-    def breaches_of(state: ModuleState | None) -> list[Breach]:
-        images = ((state and state.images) or {}).items()
-        workload = Workload(tuple((f"container {name}", image) for name, image in images))
-        return breaches(workload, session.rules, session.rules.rewrite)
-
-    return judge(change.title, breaches_of(coming), breaches_of(going))
 
 
 def _sets_recovery(change: Change) -> bool:

@@ -19,7 +19,15 @@ async def fetch_ref(job: Job, chart: Chart, max_age: float = CHART_MAX_AGE) -> F
     assert chart.ref and chart.version
     repository, _, name = chart.ref.rstrip("/").rpartition("/")
     place = repository if is_oci(repository) else f"@{repository}"
-    archive = await fetch_chart(job, chart, place, name, chart.version, max_age)
+    archive = await fetch_chart(
+        job,
+        chart,
+        place,
+        name,
+        chart.version,
+        max_age,
+        is_named_in_files=not chart.digest and bool(job.named_by or not job.order.source.chart),
+    )
     if chart.digest not in (None, archive.revision):
         message = f"version {chart.version} of {chart.ref} is {archive.revision}, and must be {chart.digest}"
         raise Retryable(Reason.REVISION_NOT_FOUND, message)
@@ -45,9 +53,16 @@ def _sign_in_for(chart: Chart, url: str, alias: str | None) -> SecretRef | Cloud
 
 
 async def fetch_chart(
-    job: Job, chart: Chart, place: str, name: str, version: str, max_age: float = CHART_MAX_AGE
+    job: Job,
+    chart: Chart,
+    place: str,
+    name: str,
+    version: str,
+    max_age: float = CHART_MAX_AGE,
+    *,
+    is_named_in_files: bool = False,
 ) -> Fetched:
-    """`place` is a repository's URL, or `@name`."""
+    """`place` is a repository's URL, or `@name`. `is_named_in_files`: the source names it, with no digest."""
     alias = repository_alias(place)
     url = (_url_of(chart, alias) if alias else place).rstrip("/")
     source, secret = job.order.source, _sign_in_for(chart, f"{url}/{name}", alias)
@@ -57,4 +72,5 @@ async def fetch_chart(
     if not (secret or source.repo_url) and (not source.provider or match_host(source.provider, server)):
         secret = source.sign_in
     credentials = await job.credentials_for(first, secret) if secret else job.credentials
-    return await chart_driver(Remote(job.fetcher, url, credentials), name).fetch(version, max_age)
+    named_by = (job.named_by or [source.repo_url]) if is_named_in_files and source.repo_url else []
+    return await chart_driver(Remote(job.fetcher, url, credentials, named_by), name).fetch(version, max_age)

@@ -130,7 +130,7 @@ async def private_copy(job: Job, chart: Chart) -> Path:
     with Refusals() as refusals:
         for index, (repository, name, version, charts) in enumerate(wanted):
             with refusals.gathering():
-                archive = await fetch_chart(job, chart, repository, name, version)
+                archive = await fetch_chart(job, chart, repository, name, version, is_named_in_files=True)
                 charts.mkdir(exist_ok=True)
                 target = charts / f"{name}-{version}-{index}.tgz"
                 await asyncio.to_thread(shutil.copyfile, archive.path, target)

@@ -17,6 +17,7 @@ from forestay.delivery.render.kustomize.recipe import Recipe, Staged, Supplies
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase
 from forestay.delivery.render.kustomize.staging import stage
 from forestay.delivery.render.listed_charts import ListedChart
+from forestay.delivery.sources.driver import Fetched
 from forestay.delivery.sources.fetcher import Remote
 from forestay.delivery.sources.programs import Outcome, in_worker, run_offline, summary
 
@@ -32,6 +33,7 @@ class Builder:
     job: Job
     render_listed: RenderListed
     _supplies: Supplies = field(default_factory=Supplies)
+    _revisions: dict[RemoteBase, str] = field(default_factory=dict)
     _probed: list[bytes] | None = field(default_factory=list)
     _in_memory: Path | None = None
 
@@ -77,6 +79,7 @@ class Builder:
             target = await self._empty_folder()
             staged = await job.run_on_files(stage, root, recipe, supplies, target)
             remotes, charts = dict.fromkeys(staged.missing), dict.fromkeys(staged.missing_charts)
+            lineages = await self._require_covered(root, staged)
             if not (remotes or charts):
                 return target, staged
             if len([*supplies.fetched, *supplies.charts, *remotes, *charts]) > _MOST_REMOTES:
@@ -85,18 +88,42 @@ class Builder:
             with Refusals() as refusals:
                 for remote in remotes:
                     with refusals.gathering():
-                        supplies.fetched[remote] = await _fetch(job, remote)
+                        supplies.fetched[remote], self._revisions[remote] = await _fetch(job, remote)
                 for chart in charts:
                     with refusals.gathering():
+                        job.named_by = lineages.get(chart.root)
                         supplies.charts[chart] = await self.render_listed(chart)
+                job.named_by = None
+
+    async def _require_covered(self, root: Path, staged: Staged) -> dict[Path, list[str]]:
+        """What a signed checkout names without a hash must be signed too. Only staging tells who names what.
+
+        Returns the URL of each checkout, followed by those that led to it.
+        """
+        job = self.job
+        lineages = {root: [url] if (url := job.order.source.repo_url) else []}
+        with Refusals() as refusals:
+            for parent, remote in dict.fromkeys(staged.references) if job.fetcher.rules.signs_sources else ():
+                path, revision, named_by = (
+                    self._supplies.fetched[remote],
+                    self._revisions[remote],
+                    lineages[parent],
+                )
+                lineages[path] = list(dict.fromkeys([remote.url, *lineages.get(path, ()), *named_by]))
+                with refusals.gathering():
+                    if not remote.is_git:
+                        await Remote(job.fetcher, remote.url, job.credentials, named_by).require_signed()
+                    elif (remote.revision or "").lower() != revision:
+                        await job.repository(remote.url, named_by, remote.revision).fetch(revision, 0)
+        return lineages
 
 
-async def _fetch(job: Job, remote: RemoteBase) -> Path:
+async def _fetch(job: Job, remote: RemoteBase) -> Fetched:
     job.fetcher.admit(remote.url.partition("?")[0], "a URL in a kustomization")
     if not remote.is_git:
-        return await Remote(job.fetcher, remote.url, job.credentials).download()
+        return Fetched(await Remote(job.fetcher, remote.url, job.credentials).download(), "")
     try:
         check_revision(remote.revision or "HEAD")
     except ValueError as error:
         raise Stalled(Reason.SOURCE_REFUSED, f"the ref of the remote base {remote.url} {error}") from None
-    return (await job.repository(remote.url).fetch(remote.revision, 0)).path
+    return await job.repository(remote.url).fetch(remote.revision, 0)

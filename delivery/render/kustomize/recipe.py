@@ -38,6 +38,8 @@ class Staged:
     missing_charts: list[ListedChart] = field(default_factory=list)
     """Supply these two, and stage again."""
     given: dict[str, int] = field(default_factory=dict)
+    references: list[tuple[Path, RemoteBase]] = field(default_factory=list)
+    """Each remote base or file that was used, after the checkout that names it."""
     names: dict[str, str] = field(default_factory=dict)
     """What messages call each staged file."""
     resources: list[str] = field(default_factory=list)

@@ -220,6 +220,7 @@ class _Stager:
         if remote not in self.supplies.fetched:
             self.result.missing.append(remote)
             return None
+        self.result.references.append((self.place.root, remote))
         root = self.supplies.fetched[remote]
         if not remote.is_git:
             return root, printable(without_query(remote.url))

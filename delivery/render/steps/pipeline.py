@@ -12,6 +12,7 @@ from forestay.delivery.render.steps.ciphertext import RefuseCiphertext
 from forestay.delivery.render.steps.config_sync import ArrangeForCluster
 from forestay.delivery.render.steps.decryption import Decrypt
 from forestay.delivery.render.steps.foreign_annotations import RefuseForeignAnnotations
+from forestay.delivery.render.steps.image_digests import FixImages
 from forestay.delivery.render.steps.image_registry import MoveImages
 from forestay.delivery.render.steps.step import RenderStep
 from forestay.delivery.render.steps.variables import SubstituteVariables
@@ -26,6 +27,7 @@ STEPS: list[RenderStep] = [
     ArrangeForCluster(),
     RefuseForeignAnnotations(),
     MoveImages(),
+    FixImages(),  # last, since it must see each image as it will be written
 ]
 
 

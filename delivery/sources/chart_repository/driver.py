@@ -25,7 +25,8 @@ class RepositoryChart(Driver):
         entry = await self._find(repository, name, revision, max_age)
         url = join_url(f"{repository}/", entry.url)
         if is_oci(url):  # an index may point into a registry, with or without the tag
-            chart = OciChart(self.remote._replace(url=url.removesuffix(f":{revision}")))
+            named_by = [self.remote.url, *self.remote.named_by]
+            chart = OciChart(self.remote._replace(url=url.removesuffix(f":{revision}"), named_by=named_by))
             return await chart.fetch(revision, max_age)
 
         async def download(web: Web, target: Path) -> None:
@@ -36,6 +37,9 @@ class RepositoryChart(Driver):
             (target / "digest").write_text(digest)
 
         archive = self.remote._replace(url=url)
+        # A rule may name the chart, or, as `sources` does, the index or the archive.
+        for each in (self.remote.url, first_chart_url(repository, name), url):
+            await self.remote._replace(url=each).require_signed(revision)
         saved = await archive.cached("chart", name, revision, entry.digest, fill=download)
         return Fetched(saved.files / "chart.tgz", (saved.files / "digest").read_text())
 

@@ -18,6 +18,10 @@ from forestay.delivery.sources.paths import Budget
 from forestay.delivery.sources.programs import in_worker
 from forestay.delivery.sources.web import Web
 
+COMMIT_OBJECT = "commit"
+"""The file of a cached commit that holds its signature. Git has checked it against the commit's hash."""
+
+_LARGEST_SIGNED_OBJECT = 2**20
 _FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
 _NOT_BY_HASH = re.compile(
     r"not our ref|unadvertised object|does not support shallow|couldn't find remote ref"
@@ -47,7 +51,22 @@ async def expand(url: str, short_commit: str, web: Web) -> str:
         return await _find_in_history(remote, short_commit)
 
 
-async def check_out(url: str, commit: str, web: Web, target: Path) -> None:
+async def read_tag(url: str, name: str, object_id: str, web: Web) -> bytes:
+    """An annotated tag's object. Not every server gives one by its hash, so it is fetched by its name."""
+    async with _empty_repository(url, web, sha256=len(object_id) == 64) as remote:
+        if (await remote.contact([*_FETCH, "--depth=1"], f"refs/tags/{name}", tolerated=_NOT_BY_HASH)).code:
+            await _find_in_history(remote, object_id)
+        return await _signed_object(remote, "tag", object_id)
+
+
+async def _signed_object(remote: GitRemote, kind: str, object_id: str) -> bytes:
+    outcome = await remote.local("cat-file", kind, object_id)
+    if outcome.code:
+        raise no_such_revision(remote.url, object_id)
+    return outcome.output if len(outcome.output) <= _LARGEST_SIGNED_OBJECT else b""
+
+
+async def check_out(url: str, commit: str, keeps_object: bool, web: Web, target: Path) -> None:
     """Write the commit's files and the list of its submodules, which are not fetched here."""
     tree = target / TREE
     tree.mkdir()
@@ -59,6 +78,8 @@ async def check_out(url: str, commit: str, web: Web, target: Path) -> None:
         Budget(web.limits, f"the checkout of {url}").spend(size)
         await remote.output_of(f"--work-tree={tree}", "read-tree", "-u", "--reset", commit)
         urls = await _submodule_urls(remote, commit) if pinned else {}
+        if keeps_object:
+            (target / COMMIT_OBJECT).write_bytes(await _signed_object(remote, "commit", commit))
     write_submodules(target, url, pinned, urls)
 
 

@@ -1,5 +1,6 @@
 """Fetch a revision of a Git repository, with the submodules that the render has asked for."""
 
+import asyncio
 import math
 import posixpath
 import re
@@ -7,13 +8,23 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from forestay.api.keys.public_key import PublicKey
 from forestay.api.reasons import Reason
+from forestay.api.signatures import Examined
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.sources.cache import Entry
 from forestay.delivery.sources.driver import Driver, Fetched
-from forestay.delivery.sources.fetcher import Remote, listing_ages
-from forestay.delivery.sources.flights import Permit
-from forestay.delivery.sources.git.commands import check_out, expand, list_refs, no_such_revision
+from forestay.delivery.sources.fetcher import IsEnough, Remote, listing_ages
+from forestay.delivery.sources.flights import FAILURE_SECONDS, Permit
+from forestay.delivery.sources.git.commands import (
+    COMMIT_OBJECT,
+    check_out,
+    expand,
+    list_refs,
+    no_such_revision,
+    read_tag,
+)
+from forestay.delivery.sources.git.signatures import examine_commit, examine_tag
 from forestay.delivery.sources.git.submodules import TREE, assemble, read_submodules
 from forestay.delivery.sources.paths import printable, too_large
 from forestay.delivery.sources.programs import in_worker
@@ -21,6 +32,7 @@ from forestay.delivery.sources.programs import in_worker
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
 _DEEPEST_SUBMODULE = 8
+_MOST_TAGS = 5
 
 
 @dataclass(frozen=True)
@@ -42,15 +54,14 @@ class Git(Driver):
 
     async def fetch(self, revision: str | None, max_age: float) -> Fetched:
         fetcher, url, commit = self.remote.fetcher, self.remote.url, await self.resolve(revision, max_age)
-        commits = {"": await self._commit(url, commit)}
+        commits = {
+            "": await _commit(self.remote._replace(asked_for=self.remote.asked_for or revision), commit)
+        }
         if wanted := fetcher.submodules.get(url):
             await self._add_submodules(commits, "", wanted, 0)
         root = await self._assembled(commits) if len(commits) > 1 else commits[""].files / TREE
         fetcher.checkouts[root] = url
         return Fetched(root, commit)
-
-    async def _commit(self, url: str, commit: str) -> Entry:
-        return await self.remote._replace(url=url).cached("git", commit, fill=partial(check_out, url, commit))
 
     async def _add_submodules(
         self, commits: dict[str, Entry], parent: str, wanted: set[str], depth: int
@@ -64,7 +75,9 @@ class Git(Driver):
                 raise Stalled(Reason.SOURCE_REFUSED, f"{name} is inside {depth} other submodules")
             self.remote.fetcher.admit(submodule.url, f"the URL of {name}")
             try:
-                commits[path] = await self._commit(submodule.url, submodule.commit)
+                commits[path] = await _commit(
+                    Remote(self.remote.fetcher, submodule.url, self.remote.credentials), submodule.commit
+                )
             except Failure as failure:
                 raise failure.reworded(f"the render reads {name}, but {failure}") from None
             if sum(entry.size for entry in commits.values()) > limits.checkout_bytes:
@@ -83,6 +96,47 @@ class Git(Driver):
 
         key = ("assembled", *(f"{path} {folder}" for path, folder in folders.items()))
         return (await self.remote.fetcher.cached(key, self.remote.url, fill)).files
+
+
+async def _commit(remote: Remote, commit: str) -> Entry:
+    keeps_object = remote.fetcher.rules.signs_sources
+    fill = partial(check_out, remote.url, commit, keeps_object)
+    entry = await remote.cached("git-with-object" if keeps_object else "git", commit, fill=fill)
+    # A repository that has been renamed answers under its old name too, so the rules of both apply.
+    for url in dict.fromkeys([remote.url, *entry.urls]) if keeps_object else ():
+        named_by = remote.named_by if url == remote.url else ()
+        examine = partial(_signers, remote, commit, entry)
+        await remote._replace(url=url, named_by=named_by).require_signed(commit, examine)
+    return entry
+
+
+async def _signers(
+    remote: Remote, commit: str, entry: Entry, keys: list[PublicKey], is_enough: IsEnough
+) -> Examined:
+    """Those of the commit and, if they are not enough, those of a tag that points to it."""
+    url, data = remote.url, await asyncio.to_thread((entry.files / COMMIT_OBJECT).read_bytes)
+    found = await asyncio.to_thread(examine_commit, url, commit, data, keys)
+    if is_enough(found):
+        return found
+    refs = await remote.ask(("refs",), FAILURE_SECONDS, partial(list_refs, url))
+    for name, object_id in _tags_of(refs, commit, remote.asked_for):
+        data = await remote.ask(("tag", name, object_id), math.inf, partial(read_tag, url, name, object_id))
+        of_tag = await asyncio.to_thread(examine_tag, url, commit, name, data, keys)
+        causes = ", and ".join(filter(None, (found.cause, of_tag.cause)))
+        found = Examined(signers=[*found.signers, *of_tag.signers], cause=causes or None)
+        if is_enough(found):
+            break
+    return found
+
+
+def _tags_of(refs: bytes, commit: str, asked_for: str | None) -> list[tuple[str, str]]:
+    """The names and objects of a commit's annotated tags. If a tag was asked for, no other counts."""
+    annotated = re.findall(rb"(?m)^(\w+)\trefs/tags/(\S+)\n%s\trefs/tags/\2\^\{\}$" % commit.encode(), refs)
+    tags = [(name.decode(errors="replace"), object_id.decode()) for object_id, name in annotated]
+    asked = (asked_for or "").removeprefix("refs/tags/")
+    if asked and f"\trefs/tags/{asked}\n".encode() in refs:
+        return [each for each in tags if each[0] == asked]
+    return tags[-_MOST_TAGS:]
 
 
 def _find_ref(refs: bytes, url: str, revision: str) -> str | None:

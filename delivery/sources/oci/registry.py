@@ -25,11 +25,13 @@ from forestay.kube.objects import dig
 
 _MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, "
-    "application/vnd.oci.image.index.v1+json"
+    "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json"
 )
 _CHART_TYPES = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 # Some registries hide a repository from a login that may not read it.
 _REFUSED = (401, 403, 404)
+_NEXT_PAGE = re.compile(r'<[^?>]*(\?[^>]*)>;\s*rel="?next')
+_MOST_PAGES = 10
 
 
 class _Layer(NamedTuple):
@@ -93,6 +95,43 @@ class Registry:
         if not isinstance(parse_json(data), dict):
             raise not_the_source(subject, "an OCI manifest")
         if DIGEST.fullmatch(reference) and _digest(data) != reference:
+            raise self._damaged()
+        return data
+
+    async def find_manifest(self, reference: str) -> object:
+        """None if there is none."""
+        try:
+            return parse_json(await self._manifest(reference))
+        except Retryable as failure:
+            if failure.reason is not Reason.REVISION_NOT_FOUND:
+                raise
+            return None
+
+    async def referrers(self, digest: str) -> list[object]:
+        """The descriptors of what refers to a manifest. Empty if the registry lacks that API."""
+        found: list[object] = []
+        query = ""
+        for _ in range(_MOST_PAGES):
+            async with self._get(f"referrers/{digest}{query}") as response:
+                if response.status in (429, 500, 502, 503, 504):
+                    self._web.expect_success(response, self._url, Reason.SOURCE_UNREACHABLE)
+                index = (
+                    parse_json(await read_document(response, self._url)) if response.status == 200 else None
+                )
+                more = _NEXT_PAGE.search(response.headers.get("Link", ""))
+            if not isinstance(listed := dig(index, "manifests"), list):
+                return found
+            found += listed
+            if not more:
+                break
+            query = more[1]
+        return found
+
+    async def small_blob(self, digest: str) -> bytes:
+        async with self._get(f"blobs/{digest}") as response:
+            self._web.expect_success(response, f"a signature of {self._url}", Reason.SOURCE_UNREACHABLE)
+            data = await read_document(response, self._url)
+        if _digest(data) != digest:
             raise self._damaged()
         return data
 

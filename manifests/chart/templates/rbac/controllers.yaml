@@ -49,18 +49,15 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: forestay
 subjects:
 - {kind: ServiceAccount, name: forestay-controllers, namespace: forestay-system}
 ---
-# The copy of the Policies from which the webhooks can start without etcd.
+# The copy of the Policies and the records of images, from which the webhooks can start without etcd.
+# RBAC cannot name the records by a prefix.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: forestay-controllers, namespace: forestay-system}
 rules:
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [create]
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [forestay-policies]
-  verbs: [update]
+  verbs: [create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

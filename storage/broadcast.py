@@ -1,37 +1,40 @@
-"""Tell every replica that a repository has had a push.
+"""Tell every replica of something, such as that a repository has had a push.
 
-Each push replaces the value of one key, and a watch reports every value. One that is missed costs only
-time, since sources are checked at their interval too, and at once by a controller that takes over.
+Each message replaces the value of one key, and a watch reports every value. One that is missed must cost
+only time: sources are checked at their interval too, and a webhook asks about an image again.
 """
 
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
-from typing import NoReturn
+from typing import Generic, NoReturn, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from forestay.api.push import Push
-from forestay.storage import layout, messages
+from forestay.storage import messages
 from forestay.storage.database import Database
 from forestay.storage.errors import Compacted, Unavailable
 
 log = logging.getLogger(__name__)
 
+Message = TypeVar("Message", bound=BaseModel)
+
 _RETRY_SECONDS = 0.5
 
 
-class Pushes:
-    def __init__(self, database: Database) -> None:
+class Broadcast(Generic[Message]):
+    def __init__(self, database: Database, key: bytes, model: type[Message]) -> None:
         self._database = database
-        self._listeners: list[Callable[[Push], None]] = []
+        self._key = key
+        self._model = model
+        self._listeners: list[Callable[[Message], None]] = []
 
-    async def announce(self, push: Push) -> None:
-        await self._database.write([], [messages.put(layout.PUSH, push.model_dump_json().encode())])
+    async def announce(self, message: Message) -> None:
+        await self._database.write([], [messages.put(self._key, message.model_dump_json().encode())])
 
     @contextmanager
-    def heard_by(self, listener: Callable[[Push], None]) -> Iterator[None]:
+    def heard_by(self, listener: Callable[[Message], None]) -> Iterator[None]:
         self._listeners.append(listener)
         try:
             yield
@@ -44,7 +47,7 @@ class Pushes:
             try:
                 now = (await self._database.read()).revision
                 seen = seen or now
-                async with aclosing(self._database.etcd.watch(layout.PUSH, seen + 1)) as batches:
+                async with aclosing(self._database.etcd.watch(self._key, seen + 1)) as batches:
                     async for batch in batches:
                         seen = batch[-1].entry.mod_revision
                         for change in batch:
@@ -56,6 +59,6 @@ class Pushes:
 
     def _tell(self, value: bytes) -> None:
         with suppress(ValidationError):  # a restore deletes the key
-            push = Push.model_validate_json(value)
+            message = self._model.model_validate_json(value)
             for listener in self._listeners:
-                listener(push)
+                listener(message)
