@@ -37,6 +37,7 @@ class _Part(NamedTuple):
 
     type: int
     body: bytes
+    key: Key | None
     signatures: list[Signature]
 
 
@@ -48,8 +49,7 @@ class _SigningKey(NamedTuple):
 
 class OpenPgpKey(PublicKey):
     def __init__(self, parts: list[_Part]) -> None:
-        primary = Key(parts[0].body)
-        if not primary.is_supported:
+        if not (primary := parts[0].key) or not primary.is_supported:
             raise ValueError(
                 "must be an OpenPGP key of version 4: Ed25519, ECDSA, or RSA of 2048 bits or more"
             )
@@ -78,8 +78,7 @@ class OpenPgpKey(PublicKey):
         lifetime, flags = (_deciding(about_itself, each) for each in (fields.KEY_LIFETIME, fields.KEY_FLAGS))
         expires, is_revoked = _end(primary, lifetime), bool(own(parts[0], [_REVOCATION]))
         keys = [_SigningKey(primary, expires, is_revoked)] if _may_sign(flags) else []
-        for part in (part for part in parts if part.type == _SUBKEY):
-            subkey = Key(part.body)
+        for part, subkey in ((part, part.key) for part in parts[1:] if part.key):
             bindings = own(part, [_BINDING], subkey.as_signed)
             if bindings and subkey.is_supported and _may_sign(bindings[-1]):
                 is_withdrawn = is_revoked or bool(own(part, [_SUBKEY_REVOCATION], subkey.as_signed))
@@ -125,7 +124,8 @@ def read_block(armoured: str) -> list[PublicKey]:
             if kind == _PRIMARY_KEY:
                 keys.append([])
             if keys and kind in (_PRIMARY_KEY, _USER_ID, _SUBKEY, _USER_ATTRIBUTE):
-                keys[-1].append(_Part(kind, body, []))
+                key = Key(body) if kind in (_PRIMARY_KEY, _SUBKEY) else None
+                keys[-1].append(_Part(kind, body, key, []))
             elif keys and kind == _SIGNATURE:
                 with suppress(ValueError):  # others may have certified it, in any version
                     keys[-1][-1].signatures.append(Signature(body))

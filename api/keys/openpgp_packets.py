@@ -55,8 +55,8 @@ def packets(data: bytes) -> Iterator[tuple[int, bytes]]:
     reader = Reader(data)
     while reader.tell() < len(data):
         head = reader.number()
-        if not head & 0x80:
-            raise ValueError("not a packet")
+        if not head & 0x80 or head & 0x43 == 0x03:
+            raise ValueError("not a packet of a known length")
         if head & 0x40:
             yield head & 0x3F, reader.take(reader.length())
         else:

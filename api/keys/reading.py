@@ -21,7 +21,7 @@ def read_keys(text: str) -> tuple[PublicKey, ...]:
     """Every key in the text. Raises ValueError if it has none, or has anything else but comments."""
     if _PRIVATE.search(text):
         raise ValueError("must be a public key, and this is a private one")
-    text = text.removeprefix("\ufeff")
+    text = text.removeprefix("\ufeff").replace("\xa0", " ")
     if "BEGIN " in text:  # as copied out of JSON
         text = text.replace("\\r", "").replace("\\n", "\n")
     keys = [key for label, body in _BLOCK.findall(text) for key in _in_block(label, body)]

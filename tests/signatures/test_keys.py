@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import textwrap
 
@@ -16,6 +17,7 @@ PASTED = {
     "as printed": lambda text: text,
     "without the last line break": str.strip,
     "from Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "from a web page": lambda text: text.replace(" ", "\xa0"),
     "indented": lambda text: "\n" + textwrap.indent(text, "    "),
     "folded by YAML": lambda text: " ".join(text.split()),
     "with a comment": lambda text: f"# The release key\n{text}\n",
@@ -97,6 +99,17 @@ def test_what_cannot_be_read_is_refused_and_not_quoted(texts, git_keys):
         [error] = errors(text)
         assert error.startswith("signatures[0].keys[0]: ") and advice in error, text
         assert len(error) < 300 and (len(text) < 40 or text[-60:-30] not in error)
+
+
+def test_a_damaged_openpgp_key_is_refused_with_advice_or_is_still_that_key(texts):
+    first, _, *data, _, last = texts["openpgp"].splitlines()
+    whole = base64.b64decode("".join(data))
+    for place, value in itertools.product(range(len(whole)), (0x00, 0x8B, 0xFF)):
+        damaged = base64.b64encode(whole[:place] + bytes([value]) + whole[place + 1 :]).decode()
+        try:
+            assert fingerprints(f"{first}\n\n{damaged}\n{last}") == fingerprints(texts["openpgp"])
+        except ValueError as error:
+            assert str(error).startswith("must be ")
 
 
 def test_a_rule_needs_one_subject_and_keys_that_can_sign_it(texts):
