@@ -19,7 +19,7 @@ from forestay.admission.policy.sources import check_source
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.application import ApplicationSpec
 from forestay.api.content import Manifest
-from forestay.api.errors import StatusError
+from forestay.api.errors import StatusError, forbidden
 from forestay.api.health_checks import checks_in
 from forestay.api.ledger import Content
 from forestay.api.limits import Limits
@@ -38,6 +38,7 @@ from forestay.cli.check.validity import as_stored
 from forestay.cli.client.failures import explain
 from forestay.cli.client.input_files import Given
 from forestay.delivery.core.source import require_objects
+from forestay.delivery.engine.wide_lookups import check_wide_lookup
 from forestay.delivery.failures import Failure, MissingProgram, Stalled, listed
 from forestay.delivery.model import namespace_marks
 from forestay.delivery.model.desired import NAMESPACE, Desired, build
@@ -47,6 +48,7 @@ from forestay.delivery.model.unit import Unit, owner_mark
 from forestay.delivery.render.image_checks import ImageOrder
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.renderer import Renderer
+from forestay.kube.discovery import Resource
 from forestay.kube.objects import ObjectRef, dig
 from forestay.storage.objects import Key
 from forestay.storage.records import Owner
@@ -110,6 +112,7 @@ class _Check:
         self._target = None if unit.cluster else live
         """The cluster that the objects go to, if it can be asked."""
         self._stored = stored
+        self._too_wide = Verdict()
         self._own: set[ObjectRef] = set()
         self._unit = unit
         self._finding = finding
@@ -135,7 +138,7 @@ class _Check:
             releases = await renderer.render(order, finding.revision or "", ())
         except Failure as failure:
             if not isinstance(failure, MissingProgram):  # a controller would have stopped here already
-                self._require(check_claim(unit.claim(), home))
+                self._require(self._too_wide + check_claim(unit.claim(), home))
             raise
         if any(each.has_for_each for each in releases) and not self._stand_in.clusters:
             finding.notes.append("forEach.clusters sees only the Clusters of -f, and there are none")
@@ -216,7 +219,7 @@ class _Check:
             self._read,
             stand_in.capabilities,
             installed=frozenset(each["name"] for each in dig(self._stored, "status", "releases") or ()),
-            lookup=partial(self._target.look_up, unit, self._own) if self._target else None,
+            lookup=partial(self._look_up, self._target, home) if self._target else None,
             layout=unit.layout,
             surroundings=Surroundings(self._is_namespaced, self._namespaces, knows_every_kind=False),
             is_app_set=unit.is_app_set,
@@ -232,6 +235,12 @@ class _Check:
             cluster_variables=self._cluster_variables(),
         )
 
+    async def _look_up(self, live: Live, home: Rules, path: str) -> Json:
+        if not (verdict := await check_wide_lookup(live.cluster, self._unit, home, path)).allowed:
+            self._too_wide = verdict
+            raise forbidden("no Policy grants this lookup")
+        return await live.look_up(self._unit, self._own, path)
+
     def _cluster_variables(self) -> dict[str, str]:
         name = self._unit.cluster or self._stand_in.cluster_name
         if not (name and self._unit.spec.source.has_variables):
@@ -244,9 +253,11 @@ class _Check:
 
     async def _find(self, namespace: str, kind: str, name: str) -> Json | None:
         given = (each for each in self._stand_in.objects if (each.kind, each.name) == (("", kind), name))
-        return next(
-            (each.body for each in given if each.namespace(self._stand_in.namespace) == namespace), None
-        )
+        here = (each.body for each in given if each.namespace(self._stand_in.namespace) == namespace)
+        if (body := next(here, None)) or not self._target or namespace != self._unit.destination:
+            return body
+        resource = Resource("v1", kind, f"{kind.lower()}s", True)
+        return await self._target.cluster.find(resource.path(ObjectRef("", kind, namespace, name)))
 
     async def _rules_for_render(
         self, namespaces: Collection[str], bodies: Iterable[Json]

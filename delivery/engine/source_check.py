@@ -195,7 +195,8 @@ class Fetch:
         namespace, _, rest = path.partition("/namespaces/")[2].partition("/")
         if rest:
             await self._require_granted([namespace])
-        if not (verdict := await check_wide_lookup(self._session, self._checks, path)).allowed:
+        rules = await shared.policies.rules_for(unit.namespace)
+        if not (verdict := await check_wide_lookup(shared.cluster, unit, rules, path)).allowed:
             self._too_wide = verdict
             raise forbidden("no Policy grants this lookup")
         if namespace and await shared.identities.reaches(unit, namespace):

@@ -3,31 +3,35 @@
 import re
 
 from forestay.admission.policy.grants import permits_cluster_resource
+from forestay.admission.policy.render import check_render
+from forestay.admission.policy.rules import Rules
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.allow import GrantedAllow
 from forestay.api.patterns import covers_namespace
-from forestay.delivery.runtime.session import Session
-from forestay.delivery.survey.content_checks import Checks
+from forestay.delivery.model.unit import Unit
+from forestay.kube.client import Cluster
 from forestay.kube.objects import ObjectRef, group_of
 
 _OUTSIDE_NAMESPACES = re.compile(r"(?P<api>/api/v1|/apis/[^/]+/[^/]+)/(?P<plural>[^/]+)(/(?P<name>[^/]+))?")
 
 
-async def check_wide_lookup(session: Session, checks: Checks, path: str) -> Verdict:
+async def check_wide_lookup(cluster: Cluster, unit: Unit, rules: Rules, path: str) -> Verdict:
     """For a cluster-scoped kind, or a list across all namespaces. Other paths pass."""
-    unit, found = session.unit, _OUTSIDE_NAMESPACES.fullmatch(path)
+    found = _OUTSIDE_NAMESPACES.fullmatch(path)
     if not found or unit.scope == "root":
         return Verdict()
     if (found["api"], found["plural"], found["name"]) == ("/api/v1", "namespaces", unit.destination):
         return Verdict()
-    served = await session.shared.cluster.request("GET", found["api"])
+    served = await cluster.request("GET", found["api"])
     resource = next((each for each in served.get("resources") or () if each["name"] == found["plural"]), None)
     if resource is None:
         return Verdict()
-    grant = (await session.shared.policies.rules_for(unit.namespace)).grant
+    grant = rules.grant
     if not resource["namespaced"]:
         ref = ObjectRef(group_of(served["groupVersion"]), resource["kind"], "", "*")
-        return Verdict() if permits_cluster_resource(grant, ref) else await checks.judge_lookups([ref])
+        if permits_cluster_resource(grant, ref):
+            return Verdict()
+        return check_render(unit.claim(), (), (), [ref], lambda _: rules, {})
     if found["name"] or covers_namespace(grant.namespaces, "*"):
         return Verdict()
     denial = f"a chart looks up the kind {resource['kind']} in all namespaces; name one, or grant them all"

@@ -37,12 +37,14 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
         {
             "fine/all.yaml": [config_map("map"), ingress("web", "tls"), stateful_set("own")],
             "takes/all.yaml": [stateful_set(), ingress("other", "theirs")],
+            **{f"wide/{name}": text for name, text in chart('{{ lookup "v1" "Node" "" "" }}').items()},
             **{f"reads/{name}": text for name, text in reader.items()},
         }
     )
     apps.create("fine", source={"path": "fine"}, automated=True, stabilityWindow="0s").synced()
     apps.create("takes", source={"path": "takes"})
     apps.create("reads", source={"chart": {"path": "reads"}})
+    apps.create("wide", source={"chart": {"path": "wide"}})
     apps.create("waits", source={"path": "fine"}, spec={"dependsOn": [{"namespace": "bank", "name": "db"}]})
     api_server = yaml.safe_load(cluster.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
     apps.create("inside", source={"repoURL": f"{api_server}/shop.git"})
@@ -55,3 +57,4 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     assert items["reads"].get("allow") == {"objects": ["Deployment.apps/billing"]}, items["reads"]
     assert 'observe: ["bank"]' in items["waits"]["message"]
     assert "grant.endpoints" in items["inside"]["message"]
+    assert items["wide"].get("grant") == {"clusterResources": ["Node"]}, items["wide"]

@@ -5,6 +5,7 @@ import pytest
 from tests.controllers.application.deleting import CLAIMS, claim, remove
 from tests.controllers.application.tenants import chart, manifest, printed_blocks
 from tests.support.applications import config_map, deployment, secret
+from tests.support.repository import Repository
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
@@ -42,8 +43,10 @@ def test_a_stateful_set_does_not_find_someone_elses_claim_by_name(apps, reposito
     assert apps.live("statefulsets", "db")["metadata"]["uid"] == running
 
 
-def test_the_claims_that_a_stateful_set_made_go_back_only_to_its_source(apps, repository):
-    repository.commit({"ours/db.yaml": stateful_set(), "theirs/db.yaml": stateful_set()})
+def test_the_claims_that_a_stateful_set_made_go_back_only_to_its_source(apps, repository, tmp_path):
+    theirs = Repository(tmp_path / "theirs")
+    theirs.commit({"db.yaml": stateful_set()})
+    repository.commit({"ours/db.yaml": stateful_set()})
     app = apps.create(source={"path": "ours"}, deletionPolicy="delete", **QUICK)
     app.synced()
     eventually(lambda: apps.live(CLAIMS, "data-db-0"))
@@ -52,7 +55,7 @@ def test_the_claims_that_a_stateful_set_made_go_back_only_to_its_source(apps, re
     app.synced(commit)
     remove(app)
 
-    other = apps.create("other", source={"path": "theirs"}, **QUICK)
+    other = apps.create("other", source={"repoURL": theirs.url}, **QUICK)
     assert 'would mount the claim "data-db-0"' in other.reports("NotAllowed")
     remove(other)
     apps.create("renamed", source={"path": "ours"}, **QUICK).synced()
