@@ -60,3 +60,24 @@ async def test_hooks_may_share_a_generate_name(rendering, repository, folder, mo
 async def test_a_value_without_an_effect_is_refused_by_name(rendering, repository, key, value, words):
     repository.commit({"wipe.yaml": wipe({key: value})})
     assert f"wipe.yaml:1: ConfigMap wipe: {key}: {words}" in await rendering.failure("InvalidManifest")
+
+
+@pytest.mark.parametrize("more", [{}, KUSTOMIZATION])
+async def test_a_nameless_hook_takes_variables_and_a_name_prefix(rendering, repository, more):
+    text = f"""
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  generateName: wipe-
+  annotations: {{{ARGO}/hook: PreSync}}
+immutable: ${{FROZEN}}
+data: {{code: "${{CODE}}"}}
+"""
+    repository.commit({"wipe.yaml": text} | more)
+    variables = {"CODE": "004", "FROZEN": "true"}
+    [hook] = desired(await rendering.release(variables=variables, kustomize={"namePrefix": "eu-"})).hooks
+    assert (hook.ref.name, hook.body["immutable"], hook.body["data"]) == (
+        "eu-wipe-xxxxx",
+        True,
+        {"code": "004"},
+    )
