@@ -13,12 +13,12 @@ from tests.controllers.platform.watching import idle_workload
 from tests.support.applications import config_map, deployment
 from tests.support.commands import forestay
 from tests.support.policies import try_create, warnings_of
-from tests.support.remotes import Relay
+from tests.support.remotes import Relay, clusters
 from tests.support.source_servers import BASIC, LOGIN
 from tests.support.syncs import own_kind
 from tests.support.waiting import eventually
 
-__all__ = ["forestay", "product"]
+__all__ = ["clusters", "forestay", "product"]
 pytestmark = pytest.mark.long
 
 
@@ -103,6 +103,24 @@ def test_a_root_sync_meets_the_rule_that_it_declares(cluster, syncs, apps, repos
     finally:
         syncs.delete_all()
         cluster.request("DELETE", f"/apis/forestay.dev/v1alpha1/policies/{namespace}")
+
+
+def test_a_fleet_delivers_the_verified_digest_where_no_webhook_runs(
+    syncs, clusters, repository, namespace, policies, images
+):
+    image, digest = f"{images.registry}/far:v1", images.signed("far:v1", "a")
+    policies.enforce(signatures=of_images(images, "a"), grant={"clusters": [f"{namespace}-a"]})
+    joined = clusters.join("a", {"fleet": namespace})
+    commit = repository.commit({"web.yaml": deployment("web", image, replicas=0)})
+    sync = syncs.create(clusterSelector={"matchLabels": {"fleet": namespace}})
+    sync.reports_in(joined.name, "Synced", commit)
+
+    moved = images.push("far:v1")
+    repository.commit({"more.yaml": config_map("more")})
+    sync.refresh()
+    assert f"{moved} has no signature" in str(sync.reports_in(joined.name, "NotAllowed"))
+    live = joined.remote.find(f"/apis/apps/v1/namespaces/{namespace}/deployments/web")
+    assert image_in(live) == f"{image}@{digest}"
 
 
 def test_a_render_brings_its_own_pull_secret(cluster, apps, repository, policies, images):
