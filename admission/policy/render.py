@@ -264,7 +264,7 @@ class _RenderCheck:
                 yield Need("namespaces", ref.name, "metadata.name")
 
     def _ask(self, who: str, need: Need, occasions: frozenset[str], *, counts_promises: bool = True) -> None:
-        if (need.entry, need.value) == ("namespaces", self._claim.destination):
+        if (need.entry, need.value) == ("namespaces", self._claim.destination) and not need.passed_on:
             return
         if target := need.target:
             written_on = self._written_on.get(target, frozenset())

@@ -150,3 +150,9 @@ def test_root_needs_its_own_grant_and_no_other():
     assert judged(ROOT, reaching, application(allow={"privileged": True}), policies=granted).allowed
     assert not judged(ROOT, thing("Secret", "a", "forestay-system"), policies=granted).allowed
     assert not check_claim(Claim("shop", "shop", Allow(privileged=True)), rules(*granted)).allowed
+
+
+def test_an_application_labels_the_sync_s_namespace_only_if_the_sync_allows_that():
+    labelling = application(destination={"namespaceMetadata": {"labels": {"team": "a"}}})
+    assert "spec.destination.namespaceMetadata" in under({}, labelling).message
+    assert under({"namespaces": ["shop"]}, labelling).allowed
