@@ -93,7 +93,7 @@ async def test_encrypted_values_from_a_secret_are_refused(rendering, repository)
 def test_an_encrypted_app_set_is_refused(tmp_path):
     (tmp_path / "apps.yaml").write_text(json.dumps(sops_document(applications=[{"name": ciphertext()}])))
     with pytest.raises(Stalled, match=r"apps\.yaml is encrypted with SOPS"):
-        read_app_set(tmp_path, "apps.yaml", Limits())
+        read_app_set(tmp_path, "apps.yaml", (), False, Limits())
 
 
 async def test_ciphertext_that_does_not_bear_on_the_render_is_no_obstacle(rendering, repository):
