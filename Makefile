@@ -5,7 +5,7 @@ DOTS := { while read -r line; do printf .; done; echo; }
 # The tests start Python hundreds of times, and each would compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench generate install demo test test-long test-faults quick lint lock
+.PHONY: bench generate install demo test test-long test-faults test-containers quick lint lock
 
 install: .venv/installed
 
@@ -41,19 +41,23 @@ test: install
 	$(BIN)/pytest --numprocesses 4 -m 'cluster and not exclusive and not long'
 
 test-long: install
-	$(BIN)/pytest --numprocesses 2 -m '(exclusive or not cluster) and long' --ignore tests/faults
-	$(BIN)/pytest --numprocesses 4 -m 'cluster and not exclusive and long' --ignore tests/faults
+	$(BIN)/pytest --numprocesses 2 -m '(exclusive or not cluster) and long' --ignore tests/faults --ignore tests/containers
+	$(BIN)/pytest --numprocesses 4 -m 'cluster and not exclusive and long' --ignore tests/faults --ignore tests/containers
 
 # The installation in pods, under load, through every fault. It needs root, or FORESTAY_TEST_DRIVER=kind.
 test-faults: install
 	$(BIN)/pytest tests/faults
+
+# The Containerfile and the kind driver, with a Podman of the tests' own. It needs root, and no registry.
+test-containers: install
+	$(BIN)/pytest tests/containers
 
 # For instance: make bench ARGS='api --rounds 5'
 bench: install
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 quick: install
-	$(BIN)/pytest --numprocesses 2 -m 'not cluster'
+	$(BIN)/pytest --numprocesses 2 -m 'not cluster' --ignore tests/containers
 
 # docs/reference.md from the models, manifests/forestay.yaml from the chart,
 # docs/performance.svg from its page, and the classes of etcd's messages from their .proto file.

@@ -20,7 +20,8 @@ class Shape:
     nodes: int | None = None
     kubernetes: str | None = None
     addons: bool = True
-    """Whether a new cluster of the node driver gets DNS and a default StorageClass."""
+    """Without them a new cluster has no default StorageClass and pulls from no outside registry. Under the
+    node driver it has no DNS either."""
 
 
 DEFAULT_SHAPE = Shape()

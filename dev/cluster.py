@@ -1,6 +1,5 @@
 """One local cluster, from `up` to `down`. Every step of `up` starts only what is not running."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from forestay.dev.credentials import Credentials
 from forestay.dev.daemons import Daemons
 from forestay.dev.directory import Directory
 from forestay.dev.in_cluster import Host, install_forestay
-from forestay.dev.kind import Kind, delete_cluster
+from forestay.dev.kind.driver import Kind, delete_cluster
 from forestay.dev.node.driver import Node
 from forestay.dev.node.sandbox import Sandbox
 from forestay.dev.server import start_forestay
@@ -36,14 +35,13 @@ class Driver(Protocol):
         """Make a test image, and return its full name."""
 
 
+# In the order in which `auto` tries them.
 _DRIVERS: dict[DriverName, Callable[[Site], Driver]] = {
     DriverName.NODE: Node,
     DriverName.KIND: Kind,
     DriverName.CONTROL_PLANE: ControlPlane,
 }
 _HOSTS: dict[DriverName, Callable[[Site], Host]] = {DriverName.NODE: Node, DriverName.KIND: Kind}
-# Not kind: there Forestay could not read a repository on this machine, as the demo and the tests need.
-_OUTSIDE = (DriverName.NODE, DriverName.CONTROL_PLANE)
 
 
 class LocalCluster:
@@ -107,8 +105,6 @@ class LocalCluster:
     @contextmanager
     def _starting(self) -> Iterator[None]:
         """A new cluster that fails to start leaves only logs. One that existed before keeps its data."""
-        if sys.platform != "linux":
-            raise InstallError("The local cluster needs Linux. Run it in a Linux virtual machine.")
         self.directory.claim()
         with self.directory.locked():
             is_new = not self._settings_file.exists()
@@ -148,7 +144,7 @@ class LocalCluster:
             write_private(self.directory.kubeconfig, self._credentials.kubeconfig("admin").read_bytes())
 
     def _create_with_first_working(self, wanted: DriverName, in_cluster: bool, shape: Shape) -> None:
-        candidates = (_HOSTS if in_cluster else _OUTSIDE) if wanted is DriverName.AUTO else [wanted]
+        candidates = (_HOSTS if in_cluster else _DRIVERS) if wanted is DriverName.AUTO else [wanted]
         able = [name for name in candidates if not obstacle(name, shape)]
         if not able:
             raise InstallError(obstacle(wanted, shape))
@@ -181,6 +177,6 @@ class LocalCluster:
         self.driver.start()
 
     def _tear_down(self) -> None:
-        delete_cluster(self.directory.state)
         Sandbox(self.directory, self._daemons).destroy()
+        delete_cluster(self.directory.state)
         self.directory.remove_state()

@@ -45,7 +45,7 @@ class ControlPlane:
     def push_image(self, name: str, behaviour: Behaviour) -> str:
         raise InstallError(
             "This cluster uses the control-plane driver, which has no registry and runs no pods. "
-            "Test images need `forestay dev up --driver node`, as root."
+            "Test images need the node driver, as root, or kind."
         )
 
 
@@ -69,10 +69,10 @@ def start_controllers(site: Site, launcher: Command) -> None:
     }
     site.daemons.ensure(_CONTROLLER_MANAGER, [*launcher, site.tools / _CONTROLLER_MANAGER, *flags(settings)])
     needs = [_ETCD, _API_SERVER, _CONTROLLER_MANAGER]
-    site.daemons.wait_for("the built-in controllers", lambda: _check_controllers(site), needs=needs)
+    site.daemons.wait_for("the built-in controllers", lambda: check_controllers(site), needs=needs)
 
 
-def _check_controllers(site: Site) -> None:
+def check_controllers(site: Site) -> None:
     site.api.probe("/api/v1/namespaces/default/serviceaccounts/default")
     admin = site.api.probe("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin").json
     # This right comes from `view`, by way of `edit`, so it is the last to arrive.

@@ -47,10 +47,7 @@ class Credentials:
     def create(self, api_port: int, nodes: int = 1) -> None:
         self.folder.mkdir(mode=0o700)
         cluster = self._new_authority("cluster")
-        for client, (user, groups) in _CLIENTS.items():
-            identity = cluster.issue(user, groups=groups)
-            identity.write(self.folder, client)
-            write_private(self.kubeconfig(client), _kubeconfig(LOOPBACK, api_port, cluster, identity))
+        self._issue_clients(api_port, cluster)
         cluster.issue("kube-apiserver", hosts=_API_HOSTS).write(self.folder, "kube-apiserver")
         on_nodes = {"kube-proxy": cluster.issue("system:kube-proxy")}
         for node in network.node_ids(nodes):
@@ -70,6 +67,19 @@ class Credentials:
             authority.issue(f"{etcd}-client").write(self.folder, f"{etcd}-client")
         write_private(self.token_key, new_key())
         write_private(self.record_key, base64.b64encode(secrets.token_bytes(32)) + b"\n")
+
+    def adopt(self, api_port: int, cluster: Authority, front_proxy: Authority) -> None:
+        """Issue the clients' certificates again, for a Kubernetes that has made authorities of its own."""
+        cluster.write(self.folder, "cluster-ca")
+        self._issue_clients(api_port, cluster)
+        front_proxy.write(self.folder, "front-proxy-ca")
+        front_proxy.issue(FRONT_PROXY_USER).write(self.folder, "front-proxy")
+
+    def _issue_clients(self, api_port: int, cluster: Authority) -> None:
+        for client, (user, groups) in _CLIENTS.items():
+            identity = cluster.issue(user, groups=groups)
+            identity.write(self.folder, client)
+            write_private(self.kubeconfig(client), _kubeconfig(LOOPBACK, api_port, cluster, identity))
 
     def _new_authority(self, name: str) -> Authority:
         authority = Authority.create(f"{name}-ca")

@@ -10,13 +10,15 @@ from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.dev.site import Site
 from forestay.install.errors import InstallError
-from forestay.install.image.build import cached_base, forestay_image
 from forestay.install.image.oci import Image
 
 _SECONDS = 300
 
 
 class Host(Protocol):
+    def forestay_image(self, scratch: Path) -> Image:
+        """Build it. Its layers may be files in `scratch`."""
+
     def load_image(self, name: str, image: Image) -> str:
         """Make the image available to pods, under a tag of its own, and return its full name."""
 
@@ -32,7 +34,7 @@ def tagged(name: str, image: Image) -> str:
 def local_values(site: Site, host: Host) -> Json:
     """Load the images, and return the values that name them. Every other value keeps its default."""
     with tempfile.TemporaryDirectory(dir=site.directory.state) as scratch:
-        image = host.load_image("forestay", forestay_image(cached_base(site.report), Path(scratch)))
+        image = host.load_image("forestay", host.forestay_image(Path(scratch)))
     return {"image": image, "etcd": host.prepare_for_etcd()}
 
 

@@ -1,17 +1,22 @@
-"""Tell processes apart through /proc. A pid alone is not enough, because the kernel hands it out again."""
+"""Tell processes apart. A pid alone is not enough, because the kernel hands it out again."""
 
 import os
 import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+# Elsewhere, as on macOS, `ps` and `lsof` tell the same more slowly.
+_HAS_PROC = sys.platform == "linux"
+
 
 class Process(NamedTuple):
     pid: int
     started: str
-    """The boot and the clock tick at which it began."""
+    """When it began: under Linux, the boot and the clock tick."""
 
     @property
     def is_running(self) -> bool:
@@ -64,6 +69,9 @@ def family(leader: Process, home: Path) -> set[Process]:
 
 
 def _works_in(process: Process, home: Path) -> bool:
+    if not _HAS_PROC:
+        fields = _output("lsof", "-a", "-p", str(process.pid), "-d", "cwd", "-Fn").splitlines()
+        return any(Path(field[1:]).is_relative_to(home) for field in fields if field.startswith("n"))
     try:
         return Path(f"/proc/{process.pid}/cwd").readlink().is_relative_to(home)
     except OSError:
@@ -71,12 +79,36 @@ def _works_in(process: Process, home: Path) -> bool:
 
 
 def _running() -> Iterator[_Status]:
-    for entry in Path("/proc").iterdir():
-        if entry.name.isdigit() and (status := _status(int(entry.name))) and not status.has_ended:
-            yield status
+    if _HAS_PROC:
+        pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+        everyone: Iterator[_Status] = filter(None, map(_from_proc, pids))
+    else:
+        everyone = _from_ps("-A")
+    return (status for status in everyone if not status.has_ended)
 
 
 def _status(pid: int) -> _Status | None:
+    return _from_proc(pid) if _HAS_PROC else next(_from_ps("-p", str(pid)), None)
+
+
+def _from_ps(*selection: str) -> Iterator[_Status]:
+    columns = ("-o", "pid=", "-o", "ppid=", "-o", "state=", "-o", "lstart=")
+    for line in _output("ps", *selection, *columns).splitlines():
+        pid, parent, state, *started = line.split()
+        try:
+            session = os.getsid(int(pid))
+        except OSError:  # macOS does not tell that of a zombie
+            session = 0
+        yield _Status(Process(int(pid), " ".join(started)), int(parent), session, state.startswith("Z"))
+
+
+def _output(*command: str) -> str:
+    """A start time must read the same in every shell and season. Both programs fail if they find nothing."""
+    environment = {"PATH": "/bin:/usr/bin:/usr/sbin", "TZ": "UTC", "LC_ALL": "C"}
+    return os.fsdecode(subprocess.run(command, env=environment, capture_output=True, check=False).stdout)
+
+
+def _from_proc(pid: int) -> _Status | None:
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     except OSError:

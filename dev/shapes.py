@@ -3,7 +3,7 @@
 from forestay.dev.choices import MOST_NODES, DriverName, Shape
 from forestay.dev.settings import Settings
 from forestay.install.errors import InstallError
-from forestay.install.tools import DEFAULT_KUBERNETES, KUBERNETES_BUILDS
+from forestay.install.tools import KUBERNETES_BUILDS
 
 
 def check_shape(shape: Shape) -> None:
@@ -17,10 +17,8 @@ def check_shape(shape: Shape) -> None:
 
 def obstacle(driver: DriverName, shape: Shape) -> str | None:
     """Why the driver cannot make a cluster of this shape."""
-    if shape.nodes not in (None, 1) and driver is not DriverName.NODE:
-        return f"--nodes {shape.nodes} needs the node driver, not {driver}."
-    if shape.kubernetes not in (None, DEFAULT_KUBERNETES) and driver is DriverName.KIND:
-        return f"--kubernetes {shape.kubernetes} needs the node or control-plane driver, not kind."
+    if shape.nodes not in (None, 1) and driver is DriverName.CONTROL_PLANE:
+        return f"--nodes {shape.nodes} needs the node or kind driver, not {driver}."
     return None
 
 

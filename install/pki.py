@@ -14,13 +14,15 @@ from typing import NamedTuple, Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from forestay.kube.certificates import from_pem, readable
 
 _LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(hours=1)
+
+_Signer = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 class IdentityFiles(NamedTuple):
@@ -74,10 +76,13 @@ class Authority(Identity):
             draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
         draft = draft.add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         signer = serialization.load_pem_private_key(self.key, None)
-        if not isinstance(signer, ec.EllipticCurvePrivateKey):
-            raise ValueError("the authority's key must be an elliptic-curve key")
-        issuer = x509.load_pem_x509_certificate(self.certificate).subject
-        return Identity(_sign(draft, issuer, signer), _encode(key))
+        if not isinstance(signer, _Signer):
+            raise ValueError("the authority's key must be an elliptic-curve or RSA key")
+        issuer = x509.load_pem_x509_certificate(self.certificate)
+        # Others derive a key's identifier in other ways, and OpenSSL finds an issuer only by its own.
+        stated = (each.value for each in issuer.extensions)
+        identifier = next((each for each in stated if isinstance(each, x509.SubjectKeyIdentifier)), None)
+        return Identity(_sign(draft, issuer.subject, signer, identifier), _encode(key))
 
 
 def expiry(certificate: bytes) -> datetime:
@@ -141,8 +146,14 @@ def _draft(
     )
 
 
-def _sign(draft: x509.CertificateBuilder, issuer: x509.Name, signer: ec.EllipticCurvePrivateKey) -> bytes:
-    signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+def _sign(
+    draft: x509.CertificateBuilder,
+    issuer: x509.Name,
+    signer: _Signer,
+    identifier: x509.SubjectKeyIdentifier | None = None,
+) -> bytes:
+    identifier = identifier or x509.SubjectKeyIdentifier.from_public_key(signer.public_key())
+    signer_id = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
     draft = draft.issuer_name(issuer).add_extension(signer_id, critical=False)
     return draft.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 

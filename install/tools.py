@@ -4,12 +4,14 @@ import asyncio
 import fcntl
 import hashlib
 import os
+import platform
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from forestay.install.errors import InstallError
+from forestay.install.running import run
 
 KUBERNETES_BUILDS = {"1.30": "1.30.3", "1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3"}
 DEFAULT_KUBERNETES = "1.34"
@@ -45,9 +47,30 @@ def install_tools(
         report(
             f"Installing Kubernetes {kubernetes}, etcd, Helm, Kustomize, sops, Flux and crane into {prefix}"
         )
-        install_packages(packages, prefix)
+        _install_for_this_machine(packages, prefix)
 
     return installed_once("tools", packages, install) / "bin"
+
+
+def _install_for_this_machine(packages: Sequence[str], prefix: Path) -> None:
+    machine = (platform.system(), platform.machine())
+    if machine == ("Linux", "x86_64"):
+        install_packages(packages, prefix)
+    elif machine == ("Darwin", "arm64"):
+        etcd = pinned("etcd")  # conda-forge builds it only for Intel's Macs
+        install_packages([each for each in packages if each != etcd], prefix)
+        install_packages([etcd], prefix / "intel", subdir="osx-64")
+        for program in (prefix / "intel/bin").glob("etcd*"):
+            (prefix / "bin" / program.name).symlink_to(program)
+        try:
+            run([prefix / "bin/etcd", "--version"])
+        except OSError:
+            raise InstallError("etcd needs Rosetta. Run `softwareupdate --install-rosetta`.") from None
+    else:
+        raise InstallError(
+            "conda-forge has Kubernetes only for Linux on x86_64 and for macOS on Apple silicon, "
+            f"and this Python is for {' on '.join(machine)}."
+        )
 
 
 def pinned(package: str) -> str:
@@ -60,11 +83,16 @@ def install_program(name: str, package: str) -> Path:
     return installed_once(name, packages, lambda prefix: install_packages(packages, prefix)) / "bin" / name
 
 
-def install_packages(packages: Sequence[str], prefix: Path, final_prefix: str | None = None) -> None:
-    """`final_prefix` is where the files will be run from, if they are to be moved."""
+def install_packages(
+    packages: Sequence[str], prefix: Path, final_prefix: str | None = None, subdir: str | None = None
+) -> None:
+    """`final_prefix` is where the files will be run from, if they are to be moved.
+
+    `subdir` is conda's name for the kind of machine, if it is not this one.
+    """
     with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
         try:
-            thread.submit(asyncio.run, _install(packages, prefix, final_prefix)).result()
+            thread.submit(asyncio.run, _install(packages, prefix, final_prefix, subdir)).result()
         except Exception as error:  # rattler's errors share no other base
             raise InstallError(f"Could not install programs from conda-forge: {error}") from error
 
@@ -88,13 +116,16 @@ def installed_once(name: str, packages: Sequence[str], install: Callable[[Path],
     return prefix
 
 
-async def _install(packages: Sequence[str], prefix: Path, final_prefix: str | None) -> None:
+async def _install(
+    packages: Sequence[str], prefix: Path, final_prefix: str | None, subdir: str | None
+) -> None:
     import rattler
 
     downloads = cache_directory() / "conda"
     records = await rattler.solve(
         ["conda-forge"],
         packages,
+        platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")] if subdir else None,
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

@@ -95,8 +95,6 @@ def driver():
 @pytest.fixture(scope="session")
 def kubernetes(driver, pytestconfig):
     """The shared cluster, for tests that do not need Forestay. It may be running there all the same."""
-    if driver is DriverName.KIND:
-        pytest.skip("needs a Forestay outside the cluster; under kind, only tests/faults run")
     local = LocalCluster(_SHARING.folder, print)
     # With no default StorageClass, a claim stays as a test made it.
     local.up_without_forestay(driver, shape=Shape(kubernetes=KUBERNETES, addons=False))
@@ -124,7 +122,7 @@ def _forestay_restored(request):
 def pods(kubernetes):
     if not kubernetes.runs_pods:
         if os.geteuid() != 0:
-            skip_as_unobtainable("pods, since the node driver needs root")
+            skip_as_unobtainable("pods, since the node driver needs root, and kind Docker or Podman")
         pytest.skip("needs pods, which the control-plane driver does not run; set FORESTAY_TEST_DRIVER=node")
     return kubernetes
 

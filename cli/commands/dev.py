@@ -31,8 +31,8 @@ _Dir = Annotated[
 _Driver = Annotated[
     DriverName,
     typer.Option(
-        help="node runs pods and needs root. kind needs Docker, and is untried. control-plane runs no pods. "
-        "auto takes node, or else control-plane; with --in-cluster, node or else kind."
+        help="node needs root on Linux. kind needs Docker or Podman. control-plane needs neither, and runs "
+        "no pods. auto takes the first of these that works."
     ),
 ]
 _InCluster = Annotated[
@@ -42,7 +42,7 @@ _Nodes = Annotated[
     int | None,
     typer.Option(
         metavar="N",
-        help=f"How many nodes, up to {MOST_NODES}. More than one needs the node driver.",
+        help=f"How many nodes, up to {MOST_NODES}. More than one needs the node or kind driver.",
         show_default="1",
     ),
 ]
@@ -68,7 +68,9 @@ def up(
         directory, runs_pods = cluster.directory, cluster.driver.runs_pods
         typer.echo(f"Forestay is ready, with the {cluster.site.settings.driver} driver.")
     if not runs_pods:
-        typer.echo("Pods will not run: they stay Pending. The node driver runs them, and needs root.")
+        typer.echo(
+            "Pods will not run: they stay Pending. To run them takes root on Linux, or Docker or Podman."
+        )
     option = f" --dir {shlex.quote(str(directory.path))}" if path else ""
     logs = f"Logs are in {directory.logs}"
     if cluster.site.settings.in_cluster:

@@ -20,6 +20,7 @@ from forestay.dev.node.programs import NodePrograms
 from forestay.dev.node.sandbox import Sandbox
 from forestay.dev.site import Site, flags
 from forestay.install.errors import InstallError
+from forestay.install.image.build import cached_base, forestay_image
 from forestay.install.image.oci import Image
 
 
@@ -77,6 +78,9 @@ class Node:
 
     def push_image(self, name: str, behaviour: Behaviour) -> str:
         return self.images().push(name, behaviour)
+
+    def forestay_image(self, scratch: Path) -> Image:
+        return forestay_image(cached_base(self._site.report), scratch)
 
     def load_image(self, name: str, image: Image) -> str:
         return self.images().push_built(tagged(name, image), image)

@@ -12,14 +12,14 @@ from forestay.dev.choices import Behaviour
 from forestay.dev.network import REGISTRY
 from forestay.dev.node.machine import ARCHITECTURES
 from forestay.install.errors import InstallError
-from forestay.install.image.oci import Files, Folder, Image, Link, write_layer
+from forestay.install.image.oci import Image
 from forestay.install.running import Command, run
 
 # Also the sandbox image of every pod, because the usual one is out of reach.
 BASE_IMAGE = f"{REGISTRY}/forestay-dev/busybox:base"
 
 _NAME_AND_TAG = re.compile(r"[a-z0-9]+([._/-][a-z0-9]+)*:\w[\w.-]{0,127}", re.ASCII)
-_NOBODY = 65534
+NOBODY = 65534
 
 
 class Images:
@@ -43,15 +43,13 @@ class Images:
 
     def push(self, name: str, behaviour: Behaviour) -> str:
         image = f"{REGISTRY}/{name}"
-        _check_name(name)
-        if image == BASE_IMAGE:
-            raise InstallError(f"Every pod needs {BASE_IMAGE} as it is. Choose another name.")
+        check_name(name)
         layer = io.BytesIO()
         with tarfile.open(fileobj=layer, mode="w") as archive:
             archive.addfile(_entry("www", tarfile.DIRTYPE))
-            for path, text in _files(name, behaviour).items():
+            for path, text in web_server_files(name, behaviour).items():
                 _add_file(archive, path, text.encode())
-        options = ("--cmd=sh,/serve", f"--user={_NOBODY}", f"--tag={image}")
+        options = ("--cmd=sh,/serve", f"--user={NOBODY}", f"--tag={image}")
         self._with_layer(layer, "mutate", BASE_IMAGE, *options, "--append")
         return image
 
@@ -61,7 +59,7 @@ class Images:
         with tarfile.open(fileobj=layer, mode="w") as archive:
             for path, data in files.items():
                 _add_file(archive, path, data)
-        options = (f"--user={_NOBODY}", f"--tag={REGISTRY}/{name}")
+        options = (f"--user={NOBODY}", f"--tag={REGISTRY}/{name}")
         self._with_layer(layer, "mutate", BASE_IMAGE, *options, "--append")
 
     def derive(self, name: str, base: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -94,22 +92,14 @@ class Images:
         run([*self._crane, *arguments], environment={"HOME": str(self._scratch)}, cwd=self._scratch)
 
 
-def standalone_image(name: str, behaviour: Behaviour, busybox: Path, scratch: Path) -> Image:
-    """The same test image, for a node without this registry."""
-    _check_name(name)
-    applets = {f"bin/{applet}": Link("busybox") for applet in run([busybox, "--list"]).split()}
-    pages = {path: text.encode() for path, text in _files(name, behaviour).items()}
-    files: Files = {**applets, **pages, "bin/busybox": busybox, "www": Folder(), "tmp": Folder(0o1777)}
-    config = {"Cmd": ["sh", "/serve"], "Env": ["PATH=/bin"], "User": str(_NOBODY)}
-    return Image([write_layer(scratch / "layer.tar.gz", files)], config)
-
-
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if not _NAME_AND_TAG.fullmatch(name):
         raise InstallError(f"{name!r} is not NAME:TAG. Give a lower-case name and a tag, such as web:1.")
+    if f"{REGISTRY}/{name}" == BASE_IMAGE:
+        raise InstallError(f"The node driver's pods need {BASE_IMAGE} as it is. Choose another name.")
 
 
-def _files(name: str, behaviour: Behaviour) -> Mapping[str, str]:
+def web_server_files(name: str, behaviour: Behaviour) -> Mapping[str, str]:
     script = [
         "trap 'exit 0' TERM",  # process 1 ignores the signal otherwise, and each deletion takes 30 s
         f"echo {name} {behaviour}",

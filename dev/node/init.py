@@ -28,7 +28,7 @@ def main(node: network.NodeId, folder: Path, ready: Path) -> None:
     if os.getpid() != 1:
         sys.exit("This changes mounts and networks, so it runs only as process 1 of new namespaces.")
     _mount_private_folders(folder)
-    _mount_cgroups()
+    mount_cgroups()
     _shield_machine_settings()
     run(["mount", "--make-rshared", "/"])  # among the node's own mounts: unshare has cut the outer tie
     _create_network(node)
@@ -48,12 +48,13 @@ def _mount_private_folders(folder: Path) -> None:
             run(["mount", "--bind", source, target])
 
 
-def _mount_cgroups() -> None:
+def mount_cgroups(*, has_own_network: bool = True) -> None:
     """Mounted anew, /sys shows this network, and each hierarchy starts at the node's cgroup."""
     hierarchies = cgroups.mounted_hierarchies(Path("/proc/self/mountinfo").read_text())
     is_v2 = cgroups.is_v2()
     run(["umount", "--recursive", cgroups.ROOT])
-    run(["mount", "-t", "sysfs", "sysfs", "/sys"])
+    if has_own_network:
+        run(["mount", "-t", "sysfs", "sysfs", "/sys"])
     if not is_v2:
         run(["mount", "-t", "tmpfs", "tmpfs", cgroups.ROOT])
     for target, _, kind, options in hierarchies:

@@ -19,6 +19,8 @@ _PROGRAMS = ("unshare", "nsenter", "mount", "umount", "apt-get", "dpkg-deb")
 
 
 def check_machine(needed_folders: Iterable[Path]) -> None:
+    if platform.system() != "Linux":
+        raise InstallError("it needs Linux.")
     if os.geteuid() != 0:
         raise InstallError("it needs root.")
     problems = []

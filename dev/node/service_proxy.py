@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import socket
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -18,6 +19,8 @@ _RANGES = [ipaddress.ip_network(POD_RANGE), ipaddress.ip_network(SERVICE_RANGE)]
 _NODES = {node.address for node in node_ids(MOST_NODES)}
 _CONNECT_SECONDS = 10
 
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
 
 def is_inside(host: str) -> bool:
     try:
@@ -27,7 +30,11 @@ def is_inside(host: str) -> bool:
     return host not in _NODES and any(address in network for network in _RANGES)
 
 
-async def _carry(near_reader: asyncio.StreamReader, near_writer: asyncio.StreamWriter) -> None:
+async def carry(
+    near_reader: asyncio.StreamReader,
+    near_writer: asyncio.StreamWriter,
+    connect: Callable[[str, int], Awaitable[_Streams]] = asyncio.open_connection,
+) -> None:
     with closing(near_writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
         first, _, headers = (await near_reader.readuntil(b"\r\n\r\n")).partition(b"\r\n")
         method, target, version = first.decode().split()
@@ -41,7 +48,7 @@ async def _carry(near_reader: asyncio.StreamReader, near_writer: asyncio.StreamW
             return
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
-                far_reader, far_writer = await asyncio.open_connection(url.host, url.port or 80)
+                far_reader, far_writer = await connect(url.host, url.port or 80)
         except OSError:
             near_writer.write(_head("502 Bad Gateway"))
             return
@@ -59,7 +66,7 @@ def _head(status: str) -> bytes:
 
 
 async def _serve(listener: socket.socket) -> None:
-    await (await asyncio.start_server(_carry, sock=listener)).serve_forever()
+    await (await asyncio.start_server(carry, sock=listener)).serve_forever()
 
 
 if __name__ == "__main__":

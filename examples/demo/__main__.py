@@ -37,9 +37,12 @@ def main(
         with interrupted_once():
             if not shutil.which("git"):
                 raise DemoError("The demo needs git. Install it, and run the demo again.")
-            if driver is DriverName.KIND:
-                raise DemoError("Under kind, Forestay cannot read the demo's repository. Use another driver.")
             cluster.up(driver)
+            if cluster.site.settings.in_cluster:
+                raise DemoError(
+                    "This cluster was made with --in-cluster, so Forestay cannot read the demo's repository. "
+                    "Run the demo with another --dir."
+                )
             runs_pods = cluster.driver.runs_pods
             if runs_pods:
                 report("Making the images")
@@ -65,7 +68,7 @@ The cluster is still running. To go on, commit a fix and watch it lift the hold:
   export KUBECONFIG={_quoted(directory.kubeconfig)}
   export PATH={_quoted(directory.bin)}:"$PATH"
   cd {_quoted(workspace.repository)}
-  sed -i '{fix}' web.yaml && git commit -am 'Release 4'
+  sed -i.old '{fix}' web.yaml && rm web.yaml.old && git commit -am 'Release 4'
   kubectl -n demo get fapp web --watch
 
 docs/first-application.md shows how to write an Application of your own."""

@@ -50,7 +50,7 @@ class Story:
             workspace.edit("web.yaml", replicas=0)
             workspace.edit("../application.yaml", stabilityWindow="1s", timeout="8s")
             terminal.say(
-                "This cluster runs no pods: that takes the node driver, which needs root. So the story "
+                "This cluster runs no pods: that takes root on Linux, or Docker or Podman. So the story "
                 "leaves out the running web server and its crash. The good releases ask for 0 replicas, "
                 "and the bad one for a pod that never starts."
             )

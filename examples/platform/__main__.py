@@ -16,8 +16,8 @@ def main(path: Annotated[Path | None, typer.Option("--dir", help="The cluster's 
     """Publish Acme's images and charts to the local cluster, and print the path of its catalog."""
     try:
         site = LocalCluster(path or default_path()).site
-        if site.settings.driver is not DriverName.NODE:
-            raise InstallError("Acme's images need the node driver, which needs root.")
+        if site.settings.driver is DriverName.CONTROL_PLANE:
+            raise InstallError("Acme needs pods: use the node driver, as root, or kind.")
         typer.echo(publish(site))
     except (InstallError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)

@@ -1,10 +1,14 @@
-"""Publish Acme's releases as its vendor would: images in the node's registry, and charts as tags in Git."""
+"""Publish Acme's releases as its vendor would: images for the local cluster, and charts as tags in Git."""
 
 import os
 import shutil
 from pathlib import Path
 
+from forestay.dev.choices import DriverName
+from forestay.dev.kind.driver import Kind
+from forestay.dev.kind.images import PYTHON
 from forestay.dev.node.driver import Node
+from forestay.dev.node.images import NOBODY
 from forestay.dev.node.python_layer import ENVIRONMENT, INTERPRETER, python_files
 from forestay.dev.site import Site
 from forestay.install.running import run
@@ -19,12 +23,33 @@ _AUTHOR = ("-c", "user.name=Acme", "-c", "user.email=acme@example.com")
 
 
 def push_images(site: Site) -> None:
+    releases = {
+        f"acme/{name}:{version}": (program, {"VERSION": version, "FAULT": fault})
+        for name, program in _PROGRAMS.items()
+        for version, fault in FAULTS.items()
+    }
+    if site.settings.driver is DriverName.KIND:
+        _load_into_kind(site, releases)
+        return
     images = Node(site).images()
     images.push_files(_BASE, python_files(FOLDER, ["acme.core"]))
-    for name, program in _PROGRAMS.items():
-        for version, fault in FAULTS.items():
-            settings = ENVIRONMENT | {"VERSION": version, "FAULT": fault}
-            images.derive(f"acme/{name}:{version}", _BASE, [INTERPRETER, "-S", "-m", program], settings)
+    for name, (program, settings) in releases.items():
+        images.derive(name, _BASE, [INTERPRETER, "-S", "-m", program], ENVIRONMENT | settings)
+
+
+def _load_into_kind(site: Site, releases: dict[str, tuple[str, dict[str, str]]]) -> None:
+    """This machine's Python may be no Linux program, so these start from the public image."""
+    files = {f"app/acme/{file.name}": file for file in FOLDER.glob("acme/*.py")}
+    paths = {"PATH": "/usr/local/bin:/usr/bin:/bin", "PYTHONPATH": "/app"}
+    configs = {
+        name: {
+            "Cmd": ["python", "-S", "-m", program],
+            "Env": [f"{key}={value}" for key, value in (paths | settings).items()],
+            "User": str(NOBODY),
+        }
+        for name, (program, settings) in releases.items()
+    }
+    Kind(site).images().derive(PYTHON, files, configs)
 
 
 def tag_charts(repository: Path) -> str:

@@ -7,7 +7,7 @@ import json
 import platform
 import tarfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -48,6 +48,10 @@ def write_layer(file: Path, files: Files) -> Layer:
     ):
         for name, source in sorted({**parents, **files}.items()):
             _add(archive, name, source)
+    return read_layer(file)
+
+
+def read_layer(file: Path) -> Layer:
     with file.open("rb") as whole, gzip.open(file) as unpacked:
         digests = [f"sha256:{hashlib.file_digest(each, 'sha256').hexdigest()}" for each in (whole, unpacked)]
     return Layer(file, *digests)
@@ -72,6 +76,7 @@ class Image:
     layers: Sequence[Layer]
     config: Json
     """How to run it, such as Entrypoint, Env and User."""
+    architecture: str = field(default_factory=lambda: _ARCHITECTURES[platform.machine()])
 
     @property
     def digest(self) -> str:
@@ -80,34 +85,17 @@ class Image:
     def write_layout(self, folder: Path, name: str) -> None:
         """A folder that `crane push` takes. It links to the layers' files."""
         (folder / "blobs/sha256").mkdir(parents=True)
-        for path, source in self._layout(name).items():
+        for path, source in _layout({name: self}).items():
             if isinstance(source, Path):
                 (folder / path).symlink_to(source)
             else:
                 (folder / path).write_bytes(source)
 
     def write_archive(self, file: Path, name: str) -> None:
-        """A file that `docker load`, `podman load` and `kind load image-archive` take."""
-        with tarfile.open(file, "w") as archive:
-            for path, source in self._layout(name).items():
-                _add(archive, path, source)
-
-    def _layout(self, name: str) -> dict[str, Path | bytes]:
-        config, manifest = self._config(), self._manifest()
-        entry = _descriptor("manifest.v1+json", self.digest, len(manifest))
-        entry["annotations"] = {"io.containerd.image.name": name, "org.opencontainers.image.ref.name": name}
-        layers: dict[str, Path | bytes] = {_blob(layer.digest): layer.file for layer in self.layers}
-        for_docker = {"Config": _blob(_digest(config)), "RepoTags": [name], "Layers": list(layers)}
-        return layers | {
-            "oci-layout": _json({"imageLayoutVersion": "1.0.0"}),
-            "index.json": _json({"schemaVersion": 2, "manifests": [entry]}),
-            "manifest.json": _json([for_docker]),
-            _blob(_digest(config)): config,
-            _blob(self.digest): manifest,
-        }
+        write_archive(file, {name: self})
 
     def _config(self) -> bytes:
-        system = {"os": "linux", "architecture": _ARCHITECTURES[platform.machine()]}
+        system = {"os": "linux", "architecture": self.architecture}
         contents = {"type": "layers", "diff_ids": [layer.content_digest for layer in self.layers]}
         return _json({**system, "config": self.config, "rootfs": contents})
 
@@ -124,6 +112,31 @@ class Image:
                 "layers": layers,
             }
         )
+
+
+def write_archive(file: Path, images: Mapping[str, Image]) -> None:
+    """A file that `docker load`, `podman load` and `kind load image-archive` take."""
+    with tarfile.open(file, "w") as archive:
+        for path, source in _layout(images).items():
+            _add(archive, path, source)
+
+
+def _layout(images: Mapping[str, Image]) -> dict[str, Path | bytes]:
+    blobs: dict[str, Path | bytes] = {}
+    entries, for_docker = [], []
+    for name, image in images.items():
+        config, manifest = image._config(), image._manifest()
+        entry = _descriptor("manifest.v1+json", image.digest, len(manifest))
+        entry["annotations"] = {"io.containerd.image.name": name, "org.opencontainers.image.ref.name": name}
+        entries.append(entry)
+        layers = {_blob(layer.digest): layer.file for layer in image.layers}
+        for_docker.append({"Config": _blob(_digest(config)), "RepoTags": [name], "Layers": list(layers)})
+        blobs |= {**layers, _blob(_digest(config)): config, _blob(image.digest): manifest}
+    return blobs | {
+        "oci-layout": _json({"imageLayoutVersion": "1.0.0"}),
+        "index.json": _json({"schemaVersion": 2, "manifests": entries}),
+        "manifest.json": _json(for_docker),
+    }
 
 
 def _descriptor(kind: str, digest: str, size: int) -> Json:

@@ -9,6 +9,8 @@ import pytest
 
 from forestay.dev.choices import DriverName
 from forestay.dev.directory import Directory
+from forestay.dev.kind.driver import cluster_name
+from forestay.dev.kind.engine import find_engine
 from forestay.dev.processes import family
 from tests.support.cluster import ClusterHandle
 from tests.support.waiting import eventually
@@ -25,7 +27,7 @@ def dev(*arguments, status=0):
 def processes(local):
     """By daemon, its process and everything that it has started."""
     daemons, state = local.site.daemons, local.directory.state
-    leaders = {record.name: daemons.process(record.name) for record in (state / "daemons").iterdir()}
+    leaders = {record.name: daemons.process(record.name) for record in state.glob("daemons/*")}
     return {name: (leader, family(leader, state)) for name, leader in leaders.items() if leader}
 
 
@@ -35,6 +37,20 @@ def leaders(local):
 
 def survivors(recorded):
     return [member for _, members in recorded.values() for member in members if member.is_running]
+
+
+def crash(local):
+    driver = local.site.settings.driver
+    if driver is DriverName.KIND:
+        find_engine().run("kill", f"{cluster_name(local.directory.state)}-control-plane")
+        local.site.daemons.kill("service-proxy")
+    else:
+        local.site.daemons.stop("node" if driver is DriverName.NODE else "kubernetes-etcd", signal.SIGKILL)
+
+
+def containers(local):
+    name = f"--filter=name={cluster_name(local.directory.state)}"
+    return find_engine().run("ps", "--all", "--quiet", name).split()
 
 
 def node_cgroups():
@@ -88,7 +104,7 @@ def test_kubernetes_comes_back_with_its_data_and_goes_without_a_trace(own_cluste
         assert leaders(local) == first
         assert "namespace: kept" in (path / "kubeconfig").read_text()
 
-        local.site.daemons.stop("node" if cluster.runs_pods else "kubernetes-etcd", signal.SIGKILL)
+        crash(local)
         local.up_without_forestay()
         assert leaders(local).keys() == first.keys()
         assert cluster.get("/api/v1/namespaces/kept")["status"]["phase"] == "Active"
@@ -105,11 +121,12 @@ def test_an_interrupted_up_leaves_nothing_running(own_clusters, driver, tmp_path
     with own_clusters(tmp_path) as local:
         command = [*DEV, "up", "--dir", tmp_path, "--driver", driver]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as up:
-            next(line for line in up.stderr if "Starting etcd" in line)
-            eventually(lambda: local.site.daemons.process("kube-apiserver"))
+            is_kind = "with kind" in next(line for line in up.stderr if "] Starting " in line)
+            eventually(lambda: containers(local) if is_kind else local.site.daemons.process("kube-apiserver"))
             running = processes(local)
             up.send_signal(signal.SIGTERM)
             up.communicate()
         assert up.returncode != 0
         assert survivors(running) == []
+        assert not (is_kind and containers(local))
         assert not local.directory.state.exists()

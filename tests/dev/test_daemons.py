@@ -1,17 +1,31 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
+from forestay.dev import processes
 from forestay.dev.daemons import Daemons, NotYet
 from forestay.dev.directory import Directory
 from forestay.dev.processes import children, identify
 from forestay.install.errors import InstallError
+from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.waiting import eventually
 
 WITH_A_CHILD = ["sh", "-c", "echo started; sleep 60 & wait"]
+
+
+@pytest.fixture(autouse=True, params=["proc", "ps"])
+def _source_of_facts(request, monkeypatch):
+    """Linux has both, so there the way of macOS is tested too."""
+    if request.param == "proc" and sys.platform != "linux":
+        skip_as_unobtainable("/proc")
+    if request.param == "ps" and not (shutil.which("ps") and shutil.which("lsof")):
+        skip_as_unobtainable("ps and lsof")
+    monkeypatch.setattr(processes, "_HAS_PROC", request.param == "proc")
 
 
 @pytest.fixture
@@ -50,7 +64,8 @@ def test_a_restart_ends_orphans_and_keeps_the_log(daemons):
 
 
 def test_killing_reaches_a_child_in_a_session_of_its_own(daemons):
-    daemons.ensure("a", ["sh", "-c", "setsid sleep 60 & wait"], os.environ)
+    script = "import subprocess; subprocess.run(['sleep', '60'], start_new_session=True)"
+    daemons.ensure("a", [sys.executable, "-c", script], os.environ)
     [child] = eventually(lambda: children(daemons.process("a")))
     eventually(lambda: os.getsid(child.pid) == child.pid)
     daemons.kill_all()
@@ -60,8 +75,8 @@ def test_killing_reaches_a_child_in_a_session_of_its_own(daemons):
 
 def test_a_process_that_reuses_a_recorded_pid_is_spared(daemons, directory):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
-        boot, tick = identify(stranger.pid).started.split("/")
-        record(directory, "earlier", stranger.pid, f"{boot}/{int(tick) - 1}")
+        record(directory, "earlier", stranger.pid, identify(1).started)
+        tick = identify(stranger.pid).started.rpartition("/")[2]
         record(directory, "before-reboot", stranger.pid, f"another-boot/{tick}")
         assert daemons.process("earlier") is None
         daemons.kill_all()

@@ -1,6 +1,7 @@
 """What every driver's Kubernetes must offer."""
 
 import asyncio
+import json
 import ssl
 from base64 import b64encode
 
@@ -43,7 +44,7 @@ def test_built_in_controllers_use_their_own_accounts(kubernetes, namespace):
 def test_aggregated_servers_can_recognise_the_front_proxy(kubernetes):
     path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
     data = eventually(lambda: kubernetes.get(path))["data"]
-    assert data["requestheader-allowed-names"] == '["front-proxy"]'
+    assert "front-proxy" in json.loads(data["requestheader-allowed-names"])
     assert data["requestheader-client-ca-file"] != data["client-ca-file"]
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from examples.platform import release
 from forestay.cli.commands.setup import duration
-from forestay.dev.choices import DriverName
 from forestay.install.pki import expiry
 from tests.controllers.platform.watching import started
 from tests.faults.installed import SYSTEM, is_ready, restarts
@@ -131,8 +130,6 @@ def test_wiping_etcd_and_restoring_it(installed, load, tmp_path):
 
 
 def test_uninstalling_in_the_middle_of_a_drain(installed, tmp_path):
-    if installed.site.settings.driver is not DriverName.NODE:
-        pytest.skip("the example's images are made for the node driver")
     release.push_images(installed.site)
     installed.namespace("acme")
     kit = Kit(installed, "acme", tmp_path)

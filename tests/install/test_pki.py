@@ -1,10 +1,11 @@
 import ssl
+import subprocess
 from contextlib import suppress
 
 import pytest
 from cryptography import x509
 
-from forestay.install.pki import Authority, write_private
+from forestay.install.pki import Authority, IdentityFiles, write_private
 
 
 def handshake(folder, trusted, server, client, host):
@@ -55,3 +56,24 @@ def test_keys_stay_private(tmp_path):
     (tmp_path / "open").touch(0o644)
     write_private(tmp_path / "open", b"key")
     assert (tmp_path / "open").stat().st_mode & 0o777 == 0o600
+
+
+def test_kubeadms_authority_can_issue_too(tools, tmp_path):
+    """Its key is RSA, and its identifier is whatever Go's library made of it."""
+    options = [f"--cert-dir={tmp_path}", "--kubernetes-version=1.34.0"]
+    subprocess.run([tools / "kubeadm", "init", "phase", "certs", "ca", *options], check=True)
+    theirs = Authority.read(IdentityFiles.at(tmp_path, "ca"))
+    server, client = theirs.issue("server", hosts=["localhost"]), theirs.issue("admin")
+    assert handshake(tmp_path, theirs, server, client, "localhost") == [("commonName", "admin")]
+
+
+def test_a_certificate_names_its_issuer_by_the_identifier_that_the_issuer_states(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            x509.SubjectKeyIdentifier, "from_public_key", lambda _: x509.SubjectKeyIdentifier(b"own")
+        )
+        authority = Authority.create("other")
+    issued = x509.load_pem_x509_certificate(authority.issue("admin").certificate)
+    assert (
+        issued.extensions.get_extension_for_class(x509.AuthorityKeyIdentifier).value.key_identifier == b"own"
+    )

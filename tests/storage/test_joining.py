@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -26,6 +27,8 @@ from tests.support.waiting import eventually_async
 HOSTS = ["127.0.0.2", "127.0.0.3", "127.0.0.4"]
 ALL = (0, 1, 2)
 QUOTA = 3 * 2**30
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="macOS has only 127.0.0.1 on its loopback")
 
 
 class Pods:

@@ -6,10 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from forestay.install.running import run
 from forestay.install.tools import installed_once
 
-_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+_ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", _ON_A_MAC)
 _PACKAGES = ("chromium-headless-shell", "fontconfig-config", "fonts-inter", "fonts-dejavu-core")
 # Without these Chromium calls home.
 ARGUMENTS = [
@@ -25,7 +28,8 @@ def find_chromium():
         filter(None, map(shutil.which, _PROGRAMS)), None
     ):
         return Path(program)
-    assert shutil.which("apt-get"), "install Chromium, or name it in FORESTAY_CHROMIUM"
+    if not shutil.which("apt-get"):
+        pytest.skip("needs Chromium on the PATH, or named in FORESTAY_CHROMIUM")
     return installed_once("chromium", _PACKAGES, _unpack) / "chromium"
 
 

@@ -17,7 +17,9 @@ BUILT_IN = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 @pytest.fixture(autouse=True)
 def _no_way_to_a_registry(cluster):
     """These manifests name real registries, so make sure first that the node cannot reach them."""
-    if cluster.runs_pods:
+    if cluster.site.settings.driver == "kind":
+        assert not cluster.site.settings.addons  # so containerd is told to pull from none
+    elif cluster.runs_pods:
         pid = cluster.site.daemons.process("registry").pid  # it shares the node's network
         _, *routes = map(str.split, Path(f"/proc/{pid}/net/route").read_text().splitlines())
         assert {(device, gateway) for device, _, gateway, *_ in routes} == {(BRIDGE, "00000000")}

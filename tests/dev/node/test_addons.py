@@ -59,7 +59,7 @@ def test_a_claim_that_a_folder_cannot_satisfy_is_refused(spec, expected):
             Shape(kubernetes="1.29"),
             "must be one of 1.30, 1.31, 1.32, 1.33, 1.34, not '1.29'",
         ),
-        (DriverName.CONTROL_PLANE, Shape(nodes=2), "--nodes 2 needs the node driver"),
+        (DriverName.CONTROL_PLANE, Shape(nodes=2), "--nodes 2 needs the node or kind driver"),
     ],
 )
 def test_a_shape_that_cannot_be_had_is_refused(tmp_path, driver_name, shape, expected):

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from forestay.dev.node.service_proxy import _carry, is_inside
+from forestay.dev.node.service_proxy import carry, is_inside
 
 
 @pytest.mark.parametrize("host", ["10.96.3.4", "10.244.0.7"])
@@ -20,5 +20,5 @@ async def test_a_malformed_target_is_explained():
     near, far = socket.socketpair()
     with near:
         near.sendall(b"CONNECT localhost:99999 HTTP/1.1\r\n\r\n")
-        await _carry(*await asyncio.open_unix_connection(sock=far))
+        await carry(*await asyncio.open_unix_connection(sock=far))
         assert near.recv(100).startswith(b"HTTP/1.1 400 The URL must have a port from 1 to 65535")
