@@ -34,6 +34,11 @@ def is_unbounded(allow: Allow) -> bool:
     return permits(allow, "cluster_resources", "ClusterRoleBinding.rbac.authorization.k8s.io")
 
 
+def is_guarded(key: str) -> bool:
+    """Whether a change of this entry may need `allow.privileged`."""
+    return key.startswith((f"{_POD_SECURITY}/", *_SENSITIVE))
+
+
 def objections(
     claim: Claim, name: str, before: Marks, after: Marks, floor: Marks, policies: Policies, home: Rules
 ) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Policies in the form that checks use, and those of them that apply to one namespace."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -12,7 +13,7 @@ from forestay.api.allow import GrantedAllow
 from forestay.api.images import LONGEST_REFERENCE, Image, image_name, image_pattern, image_prefix, parse_image
 from forestay.api.names import SYSTEM_NAMESPACE
 from forestay.api.patterns import covers_name, covers_namespace
-from forestay.api.policy import Pin, PolicySpec
+from forestay.api.policy import Grant, Pin, PolicySpec
 from forestay.api.references import KindReferences
 from forestay.api.urls import url_pattern
 from forestay.kube.selectors import from_label_selector
@@ -65,6 +66,12 @@ class CompiledPolicy:
         if self.selector is not None:
             return self.selector.matches(labels)
         return namespace in self._names or (bool(self._patterns) and covers_name(self._patterns, namespace))
+
+    @cached_property
+    def without_grant(self) -> Self:
+        twin = copy(self)
+        twin.spec, twin.endpoints = self.spec.model_copy(update={"grant": Grant()}), []
+        return twin
 
     def __str__(self) -> str:
         return f'Policy "{self.name}"'
@@ -210,9 +217,15 @@ class Policies:
         self.exempt = ALWAYS_EXEMPT | frozenset(exempt)
         self._shared: dict[tuple[tuple[CompiledPolicy, ...], bool], Rules] = {}
 
-    def selecting(self, namespace: str, labels: Mapping[str, str]) -> Rules:
+    def selecting(
+        self,
+        namespace: str,
+        labels: Mapping[str, str],
+        may_grant: Callable[[CompiledPolicy], bool] = lambda _: True,
+    ) -> Rules:
         labels = {**labels, NAME_LABEL: namespace}
-        selected = tuple(policy for policy in self.all if policy.selects(namespace, labels))
+        matching = (policy for policy in self.all if policy.selects(namespace, labels))
+        selected = tuple(policy if may_grant(policy) else policy.without_grant for policy in matching)
         key = (selected, namespace in self.exempt)
         if key not in self._shared:
             self._shared[key] = Rules(selected, exempt=key[1])

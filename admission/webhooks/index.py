@@ -4,9 +4,9 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from forestay.admission.policy.rules import CompiledPolicy, Policies, Rules
+from forestay.admission.policy.tenant_labels import Namespace
 from forestay.admission.webhooks import policy_copy
 from forestay.admission.webhooks.image_records import Announce, ImageRecords
 from forestay.admission.webhooks.managed_images import ManagedImages
@@ -25,15 +25,6 @@ log = logging.getLogger(__name__)
 _NAMESPACES = "/api/v1/namespaces"
 _NAMESPACE_NAME = re.compile(r"[a-z0-9-]{1,63}")
 _PERMITS_NOTHING: Json = {"sources": [], "images": [], "hostPaths": []}
-
-
-class Namespace(NamedTuple):
-    name: str
-    labels: dict[str, str]
-
-    @classmethod
-    def of(cls, body: Json) -> "Namespace":
-        return cls(body["metadata"]["name"], body["metadata"].get("labels", {}))
 
 
 class PolicyIndex:
@@ -59,6 +50,8 @@ class PolicyIndex:
         self._in_force: dict[str, CompiledPolicy] = {}
         self._policies: Policies | None = None
         self._rules: dict[str, Rules] = {}
+        self._labelled_from: dict[str, set[str]] = {}
+        """For a tenant's namespace, the others whose grants depend on its own."""
         self._listeners: list[Callable[[str | None], None]] = []
         cache.subscribe(POLICY.plural, self._policy_changed)
 
@@ -104,7 +97,7 @@ class PolicyIndex:
         """The rules by the labels last seen, or None for a namespace that has not been seen."""
         policies = self.policies
         if namespace not in self._rules and (known := self.namespaces.items.get(("", namespace))):
-            self._rules[namespace] = policies.selecting(*known)
+            self._rules[namespace] = self._rules_of(known, policies)
         return self._rules.get(namespace)
 
     async def rules_for(self, namespace: str, *, live: bool = False) -> Rules:
@@ -115,7 +108,14 @@ class PolicyIndex:
         by_label = any(policy.selector for policy in self.policies.all)
         if by_label and _NAMESPACE_NAME.fullmatch(namespace):
             body = await self._cluster.find(f"{_NAMESPACES}/{namespace}")
-        return self.policies.selecting(namespace, Namespace.of(body).labels if body else {})
+        return self._rules_of(Namespace.of(body) if body else Namespace(namespace, {}, {}), self.policies)
+
+    def _rules_of(self, namespace: Namespace, policies: Policies) -> Rules:
+        def find(home: str) -> Namespace | None:
+            self._labelled_from.setdefault(home, set()).add(namespace.name)
+            return self.namespaces.items.get(("", home))
+
+        return namespace.rules(policies, find)
 
     def _enforce(self, policies: dict[str, CompiledPolicy]) -> None:
         self._in_force, self._policies, self._rules = policies, None, {}
@@ -139,8 +139,9 @@ class PolicyIndex:
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if namespace := new or old:
-            self._rules.pop(namespace.name, None)
-            self._tell(namespace.name)
+            for name in {namespace.name, *self._labelled_from.pop(namespace.name, ())}:
+                self._rules.pop(name, None)
+                self._tell(name)
 
     def _tell(self, namespace: str | None) -> None:
         for listener in self._listeners:

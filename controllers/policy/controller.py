@@ -163,7 +163,8 @@ class PolicyController:
         names = {*named, *(name for _, name in self._index.namespaces.items)}
         index = self._index
         found = {name: index.known_rules(name) or index.policies.selecting(name, {}) for name in names}
-        return {name: rules for name, rules in found.items() if policy in rules.policies}
+        forms = {policy, policy.without_grant}
+        return {name: rules for name, rules in found.items() if not forms.isdisjoint(rules.policies)}
 
 
 async def _contradictions(policy: CompiledPolicy, namespaces: Iterable[tuple[str, Rules]]) -> list[str]:

@@ -4,12 +4,12 @@ from forestay.api.errors import StatusError
 from forestay.api.model import Json
 from forestay.api.names import CLUSTER_DEPLOYER_USER
 from forestay.api.reasons import Reason
-from forestay.delivery.failures import Retryable, Stalled, listed
+from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.model.changes import is_transient, with_version
 from forestay.delivery.model.desired import Desired
 from forestay.delivery.model.namespace_marks import Relabelling, manager_of
 from forestay.delivery.runtime.session import Session
-from forestay.delivery.survey.namespaces import against, path_of, relabellings
+from forestay.delivery.survey.namespaces import path_of, permitted_part, relabellings
 from forestay.kube.client import MERGE_PATCH, Cluster
 
 
@@ -21,14 +21,10 @@ async def label_namespaces(session: Session, desired: Desired) -> bool:
         await session.shared.identities.create_namespace(session.unit, destination)
         session.ledger.labelled = sorted({*(session.ledger.labelled or ()), destination})
         await session.journal.save()
-    for change, live in await relabellings(session, desired):
-        if not (live and change.is_pending):
-            continue
+    for whole, live in await relabellings(session, desired):
         # The verdict on the content may be older than these labels, and the write names their version.
-        denials = await against(session, change)
-        if denials and change.name == destination:
-            raise Stalled(Reason.NOT_ALLOWED, listed(denials))
-        if not denials and await session.shared.identities.reaches(session.unit, change.name):
+        change = await permitted_part(session, whole)
+        if live and change.is_pending and await session.shared.identities.reaches(session.unit, change.name):
             await _write(session, change, live)
             has_changed |= change.before != change.after
     session.ledger.labelled = kept or None

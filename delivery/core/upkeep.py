@@ -39,10 +39,8 @@ def repair(turn: Turn) -> None:
         for ref in turn.ask(actions.FindAwaitingHooks(running, drifted)):
             _leave(turn, ref, 'its hooks may have to complete it; sync with {"force": true}')
     has_finished = current.status in ("Applied", "Good")
-    if automated and plan.relabelled:
-        turn.do(actions.LabelNamespaces(running))
-        turn.announce(EventType.DRIFT_REPAIRED, f"Repaired {plan.relabelled[0].ref}")
-    has_written = automated and (_undo_drift(turn, plan, has_finished=has_finished) or bool(plan.relabelled))
+    has_labelled = automated and _repair_labels(turn, plan)
+    has_written = automated and (_undo_drift(turn, plan, has_finished=has_finished) or has_labelled)
     # What newer content declares again must not be deleted while that waits for its turn.
     is_settled = has_finished and _is_goal(turn)
     if is_settled and any(each.is_doomed or (automated and not each.objection) for each in plan.leftovers):
@@ -105,6 +103,25 @@ def _is_goal(turn: Turn) -> bool:
     wanted, ledger = turn.findings.wanted, turn.ledger
     goals = [each.content for each in (ledger.current, ledger.held) if each]
     return wanted is not None and wanted.digest in goals
+
+
+def _repair_labels(turn: Turn, plan: Plan) -> bool:
+    """Whether anything was written. A failure does not keep the objects from being repaired."""
+    if not plan.relabelled:
+        return False
+    ref = plan.relabelled[0].ref
+    if seconds := turn.memory.fights.back_off(ref, turn.now.monotonic):
+        turn.wake_in(seconds)
+        _leave(turn, ref, "something undoes each repair of its labels, so Forestay backs off")
+        return False
+    try:
+        turn.do(actions.LabelNamespaces(plan.desired))
+    except Failure as failure:
+        _leave(turn, ref, failure.message, failure)
+        return False
+    turn.memory.fights = turn.memory.fights.after_repairs([ref], turn.now.monotonic)
+    turn.announce(EventType.DRIFT_REPAIRED, f"Repaired {ref}")
+    return True
 
 
 def _undo_drift(turn: Turn, plan: Plan, *, has_finished: bool) -> bool:

@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from forestay.admission.policy.grants import Claim
-from forestay.admission.policy.namespaces import Marks, is_unbounded, objections
+from forestay.admission.policy.namespaces import Marks, is_guarded, is_unbounded, objections
 from forestay.admission.policy.rules import Policies, Rules
+from forestay.admission.policy.tenant_labels import tenant_manager
 from forestay.api.model import Json
 from forestay.api.names import FIELD_MANAGER
 from forestay.api.namespace_metadata import NamespaceMetadata
 from forestay.delivery.model.adoption import inherited_entries
 from forestay.delivery.model.desired import NAMESPACE, Desired, Target, digest
-from forestay.delivery.model.unit import Unit
+from forestay.delivery.model.unit import Unit, on_cluster
 from forestay.kube.objects import dig
 
 _FIELDS = Marks._fields
@@ -27,12 +28,24 @@ class Relabelling(NamedTuple):
     after: Marks
     of_others: Marks
     wanted: Marks
-    is_recorded: bool
-    """Whether `managedFields` name the unit for exactly the wanted entries."""
+    recorded: tuple[set[str], ...]
+    """The keys of the labels and of the annotations for which `managedFields` name the unit."""
 
     @property
     def is_pending(self) -> bool:
-        return self.before != self.after or not self.is_recorded
+        return self.before != self.after or self.recorded != tuple(map(set, self.wanted))
+
+    def only(self, entries: Collection[tuple[str, str]]) -> "Relabelling":
+        """The same for these entries, each a field and a key. The others stay as they are."""
+        parts = []
+        for field, present, theirs, asked in zip(
+            _FIELDS, self.before, self.of_others, self.wanted, strict=True
+        ):
+            kept = {
+                key: present[key] for key in present.keys() - theirs.keys() if (field, key) not in entries
+            }
+            parts.append(kept | {key: value for key, value in asked.items() if (field, key) in entries})
+        return self._replace(after=_merged(self.of_others, Marks(*parts)), wanted=Marks(*parts))
 
     @property
     def differences(self) -> tuple[Json, Json]:
@@ -50,24 +63,37 @@ class Relabelling(NamedTuple):
 
 
 def manager_of(unit: Unit) -> str:
-    """Each unit has a field manager of its own, since several may share a namespace."""
-    return f"{FIELD_MANAGER}-{unit.name[:80]}-{digest(unit.mark, '')[:8]}"
+    as_tenant, as_administrator = _managers(unit)
+    return as_administrator if is_unbounded(unit.spec.allow) else as_tenant
+
+
+def _managers(unit: Unit) -> tuple[str, str]:
+    """Each unit has field managers of its own, since several may share a namespace."""
+    token, home = digest(unit.mark, "")[:16], on_cluster(unit.namespace, unit.cluster)
+    return tenant_manager(home[:80], token), f"{FIELD_MANAGER}-{unit.name[:80]}-{token}"
 
 
 def relabelling(unit: Unit, name: str, metadata: NamespaceMetadata | None, live: Json | None) -> Relabelling:
     wanted = Marks(metadata.labels, metadata.annotations) if metadata else Marks({}, {})
     entries = dig(live, "metadata", "managedFields") or []
-    own = [each for each in entries if each["manager"] == manager_of(unit)]
+    own = [each for each in entries if each["manager"] in _managers(unit)]
     inherited = [each for each in entries if unit.policy.adopt and each["manager"] in _PREDECESSORS]
-    before, parts, is_recorded = _marks(live), [], True
+    may_lower = unit.spec.allow.privileged or is_unbounded(unit.spec.allow)
+    before, parts, to_write = _marks(live), [], []
     for field, present, asked in zip(_FIELDS, before, wanted, strict=True):
         ours = _keys(own, field)
-        claimed = ours | _keys(inherited, field).intersection(asked)
+        # Whoever comes to own an entry may remove it, so a tenant never does for one that confines it.
+        guarded = set() if may_lower else set(filter(is_guarded, present.keys() - ours))
+        claimed = ours | (_keys(inherited, field).intersection(asked) - guarded)
         free = claimed - _keys([each for each in entries if each not in (*own, *inherited)], field)
         parts.append({key: value for key, value in present.items() if key not in free})
-        is_recorded &= ours == asked.keys()
-    of_others = Marks(*parts)
-    return Relabelling(name, before, _merged(of_others, wanted), of_others, wanted, is_recorded)
+        to_write.append(
+            {key: value for key, value in asked.items() if key not in guarded or present[key] != value}
+        )
+    of_others, wanted = Marks(*parts), Marks(*to_write)
+    current = [each for each in own if each["manager"] == manager_of(unit)]
+    recorded = tuple(_keys(current, field) for field in _FIELDS)
+    return Relabelling(name, before, _merged(of_others, wanted), of_others, wanted, recorded)
 
 
 def against_relabelling(claim: Claim, change: Relabelling, policies: Policies, home: Rules) -> list[str]:
@@ -82,6 +108,18 @@ def against_relabelling(claim: Claim, change: Relabelling, policies: Policies, h
     return [f"{field}: the namespace {change.name}: {each}" for each in found]
 
 
+def permitted_part(claim: Claim, change: Relabelling, policies: Policies, home: Rules) -> Relabelling:
+    """One entry that is refused must not keep the others from being repaired, restored or removed."""
+    if not against_relabelling(claim, change, policies, home):
+        return change
+    accepted: set[tuple[str, str]] = set()
+    for field, present, asked in zip(_FIELDS, change.before, change.wanted, strict=True):
+        for key in sorted({*present, *asked}):
+            if not against_relabelling(claim, change.only({*accepted, (field, key)}), policies, home):
+                accepted.add((field, key))
+    return change.only(accepted)
+
+
 def declared_namespaces(unit: Unit, desired: Desired) -> list[Target]:
     """Those that have to be judged, hooks included."""
     bounded = () if is_unbounded(unit.spec.allow) else desired.targets
@@ -91,6 +129,12 @@ def declared_namespaces(unit: Unit, desired: Desired) -> list[Target]:
 def against_declared(
     claim: Claim, target: Target, live: Json | None, policies: Policies, home: Rules
 ) -> Iterator[str]:
+    return (f"{target}: {each}" for each in against_manifest(claim, target, live, policies, home))
+
+
+def against_manifest(
+    claim: Claim, target: Target, live: Json | None, policies: Policies, home: Rules
+) -> list[str]:
     """An apply overrides every other manager, and removes what it no longer names or has adopted."""
     before, entries = _marks(live), dig(live, "metadata", "managedFields") or []
     is_new_to_us = not any(each["manager"] == FIELD_MANAGER for each in entries)
@@ -102,8 +146,7 @@ def against_declared(
         # A hook is deleted and made again, and so loses everything.
         staying.append({key: value for key, value in present.items() if not (key in going or target.events)})
     after = _merged(Marks(*staying), _marks(target.body))
-    found = objections(claim, target.ref.name, before, after, before, policies, home)
-    return (f"{target}: {each}" for each in found)
+    return list(objections(claim, target.ref.name, before, after, before, policies, home))
 
 
 def _marks(body: Json | None) -> Marks:

@@ -49,6 +49,16 @@ class PlannedHook:
     """The events or phases at which this sync would run the hook."""
 
 
+class LabelDrift(NamedTuple):
+    """The entries in which a namespace differs from `namespaceMetadata`."""
+
+    ref: ObjectRef
+    live: Json
+    wanted: Json
+    refusal: str
+    """Why some of them may not be written, or empty."""
+
+
 @dataclass(frozen=True)
 class Plan:
     desired: Desired
@@ -60,6 +70,7 @@ class Plan:
     hooks: Sequence[PlannedHook] = ()
     relabelled: Sequence[Pair] = ()
     """What `namespaceMetadata` would change."""
+    label_drift: Sequence[LabelDrift] = ()
 
 
 class Standing(NamedTuple):

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from forestay.admission.policy.grants import grants_namespace, permits_cluster_resource
-from forestay.admission.webhooks.index import Namespace, PolicyIndex
+from forestay.admission.policy.tenant_labels import Namespace
+from forestay.admission.webhooks.index import PolicyIndex
 from forestay.api import names
 from forestay.api.acting import housekeeping
 from forestay.api.errors import StatusError

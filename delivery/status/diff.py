@@ -33,8 +33,9 @@ async def make_plan(workers: Workers, desired: Desired, verdict: Verdict, runnin
     hooks = await workers.survey.examine_hooks(desired) if verdict.allowed and is_new else []
     leftovers = await workers.pruner.leftovers(desired)
     planned = await plan_hooks(workers.session, workers.checks, workers.survey, desired, changes)
-    relabelled = await label_changes(workers.session, desired) if verdict.allowed else []
-    return Plan(desired, verdict, changes, leftovers, hooks, planned, relabelled)
+    is_compared = verdict.allowed and (is_new or workers.survey.compares_live)
+    relabelled, label_drift = await label_changes(workers.session, desired) if is_compared else ([], [])
+    return Plan(desired, verdict, changes, leftovers, hooks, planned, relabelled, label_drift)
 
 
 def _on_paper(workers: Workers, target: Target, running: Desired | None) -> Change:

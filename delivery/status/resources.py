@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from forestay.api.calls import Replicas, ResourceState
-from forestay.api.delivery_status import Drift, HealthState, SyncState
+from forestay.api.delivery_status import Drift, FieldDrift, HealthState, SyncState
 from forestay.api.model import Json
 from forestay.delivery.core.findings import Findings, Postponement
 from forestay.delivery.health.rules import health_of
-from forestay.delivery.health.verdict import MISSING, SILENT, Health
+from forestay.delivery.health.verdict import HEALTHY, MISSING, SILENT, Health
 from forestay.delivery.masking import Masker
 from forestay.delivery.model.changes import Change, explain, leaving_to_others, was_applied
 from forestay.delivery.model.desired import Target
@@ -58,6 +58,13 @@ def list_resources(
             session.masker, ref, leftover.entry.release, "OutOfSync", _health_of_leftover(leftover.live)
         )
         states[ref] = state._replace(drift=Drift(reason="Unexpected", message=session.masker.text(why)))
+    if plan := found.to_running:
+        for ref, live, wanted, refusal in plan.label_drift:
+            message = session.masker.text(refusal or found.unrepaired.get(ref, ""))[:_LONGEST_MESSAGE]
+            drift = _modified(changed_fields(live, wanted, session.masker), message or None)
+            sync: SyncState = "OutOfSync" if any(each.ref == ref for each in plan.relabelled) else "Synced"
+            release = next((each.name for each in plan.desired.content.releases), "")
+            states.setdefault(ref, _listed(session.masker, ref, release, sync, HEALTHY, drift=drift))
     return states
 
 
@@ -106,6 +113,10 @@ def _drift(change: Change, message: str | None, masker: Masker) -> Drift:
     else:
         declared = leaving_to_others(change.target.body, change.live, change.ignored)
         fields = changed_fields(declared_part(change.live, declared), declared, masker)
+    return _modified(fields, message)
+
+
+def _modified(fields: list[FieldDrift], message: str | None) -> Drift:
     omitted = max(len(fields) - _MOST_FIELDS, 0) or None
     return Drift(reason="Modified", fields=fields[:_MOST_FIELDS], fields_omitted=omitted, message=message)
 

@@ -31,6 +31,7 @@ from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.render.config_sync.annotations import pointers_to_all
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.ignored_fields import IgnoredFields
+from forestay.delivery.survey.namespaces import against_writing
 from forestay.delivery.survey.update_prediction import rehearse
 from forestay.delivery.survey.watched_objects import Watched, WatchedObjects
 from forestay.kube.discovery import Resource
@@ -155,7 +156,7 @@ class Survey:
         await self._ignored.learn(desired)
         inventory = session.journal.inventory
         edited = (each for each in targets if not was_applied(each, inventory.get(each.ref)))
-        watched = await self.watched.watch_all(targets if self._compares_live else edited)
+        watched = await self.watched.watch_all(targets if self.compares_live else edited)
         changes: dict[ObjectRef, Change] = {}
         unknown = []
         async for batch in in_batches(targets):
@@ -183,7 +184,7 @@ class Survey:
             self._is_previewing = False
 
     @property
-    def _compares_live(self) -> bool:
+    def compares_live(self) -> bool:
         """Whether to compare with live objects. A requested sync does, whatever `driftDetection` says."""
         operation = self._session.ledger.operation
         is_asked_for = self._is_previewing or bool(operation and operation.requested_by != AUTOMATION)
@@ -202,6 +203,11 @@ class Survey:
             change = await self._examine_once(target)
             if not _is_torn(change):
                 break
+        is_written = change.is_pending and not (change.rejection or change.objection)
+        if is_written and target.ref.group_kind == NAMESPACE:
+            self._lasting.pop((target.ref, target.digest), None)  # the Policies may change while it does not
+            if found := await against_writing(self._session, change):
+                return replace(change, rejection=StatusError(403, Reason.NOT_ALLOWED.value, "; ".join(found)))
         return change
 
     async def examine_hooks(self, desired: Desired) -> list[Change]:
@@ -294,7 +300,7 @@ class Survey:
         session, ref = self._session, target.ref
         if entry := session.journal.inventory.get(ref):
             applied = was_applied(target, entry)
-            if applied and not self._compares_live:
+            if applied and not self.compares_live:
                 return Change(target, Action.UNCHANGED)
             seen = self.watched.find(watched.get(target.resource), ref, entry)
             if seen is None and applied and (entry.completed or self.expired_failure(target, entry)):

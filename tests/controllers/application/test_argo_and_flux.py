@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.controllers.application.charts import finish, gone, job, running_job, uid
-from tests.support.applications import API, MERGE_PATCH, config_map, ready
-from tests.support.syncs import own_kind, syncs
+from tests.controllers.application.charts import finish, gone, job, roll_back, running_job, uid
+from tests.support.applications import API, MERGE_PATCH, config_map, failing_job, ready
+from tests.support.syncs import namespace_object, own_kind, syncs
 from tests.support.waiting import eventually
 
 __all__ = ["syncs"]
@@ -216,6 +216,10 @@ def test_namespace_metadata_is_set_repaired_bounded_and_removed(
     eventually(lambda: labels() == {"team": "a", "mesh": "on", ENFORCE: "restricted"})
     cluster.request("PATCH", path, {"metadata": {"labels": {"team": "b"}}}, headers=MERGE_PATCH)
     app.until(lambda status: "someone else has set team" in str(status["warnings"]))
+    [drift] = app.until(lambda status: status["drift"]["objects"])["drift"]["objects"]
+    assert drift["fields"] == [{"path": "metadata.labels.team", "desired": "a", "live": "b"}]
+    cluster.request("PATCH", path, {"metadata": {"labels": {"mesh": None}}}, headers=MERGE_PATCH)
+    eventually(lambda: labels() == {"team": "b", "mesh": "on", ENFORCE: "restricted"})
     cluster.request("DELETE", f"/api/v1/namespaces/{elsewhere}/configmaps/main")
     eventually(lambda: apps.live("configmaps", "main", elsewhere))
     cluster.request("PATCH", path, by_hand, headers=MERGE_PATCH)
@@ -252,3 +256,48 @@ def test_a_sync_labels_its_namespace_and_bounds_its_applications(
     sync.patch(namespaceMetadata={"labels": {"team": "a"}})
     sync.follows(revision)
     assert cluster.get(f"/api/v1/namespaces/{namespace}")["metadata"]["labels"]["team"] == "a"
+
+
+def test_a_namespace_that_cannot_be_restored_does_not_stop_a_rollback(
+    apps, syncs, repository, cluster, policies
+):
+    def files(colour, **labels):
+        return {"ns.yaml": namespace_object(name, **labels), "main.yaml": config_map("main", colour=colour)}
+
+    name, allow = syncs.new_namespace(), {"clusterResources": ["Namespace"]}
+    policies.write(grant={"allow": allow | {"namespaces": [name]}})
+    repository.commit(files("red"))
+    spec = {"allow": allow | {"namespaces": [name]}}
+    app = apps.create(spec=spec, automated=True, stabilityWindow="0s")
+    app.reports("Synced")
+    second = repository.commit(files("blue", **{ENFORCE: "restricted"}))
+    app.refresh()
+    app.synced(second)
+
+    [left_out] = roll_back(app, to=1)["notRestored"]
+    assert (left_out["name"], "would lower Pod Security" in left_out["message"]) == (name, True)
+    assert apps.live("configmaps", "main")["data"] == {"colour": "red"}
+    assert cluster.get(f"/api/v1/namespaces/{name}")["metadata"]["labels"][ENFORCE] == "restricted"
+
+
+def test_a_label_that_waits_for_a_policy_gains_no_grant(apps, repository, cluster, namespace, policies):
+    policies.write(grant={"allow": {"namespaces": [namespace]}})
+    repository.commit({"main.yaml": config_map("main")})
+    labels = {"tier": namespace}
+    app = apps.create(spec={"destination": {"namespaceMetadata": {"labels": labels}}}, automated=True)
+    app.reports("Synced")
+    policies.write("-gold", namespaceSelector={"matchLabels": labels}, grant={"allow": {"privileged": True}})
+    app.patch(allow={"privileged": True})
+    assert "grant.allow.privileged" in app.reports("NotAllowed")
+    cluster.apply(namespace_object(namespace, **labels))
+    app.reports("Synced")
+
+
+def test_an_object_whose_health_is_ignored_may_fail(apps, repository):
+    ignored = failing_job("try")
+    ignored["metadata"]["annotations"] = {f"{ARGO}/ignore-healthcheck": "true"}
+    repository.commit({"job.yaml": ignored})
+    app = apps.create(automated=True, rollbackOnFailure=True, stabilityWindow="0s")
+    eventually(lambda: "DeadlineExceeded" in str(apps.live("jobs", "try")))
+    app.refresh()
+    app.reports("Synced")

@@ -196,3 +196,25 @@ def test_a_restarted_controller_keeps_pauses_holds_and_status_and_one_worker_is_
     assert [colour_in(each, namespace) for each in fleet] == ["blue", "green"]
     a.mend()
     sync.reports_in(a.name, "Synced", third)
+
+
+@pytest.mark.long
+def test_each_cluster_runs_its_own_hooks_checks_and_labels(
+    syncs, fleet, selector, repository, namespace, policies
+):
+    policies.write(grant={"allow": {"namespaces": [namespace]}})
+    hook = config_map("gate", {"annotations": {"argocd.argoproj.io/hook": "PreSync"}})
+    repository.commit(settings("blue") | {"hook.yaml": hook})
+    current = "metadata.name != 'gate' || data.open == 'yes'"
+    sync = syncs.create(
+        clusterSelector=selector,
+        namespaceMetadata={"labels": {"team": "a"}},
+        healthChecks=[{"apiVersion": "v1", "kind": "ConfigMap", "current": current}],
+    )
+    home = f"/api/v1/namespaces/{namespace}"
+    for each in fleet:
+        eventually(lambda each=each: each.remote.find(f"{home}/configmaps/gate"))
+        assert each.remote.find(home)["metadata"]["labels"]["team"] == "a"
+    fleet[0].remote.apply(config_map("gate", {"namespace": namespace}, open="yes"))
+    summary(sync, "1/2")
+    assert [colour_in(each, namespace) for each in fleet] == ["blue", None]

@@ -4,6 +4,7 @@ import pytest
 
 from forestay.admission.policy.grants import check_claim
 from forestay.admission.policy.rules import CompiledPolicy, Policies, Rules
+from forestay.admission.policy.tenant_labels import Namespace
 from forestay.api.application import ApplicationSpec
 from forestay.api.policy import PolicySpec
 from forestay.delivery.model import namespace_marks
@@ -109,3 +110,48 @@ def test_its_own_entry_may_be_taken_back():
 
 def test_even_its_own_namespace_needs_a_grant():
     assert "grant.allow.namespaces" in check_claim(unit({"team": "a"}).claim(), Rules()).message
+
+
+def relabelling(tenant, body):
+    return namespace_marks.relabelling(tenant, "shop", tenant.spec.destination.namespace_metadata, body)
+
+
+@pytest.mark.parametrize("manager", ["kustomize-controller", None])
+def test_a_tenant_never_comes_to_own_the_pod_security_level_that_it_found(manager):
+    """It could remove it next. A label that a mutating webhook has added has no manager."""
+    body = live({manager: {ENFORCE: "baseline"}})
+    if manager is None:
+        body["metadata"]["managedFields"] = []
+    same = relabelling(unit({ENFORCE: "baseline", "team": "a"}, syncPolicy={"adopt": True}), body)
+    assert (same.wanted.labels, same.after.labels) == ({"team": "a"}, {ENFORCE: "baseline", "team": "a"})
+    higher = unit({ENFORCE: "restricted"}, syncPolicy={"adopt": True})
+    assert namespace_marks.against_relabelling(higher.claim(), relabelling(higher, body), POLICIES, Rules())
+
+
+def test_an_entry_that_is_refused_holds_no_other_up():
+    tenant = unit({"team": "a", "mesh": "on", "tier": "gold"})
+    change = relabelling(tenant, live({OURS: {"zone": "pci", "old": "x"}, "admin": {"team": "b"}}))
+    part = namespace_marks.permitted_part(tenant.claim(), change, POLICIES, Rules())
+    assert part.after.labels == {"team": "b", "zone": "pci", "mesh": "on"}
+    assert part.wanted.labels == {"zone": "pci", "mesh": "on"}
+
+
+GOLD_AND_PCI = {"tier": "gold", "zone": "pci"}
+ADMINISTRATOR = namespace_marks.manager_of(unit(allow={"clusterResources": ["*"]}))
+
+
+@pytest.mark.parametrize(
+    ("present", "at_home", "is_granted"),
+    [
+        ({OURS: GOLD_AND_PCI}, {}, False),
+        ({OURS: GOLD_AND_PCI}, {OURS: {"tier": "gold"}}, False),
+        ({OURS: GOLD_AND_PCI}, {"admin": {"tier": "gold"}}, True),
+        ({OURS: GOLD_AND_PCI, "admin": {"tier": "gold"}}, {}, True),
+        ({ADMINISTRATOR: GOLD_AND_PCI}, {}, True),
+    ],
+)
+def test_a_tenant_s_label_brings_the_rules_of_a_later_policy_but_no_new_grant(present, at_home, is_granted):
+    labelled = Namespace.of(live(present))._replace(name="staging")
+    rules = labelled.rules(POLICIES, {"shop": Namespace.of(live(at_home))}.get)
+    assert [each.name for each in rules.policies] == ["gold", "strict", "usual"]
+    assert rules.grant.privileged == is_granted
