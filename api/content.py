@@ -70,6 +70,8 @@ class Release(Model):
     """The render stands only for as long as these find the same namespaces."""
     has_for_each: bool | None = None
     """An app set of which some Applications come from a listing."""
+    listed_clusters: list[str] | None = None
+    """The Clusters that its `forEach` selected."""
     unarranged: Unarranged | None = None
     """A chart's own output, if a Sync's selectors, a patch or any other step changed it."""
     image_registry: str | None = None

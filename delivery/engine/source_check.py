@@ -168,7 +168,7 @@ class Fetch:
             shared.lookup_turn,
             numbering=self._numbering,
             endpoints=Endpoints.of(unit.namespace, rules),
-            clusters=await granted_clusters(self._session),
+            clusters=await listable_clusters(self._session),
             may_be_empty=unit.policy.allow_empty,
             cluster_variables=unit.cluster_variables,
             ask_capabilities=self._capabilities,
@@ -241,6 +241,17 @@ async def granted_clusters(session: Session) -> list[ClusterFacts]:
         return []
     rules = await session.shared.policies.rules_for(session.unit.namespace)
     return [each for each in session.unit.clusters if rules.grants_cluster(each.name)]
+
+
+async def listable_clusters(session: Session) -> list[ClusterFacts]:
+    """Those that are granted, and without their variables those that were when the running set was made."""
+    granted = await granted_clusters(session)
+    if len(granted) == len(session.unit.clusters):
+        return granted
+    running = await releases_of(session, session.ledger.current)
+    lost = {name for each in running for name in each.listed_clusters or ()} - {each.name for each in granted}
+    withdrawn = (each for each in session.unit.clusters if each.name in lost)
+    return [*granted, *(replace(each, variables={}, is_granted=False) for each in withdrawn)]
 
 
 def permit_source(rules: Rules, url: str) -> None:

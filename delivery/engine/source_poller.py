@@ -10,10 +10,11 @@ from forestay.api.delivery_status import Hold, PendingRequest
 from forestay.api.errors import StatusError
 from forestay.api.reasons import Reason
 from forestay.delivery.core.findings import CheckState, SourceCheck
+from forestay.delivery.core.history import is_source_held
 from forestay.delivery.engine.image_orders import has_open_images, signing_inputs
 from forestay.delivery.engine.poll_schedule import Schedule, oldest_shared_look
 from forestay.delivery.engine.release_numbers import known_releases, releases_of
-from forestay.delivery.engine.source_check import Fetch, Rendered, granted_clusters
+from forestay.delivery.engine.source_check import Fetch, Rendered, listable_clusters
 from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.model.desired import digest
 from forestay.delivery.render.config_sync.unstructured import select
@@ -164,9 +165,10 @@ class SourcePoller:
         if self._renders_again and not ledger.held:
             assessed, failure = None, None
         # During a hold, another list of clusters would be new content, and so bring the rejected commit back.
+        is_frozen = is_source_held(ledger) and not (request and request.override_hold)
         is_same = assessed and (
             assessed.inputs.startswith(same_spec)
-            if ledger.held and self._session.unit.is_app_set
+            if is_frozen and self._session.unit.is_app_set
             else assessed.inputs == inputs
         )
         if assessed and is_same and assessed.source_revision == revision:
@@ -229,7 +231,9 @@ class SourcePoller:
         session = self._session
         if not session.unit.is_app_set:
             return ""
-        return digest([await granted_clusters(session), session.unit.policy.allow_empty], session.ledger.salt)
+        return digest(
+            [await listable_clusters(session), session.unit.policy.allow_empty], session.ledger.salt
+        )
 
     async def _digest_inputs(self) -> str:
         """Digest all that a render depends on besides the source's files, and watch the objects it reads."""

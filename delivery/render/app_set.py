@@ -35,6 +35,7 @@ class _AppSet(Model):
 class AppSetFile(NamedTuple):
     applications: list[Encoded]
     has_for_each: bool
+    clusters: list[str]
 
 
 def read_app_set(
@@ -77,7 +78,7 @@ def read_app_set(
             f"{printable(path)} is not a valid app set: {listed([printable(each) for each in problems])}"
         )
         raise Stalled(Reason.INVALID_MANIFEST, message)
-    return AppSetFile(encoded, any(generating))
+    return AppSetFile(encoded, any(generating), sorted(listings.selected))
 
 
 def _invalid(model: type[Model], value: Any) -> list[str]:

@@ -204,7 +204,9 @@ async def _render_folder(job: Job, builder: Builder) -> Release:
 async def _render_app_set(job: Job, path: str) -> Release:
     file = await job.run(read_app_set, job.root, path, job.order.clusters, job.order.may_be_empty)
     release = await job.release_of(file.applications)
-    return release.model_copy(update={"has_for_each": file.has_for_each or None})
+    return release.model_copy(
+        update={"has_for_each": file.has_for_each or None, "listed_clusters": file.clusters or None}
+    )
 
 
 async def _render_release_file(job: Job, path: str, known: Sequence[Release]) -> list[Release]:

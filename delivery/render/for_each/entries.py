@@ -34,7 +34,10 @@ def results_of(entry: Json, field: str, schema: Json, listings: Listings) -> Ite
             if not override.pop("skip", False):
                 # What the override replaces is not filled, since it may refer to a value that is missing.
                 kept = _without_overridden(template, override)
-                yield place, merge_patch(values.fill(kept, schema, ""), values.fill(override, schema, ""))
+                changes = values.fill(override, schema, "")
+                if unknown := next(_unknown_removals(changes, schema), None):
+                    raise BadEntry(f"{place}: its override removes {unknown[:200]}, which is an unknown key")
+                yield place, merge_patch(values.fill(kept, schema, ""), changes)
     except VariableError as error:
         raise BadEntry(f"{place}: {error}" if place else str(error)) from None
     if unused:
@@ -51,6 +54,17 @@ def _without_overridden(template: Json, override: Json) -> Json:
         for key, value in template.items()
         if key not in override or isinstance(override[key], dict)
     }
+
+
+def _unknown_removals(changes: Json, schema: Json) -> Iterator[str]:
+    """A merge drops a `null`, so the check of the result would not see a misspelt one."""
+    known = schema.get("properties")
+    for key, value in changes.items() if known else ():
+        if value is None and key not in schema["properties"]:
+            yield key
+        elif isinstance(value, dict):
+            inner = _unknown_removals(value, schema["properties"].get(key, {}))
+            yield from (f"{key}.{each}" for each in inner)
 
 
 def _checked(for_each: Any, field: str) -> Json:

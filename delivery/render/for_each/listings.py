@@ -29,6 +29,8 @@ class Listings:
     def __init__(
         self, root: Path, clusters: Sequence[ClusterFacts], may_be_empty: bool, limits: Limits
     ) -> None:
+        self.selected: set[str] = set()
+        """The names of the clusters that have been listed so far."""
         self._root = root
         self._clusters = clusters
         self._may_be_empty = may_be_empty
@@ -40,7 +42,7 @@ class Listings:
         """Every combination. A pattern can use the values of the listings before it."""
         results = [Values({})]
         if selector is not None:
-            selected = [_of_cluster(each) for each in self._clusters if selector.matches(each.labels)]
+            selected = self._select(selector, field)
             results = self._multiplied("clusters", ((each, selected) for each in results))
         if (own := for_each.get("list")) is not None:
             items = [Item(f"list[{index}]", dict(flattened(each))) for index, each in enumerate(own)]
@@ -56,6 +58,16 @@ class Listings:
                         Reason.PATH_NOT_FOUND, f"{place} matches nothing in this revision; {advice}"
                     )
         return results
+
+    def _select(self, selector: Selector, field: str) -> list[Item]:
+        """A grant that is withdrawn must not pass for a cluster that has left, since that deletes things."""
+        clusters = [each for each in self._clusters if selector.matches(each.labels)]
+        if withdrawn := [each.name for each in clusters if not each.is_granted]:
+            advice = "restore it in a Policy's grant.clusters, or change the selector or the Cluster's labels"
+            problem = f"the cluster {withdrawn[0]} is no longer granted"
+            raise Stalled(Reason.NOT_ALLOWED, f"{field}.clusters: {problem}; {advice}")
+        self.selected.update(each.name for each in clusters)
+        return [*map(_of_cluster, clusters)]
 
     def _multiplied(self, listing: str, pairs: Iterable[tuple[Values, Sequence[Item]]]) -> list[Values]:
         results: list[Values] = []
@@ -76,7 +88,9 @@ class Listings:
             return [
                 Item(path, _place("path", path) | _texts(folder=posixpath.basename(path))) for path in paths
             ]
-        return [item for path in paths for item in self._items_in(path)]
+        inside_unwanted = tuple(f"{path}/" for path in unwanted)
+        files = (path for path in paths if not path.startswith(inside_unwanted))
+        return [item for path in files for item in self._items_in(path)]
 
     def _glob(self, pattern: str) -> frozenset[str]:
         resolve(self._root, pattern)  # refuses one that leads out of the repository

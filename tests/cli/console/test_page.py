@@ -297,3 +297,26 @@ def test_hooks_show_in_the_diff_and_in_the_sync_dialog(forestay, consoles, brows
     expect(page.get_by_role("list", name="Hooks")).to_contain_text("changed, runs at pre-upgrade")
     button(page, "Sync").click()
     expect(page.get_by_role("dialog").get_by_role("list", name="Hooks")).to_contain_text("migrate")
+
+
+@pytest.mark.long
+def test_a_mass_removal_needs_its_tick(forestay, consoles, browse, repository, syncs):
+    def commit(*names):
+        source = {"repoURL": repository.url, "path": "none"}
+        entry = {"name": "${name}", "forEach": {"list": [{"name": each} for each in names]}, "source": source}
+        return repository.commit({"applications.yaml": yaml.safe_dump({"applications": [entry]})})
+
+    first = commit("a", "b", "c")
+    sync = syncs.create(sourceFormat="appSet")
+    sync.synced(first)
+    commit("c")
+    sync.refresh()
+    sync.reports("AwaitingConfirmation")
+    page = browse(consoles(forestay.holding("edit")).link)
+    page.get_by_role("link", name="config").first.click()
+    button(page, "Sync").click()
+    tick = page.get_by_role("dialog").get_by_label("Let 2 of the 3 Applications leave the set")
+    expect(tick).not_to_be_checked()
+    tick.check()
+    confirm(page, "Sync")
+    sync.until(lambda status: status["appSet"]["orphaned"] == ["a", "b"])

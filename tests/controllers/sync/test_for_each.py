@@ -76,7 +76,7 @@ def test_a_set_follows_the_granted_clusters_within_its_ceiling(
         sync.until(look)
 
     selected = {"clusters": f"team={namespace}"}
-    repository.commit(folders(*"123") | set_of(repository, "${labels.short}", selected, path="apps/${size}"))
+    repository.commit(folders(*"1234") | set_of(repository, "${labels.short}", selected, path="apps/${size}"))
     try:
         register("a", "1")
         register("b", "2")
@@ -87,6 +87,22 @@ def test_a_set_follows_the_granted_clusters_within_its_ceiling(
         has(a="apps/1", b="apps/2")
         register("b", "3")
         has(a="apps/1", b="apps/3")
+
+        policies.write(grant={"clusters": [f"{namespace}-a"]})
+        assert "no longer granted" in sync.reports("NotAllowed")
+        has(a="apps/1", b="apps/3")
+        policies.write(grant={"clusters": [f"{namespace}-*"]})
+        sync.reports("Synced")
+
+        sync.ask("rollback", to=2)
+        sync.reports("Held")
+        register("b", "4")
+        sync.refresh()
+        sync.reports("Held")
+        has(a="apps/1", b="apps/2")
+        sync.ask(overrideHold=True)
+        has(a="apps/1", b="apps/4")
+
         register("b", "3", team="another")
         has(a="apps/1")
 

@@ -239,3 +239,25 @@ def test_too_many_results_are_refused_before_any_is_made(tmp_path):
     items = json.dumps([{"a": each} for each in range(5000)])
     text = entry(f"{{list: {items}, files: many.json}}", "${missing}")
     assert refusal(tmp_path, text, {"many.json": items}).reason == "LimitExceeded"
+
+
+def test_a_cluster_whose_grant_is_withdrawn_refuses_the_set_while_it_matches(tmp_path):
+    def listed(selector):
+        (tmp_path / "set.yaml").write_text(entry(f"{{clusters: {selector}}}", "${cluster}"))
+        clusters = [CLUSTERS[0], ClusterFacts("lab", {"env": "dev"}, {}, is_granted=False)]
+        return read_app_set(tmp_path, "set.yaml", clusters, False, Limits()).clusters
+
+    assert listed("env=prod") == ["east"]
+    with pytest.raises(Failure, match="lab is no longer granted"):
+        listed("env")
+
+
+def test_a_folder_that_is_left_out_takes_its_files_along(tmp_path):
+    text = entry("{files: ['envs/**/*.yaml', '!envs/old']}", "${file}")
+    files = {"envs/old/a.yaml": "{}", "envs/older/b.yaml": "{}"}
+    assert [*read(tmp_path, text, files)] == ["b"]
+
+
+def test_an_override_that_removes_a_misspelt_field_is_refused(tmp_path):
+    text = entry("{folders: apps/*}", more="  overrides: [{name: web, syncPolicy: {automatd: null}}]\n")
+    assert "syncPolicy.automatd, which is an unknown key" in refusal(tmp_path, text).message
