@@ -11,7 +11,7 @@ from forestay.api.validation import readable
 
 Expression = Annotated[str, Field(max_length=4096)]
 ApiVersion = Annotated[
-    str, matching(r"([a-z0-9.-]+/)?[a-z0-9]+", 317, "a group and version, such as cert-manager.io/v1")
+    str, matching(r"(v1|[a-z0-9.-]+/[a-z0-9-]+)", 317, "a group and version, such as cert-manager.io/v1")
 ]
 
 

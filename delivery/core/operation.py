@@ -11,7 +11,7 @@ from forestay.api.steps import StepKey
 from forestay.delivery.core import actions, history, hooks, untried
 from forestay.delivery.core.actions import Targets
 from forestay.delivery.core.applying import apply, apply_what_can_be, refused_copies
-from forestay.delivery.core.pruning import prune
+from forestay.delivery.core.pruning import going_last, prune
 from forestay.delivery.core.source import rollback_to
 from forestay.delivery.core.start import start
 from forestay.delivery.core.suspects import prune_suspects
@@ -20,7 +20,6 @@ from forestay.delivery.failures import Failure, Retryable, Stalled, is_outage, l
 from forestay.delivery.health.built_in import is_built_in
 from forestay.delivery.health.verdict import MISSING
 from forestay.delivery.model.desired import DEFINITION, STATEFUL_SET, Desired
-from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.delivery.model.plan import Standing, Wait
 from forestay.delivery.model.proposal import Cause, Proposal
 from forestay.delivery.model.steps import LATE_KINDS, Step, after_failure, steps
@@ -188,7 +187,7 @@ def _run(turn: Turn, step: Step, desired: Desired, *, is_followed: bool) -> Wait
             return turn.do(actions.CleanUpHooks(step.targets))
         case _:
             only = None
-            if not turn.unit.deleting and (last := _going_last(turn, desired)):
+            if not turn.unit.deleting and (last := going_last(turn, desired)):
                 if turn.unit.policy.prune_first and step.key != _PRUNE_LAST:
                     only = (
                         frozenset(each.ref for each in turn.ask(actions.FindLeftovers(desired, None))) - last
@@ -214,12 +213,6 @@ def _await_kinds(turn: Turn, desired: Desired, step: Step) -> Wait | None:
         return None
     turn.wake_in(_RETRY_SECONDS)
     return Wait(f"waiting for a CRD: {listed(missing)}", Reason.UNKNOWN_KIND)
-
-
-def _going_last(turn: Turn, desired: Desired) -> frozenset[ObjectRef]:
-    """The leftovers that `PruneLast` keeps until everything that is declared is healthy."""
-    leftovers = (each for each in turn.ask(actions.FindLeftovers(desired, None)) if not each.objection)
-    return frozenset(each.ref for each in leftovers if asks_for(each.live, Effect.PRUNE_LAST))
 
 
 def _verifying_all(desired: Desired) -> Step:

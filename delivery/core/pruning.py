@@ -19,6 +19,7 @@ from forestay.delivery.core.findings import Postponement
 from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Retryable, listed
 from forestay.delivery.model.desired import Desired
+from forestay.delivery.model.other_tools import Effect, asks_for
 from forestay.delivery.model.plan import Leftover, Wait
 from forestay.delivery.model.pod_use import RunningPod, users_of
 from forestay.delivery.model.steps import deletion_order, is_custom
@@ -104,6 +105,12 @@ def prune(turn: Turn, desired: Desired, *, decide: bool, only: Refs | None = Non
     if turn.unit.deleting and not (result.wait or result.errors):
         _announce_what_stays(turn, leftovers)
     return result
+
+
+def going_last(turn: Turn, desired: Desired) -> Refs:
+    """The leftovers that `PruneLast` keeps until everything that is declared is healthy."""
+    leftovers = (each for each in turn.ask(actions.FindLeftovers(desired, None)) if not each.objection)
+    return frozenset(each.ref for each in leftovers if asks_for(each.live, Effect.PRUNE_LAST))
 
 
 def ask_neighbours(turn: Turn, refs: Refs) -> Mapping[ObjectRef, Objection]:

@@ -8,7 +8,7 @@ the operation began is no successor that has yet to start, so it does not hold t
 from contextlib import suppress
 
 from forestay.delivery.core import actions, history
-from forestay.delivery.core.pruning import prune
+from forestay.delivery.core.pruning import going_last, prune
 from forestay.delivery.core.turn import Turn
 from forestay.delivery.failures import Failure
 from forestay.delivery.model.changes import was_applied
@@ -38,7 +38,7 @@ def prune_suspects(turn: Turn, desired: Desired, unstable: list[Standing]) -> No
     if all(name in down for name in names) and set(unwritten) <= history.left_out(revision).keys():
         since = max(down[name] for name in names)
         suspects = (ref for ref, entry in inventory.items() if entry.created_by >= since and not entry.hook)
-        prune(turn, desired, decide=True, only=frozenset(suspects) - desired.refs)
+        prune(turn, desired, decide=True, only=frozenset(suspects) - desired.refs - going_last(turn, desired))
 
 
 def _is_down(standing: Standing, since: int) -> bool:

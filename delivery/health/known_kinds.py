@@ -74,7 +74,7 @@ _KNOWN: dict[str, Known] = {
     "argoproj.io AnalysisRun Experiment Workflow": Known(
         "always",
         signs=(
-            (_is("status.phase", "Running"), progressing("it has not completed")),
+            (_is("status.phase", "Running", "", None), progressing("it has not completed")),
             (_is("status.phase", "Failed", "Error"), failed("its run has failed")),
         ),
     ),

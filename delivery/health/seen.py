@@ -41,6 +41,11 @@ class Seen:
     """The last revision of a StatefulSet that reached all its pods."""
     rollout: Rollout | None = None
 
+    @property
+    def health_as_hook(self) -> Health:
+        """A hook that is paused, such as a Workflow that awaits an approval, has yet to do its work."""
+        return self.if_resumed or self.health
+
     @classmethod
     def of(cls, body: Json) -> Self:
         return cls(

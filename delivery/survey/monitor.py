@@ -157,6 +157,8 @@ class Monitor:
         if check := self._custom.check_of(ref):
             seen = replace(seen, health=await self._custom.health(check, target, seen))
             return self._of_custom(target, seen, entry)
+        if target.events:
+            seen = replace(seen, health=seen.health_as_hook)
         if seen.health != SILENT:
             self._silent_since.pop(ref, None)
         if seen.if_resumed and not entry.proven and not pause_flag(target.body):

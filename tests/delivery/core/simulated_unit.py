@@ -317,7 +317,9 @@ class SimulatedUnit:
                 why = pruning.reason_to_keep(
                     self.unit, self.ledger, entry, desired, is_in_source=is_in_source
                 )
-                found.append(Leftover(ref, entry, None, {"metadata": {}}, entry.doomed, why))
+                found.append(
+                    Leftover(ref, entry, None, {"metadata": live.body["metadata"]}, entry.doomed, why)
+                )
             elif desired.digest == self.ledger.current.content:
                 del self.inventory[ref]
         return found

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from forestay.delivery.health.rules import health_of
+from forestay.delivery.health.seen import Seen
 from forestay.delivery.health.verdict import SILENT, UNSEEN
 from forestay.delivery.observe.status_habits import Habit, declares_status, patience
 
@@ -173,3 +174,21 @@ def test_a_definition_declares_a_status_by_subresource_or_by_schema():
     ]
     declared = [declares_status({"spec": {"versions": versions}}, each["name"]) for each in versions]
     assert declared == [True, True, False]
+
+
+@pytest.mark.parametrize("spec", [{}, {"suspend": True}])
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [
+        ({}, "Progressing"),
+        ({"progress": "0/0"}, "Progressing"),
+        ({"phase": "Pending"}, "Progressing"),
+        ({"phase": "Running"}, "Progressing"),
+        ({"phase": "Succeeded"}, "Healthy"),
+        ({"phase": "Error"}, "Degraded"),
+    ],
+)
+def test_a_workflow_hook_ends_only_with_its_last_phase(spec, status, state):
+    metadata = {"uid": "1", "resourceVersion": "1"}
+    health = Seen.of(custom(of="argoproj.io/Workflow", spec=spec, metadata=metadata, **status)).health_as_hook
+    assert (health.state, health.may_recover) == (state, False)

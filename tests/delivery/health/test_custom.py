@@ -112,3 +112,8 @@ def test_the_nearest_check_wins_and_one_kind_has_only_one():
     twice = [kind.to_json(), kind.to_json() | {"apiVersion": "example.com/v2"}]
     spec = {"source": {"repoURL": "https://git.example.com/a.git"}, "healthChecks": twice}
     assert [each.field for each in field_errors(ApplicationSpec, spec)] == ["healthChecks"]
+
+
+@pytest.mark.parametrize(("api_version", "is_valid"), [("apps/v1", True), ("v1", True), ("apps", False)])
+def test_a_group_without_its_version_does_not_pass_for_the_core_group(api_version, is_valid):
+    assert bool(field_errors(HealthCheck, {"apiVersion": api_version, "current": "true"})) != is_valid
