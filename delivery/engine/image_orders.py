@@ -59,7 +59,8 @@ async def signing_inputs(session: Session) -> list[object]:
 
 async def has_open_images(session: Session) -> bool:
     """Whether the last render has an image that may have been signed since, or whose registry was down."""
-    if not await _policies_in_reach(session):
+    # A root Sync is also bound by the Policies that it declares, before they exist.
+    if session.unit.scope != "root" and not await _policies_in_reach(session):
         return False
     releases = await releases_of(session, session.ledger.assessed)
     return any(check.is_open for release in releases for check in release.images or ())

@@ -111,16 +111,16 @@ def test_a_fleet_delivers_the_verified_digest_where_no_webhook_runs(
     image, digest = f"{images.registry}/far:v1", images.signed("far:v1", "a")
     policies.enforce(signatures=of_images(images, "a"), grant={"clusters": [f"{namespace}-a"]})
     joined = clusters.join("a", {"fleet": namespace})
-    commit = repository.commit({"web.yaml": deployment("web", image, replicas=0)})
+    repository.commit({"web.yaml": deployment("web", image, replicas=0)})
     sync = syncs.create(clusterSelector={"matchLabels": {"fleet": namespace}})
-    sync.reports_in(joined.name, "Synced", commit)
+    path = f"/apis/apps/v1/namespaces/{namespace}/deployments/web"
+    eventually(lambda: joined.remote.find(path))
 
     moved = images.push("far:v1")
     repository.commit({"more.yaml": config_map("more")})
     sync.refresh()
     assert f"{moved} has no signature" in str(sync.reports_in(joined.name, "NotAllowed"))
-    live = joined.remote.find(f"/apis/apps/v1/namespaces/{namespace}/deployments/web")
-    assert image_in(live) == f"{image}@{digest}"
+    assert image_in(joined.remote.find(path)) == f"{image}@{digest}"
 
 
 def test_a_render_brings_its_own_pull_secret(cluster, apps, repository, policies, images):
