@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from forestay.api.names import API_VERSION
 from forestay.controllers.delivery.shards import SHARDS, Placement
 from forestay.dev.choices import DriverName
 from forestay.dev.network import FIRST_NODE
@@ -40,13 +41,17 @@ class Spread:
         by_shard = {Placement.of({"spec": {"source": {"repoURL": url}}}).wanted: url for url in urls}
         self._urls = {f"shard-{shard}": url for shard, url in sorted(by_shard.items())[: SHARDS // 2 + 1]}
         self._commit("first")
+        grant = {"namespaces": [load.namespace], "grant": {"endpoints": list(self._urls.values())}}
+        self._cluster.apply(
+            {"apiVersion": API_VERSION, "kind": "Policy", "metadata": {"name": "shards"}, "spec": grant}
+        )
         for name, url in self._urls.items():
             source = {"repoURL": url, "path": name, "secretRef": {"name": "git"}}
             spec = {"source": source, "syncPolicy": {"automated": True, "interval": "10s"}}
             metadata = {"name": name, "namespace": load.namespace}
             self._cluster.apply(
                 {
-                    "apiVersion": "forestay.dev/v1alpha1",
+                    "apiVersion": API_VERSION,
                     "kind": "Application",
                     "metadata": metadata,
                     "spec": spec,
