@@ -167,6 +167,8 @@ class Cluster:
                     raise
                 query["limit"] = str(int(query["limit"]) // _PAGE_SHRINKAGE or 1)  # its objects may be large
                 continue
+            if page.get("kind") != "Table":
+                page.setdefault("items", [])  # Kubernetes 1.30 leaves it out of some empty lists
             tally.add_page(page)
             yield page
             if not (token := page["metadata"].get("continue")):

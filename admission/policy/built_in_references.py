@@ -126,6 +126,10 @@ _CONTAINER: Table = {
     "env[].valueFrom": {"secretKeyRef.name": _SECRET, "configMapKeyRef.name": _CONFIG},
     "envFrom[]": {"secretRef.name": _SECRET, "configMapRef.name": _CONFIG},
 }
+_CLAIM_SOURCE: Table = {
+    "resourceClaimName": _name_of("ResourceClaim", "resource.k8s.io"),
+    "resourceClaimTemplateName": _name_of("ResourceClaimTemplate", "resource.k8s.io"),
+}
 _VOLUME: Table = {
     **_STORAGE,
     "gitRepo": _storage("repository"),
@@ -145,8 +149,8 @@ POD_SPEC: Table = {
     "imagePullSecrets[].name": _SECRET,
     **{f"{containers}[]": _CONTAINER for containers in CONTAINER_LISTS},
     "volumes[]": _VOLUME,
-    "resourceClaims[].resourceClaimName": _name_of("ResourceClaim", "resource.k8s.io"),
-    "resourceClaims[].resourceClaimTemplateName": _name_of("ResourceClaimTemplate", "resource.k8s.io"),
+    "resourceClaims[]": _CLAIM_SOURCE,
+    "resourceClaims[].source": _CLAIM_SOURCE,  # where Kubernetes 1.30 has these fields
     "priorityClassName": _system_priority,
 }
 _PERSISTENT_VOLUME: Table = {

@@ -2,6 +2,7 @@
 
 from tests.admission.policy.builders import verdict_on, workload
 from tests.support.policies import try_create
+from tests.support.versions import skip_before
 from tests.support.waiting import eventually
 
 APPARMOR = "container.apparmor.security.beta.kubernetes.io/main"
@@ -53,6 +54,7 @@ PODS = [
 
 
 def test_a_pod_needs_a_grant_exactly_when_the_baseline_forbids_it(kubernetes, namespace):
+    skip_before("1.34", "the Pod Security baseline that Forestay follows")
     label = {"pod-security.kubernetes.io/enforce": "baseline"}
     kubernetes.request("PATCH", f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": label}})
     eventually(

@@ -5,6 +5,7 @@ import re
 from forestay.admission.policy.built_in_references import REFERENCES
 from forestay.api.names import GROUP
 from forestay.api.references import is_custom_group
+from tests.support.versions import is_at_least
 
 HARMLESS = {
     "It names a part of the object itself, or is a name that the object gives.": """
@@ -128,6 +129,12 @@ def survey(document, tables):
 
 def test_every_field_that_names_another_object_is_checked_or_harmless(kubernetes):
     document = kubernetes.get("/openapi/v2")
-    assert survey(document, REFERENCES) == (set(), set(), set())
+    unaccounted, unmet, unreal = survey(document, REFERENCES)
+    assert unaccounted == set()
+    if is_at_least("1.34"):  # an older version lacks some fields, and only 1.30 has a claim's `source`
+        assert (unmet, {route for route in unreal if "resourceClaims[].source." not in route}) == (
+            set(),
+            set(),
+        )
     forgotten = {kind: table for kind, table in REFERENCES.items() if kind[1] not in ("Ingress", "Service")}
     assert survey(document, forgotten)[0] == {"IngressTLS.secretName", "ServiceSpec.externalIPs"}

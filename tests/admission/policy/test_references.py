@@ -79,6 +79,10 @@ BUILT_IN = [
     ),
     (workload(resourceClaims=[{"resourceClaimName": "x"}]), {"objects": ["ResourceClaim.resource.k8s.io/x"]}),
     (
+        workload(resourceClaims=[{"source": {"resourceClaimName": "x"}}]),
+        {"objects": ["ResourceClaim.resource.k8s.io/x"]},
+    ),
+    (
         workload(resourceClaims=[{"resourceClaimTemplateName": "x"}]),
         {"objects": ["ResourceClaimTemplate.resource.k8s.io/x"]},
     ),
