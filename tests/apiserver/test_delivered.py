@@ -15,4 +15,4 @@ from forestay.apiserver.kinds.delivered import DeliveredStrategy
 )
 def test_a_delete_waits_for_the_controller_once_that_may_have_written_objects(status, finalizers):
     body = {"spec": {"syncPolicy": {"deletionPolicy": "delete"}}, "status": status}
-    assert DeliveredStrategy(APPLICATION, (), None, None).finalizers_for(body) == finalizers
+    assert DeliveredStrategy(APPLICATION, (), None, None, None).finalizers_for(body) == finalizers
