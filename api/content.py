@@ -69,7 +69,7 @@ class Release(Model):
     selections: list[Selection] = Field(default_factory=list)
     """The render stands only for as long as these find the same namespaces."""
     has_for_each: bool | None = None
-    """An app set of which some Applications come from a listing."""
+    """An app set of which some Applications come from a listing, or depend on variables."""
     listed_clusters: list[str] | None = None
     """The Clusters that its `forEach` selected."""
     unarranged: Unarranged | None = None

@@ -214,7 +214,7 @@ class Decryption(Model):
     """The keys for files that SOPS encrypted."""
 
     secret_ref: SecretRef | None = None
-    """A Secret with age keys in `*.agekey`, OpenPGP keys in `*.asc`, or a `sops.vault-token`."""
+    """A Secret with age keys in `*.agekey`, OpenPGP keys in `*.asc`, or Flux's `sops.*` for a key service."""
     vault_address: Annotated[str, checked_by(_check_vault_address)] | None = None
     """The one Vault or OpenBao server that gets `sops.vault-token`. The Policies' `sources` must allow it."""
     provider: Provider | None = None
@@ -263,6 +263,8 @@ class Source(Model):
     """Which files of a plain folder are read."""
     kustomize: Kustomize | None = None
     """Patches and other changes, to a kustomization, a plain folder or charts."""
+    chart_repositories: list[ChartRepository] = Field(default_factory=list)
+    """Credentials for the charts that kustomizations list under `helmCharts`."""
     variables: VariableMap | None = None
     """Values for `${NAME}` in manifests, or in a chart's values. Even an empty map turns substitution on."""
     variables_from: list[VariablesFrom] = Field(default_factory=list)
@@ -276,6 +278,9 @@ class Source(Model):
             yield _forbidden(extra, "set only one of path, chart and releaseFile")
         if fields.get("directory") is not None and (fields.get("chart") or fields.get("releaseFile")):
             yield _forbidden("directory", "it chooses among the files of path")
+        if fields.get("chartRepositories") and (fields.get("chart") or fields.get("releaseFile")):
+            yield _forbidden("chartRepositories", "it is for the kustomizations of path")
+        yield from repeated_names(fields, "chartRepositories")
         url, revision, chart = fields.get("repoURL"), fields.get("revision"), fields.get("chart")
         yield from identity_conflicts(fields)
         yield from foreign_host(fields.get("provider"), url or _place_of_ref(chart))
@@ -325,7 +330,8 @@ class Source(Model):
         found: set[tuple[str, str]] = {(entry.kind, entry.name) for entry in chart.values_from}
         found |= {(entry.kind, entry.name) for entry in self.variables_from}
         keys = (self.decryption.secret_ref, self.decryption.identity) if self.decryption else ()
-        for way in (self.sign_in, *keys, *(repository.sign_in for repository in chart.repositories)):
+        repositories = (*chart.repositories, *self.chart_repositories)
+        for way in (self.sign_in, *keys, *(repository.sign_in for repository in repositories)):
             if isinstance(way, CloudIdentity):
                 found.add(("ServiceAccount", way.account))
             elif way:

@@ -146,13 +146,17 @@ def _refused(fields: Json) -> Iterator[tuple[str, str]]:
         for name in ("chart", "releaseFile"):
             if _mapping(fields, "source").get(name) is not None:
                 yield f"source.{name}", f"sourceFormat: {source_format} reads source.path"
-        for name in ("directory", "kustomize"):
-            if _mapping(fields, "source").get(name) is not None:
+        for name in ("directory", "kustomize", "chartRepositories"):
+            if _mapping(fields, "source").get(name) not in (None, []):
                 yield f"source.{name}", f"sourceFormat: {source_format} has a layout of its own"
     if source_format == "appSet":
-        for name in ("variables", "variablesFrom", "decryption"):
-            if _mapping(fields, "source").get(name) not in (None, []):
-                yield f"source.{name}", "an appSet holds no manifests; set it in each Application's source"
+        in_the_open = "an appSet's Applications would show the secrets; set it in each Application's source"
+        if _mapping(fields, "source").get("decryption") is not None:
+            yield "source.decryption", in_the_open
+        objects = _mapping(fields, "source").get("variablesFrom")
+        for index, entry in enumerate(objects if isinstance(objects, list) else ()):
+            if isinstance(entry, dict) and entry.get("kind") == "Secret":
+                yield f"source.variablesFrom[{index}]", in_the_open
         if _mapping(fields, "source").get("imageRegistry") is not None:
             yield "source.imageRegistry", "an appSet holds no images; set it in each Application's source"
         for name in CONSENTS if fields.get("scope") == "root" else ():

@@ -4,9 +4,10 @@ import asyncio
 import re
 import ssl
 from base64 import urlsafe_b64decode
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode
+from xml.etree.ElementTree import ParseError
 
 import aiohttp
 import orjson
@@ -19,6 +20,8 @@ from forestay.delivery.masking import mask
 from forestay.delivery.sources.network import find_route
 from forestay.delivery.sources.pauses import delay
 from forestay.kube.objects import dig
+
+Answer = TypeVar("Answer")
 
 _TIMEOUT = aiohttp.ClientTimeout(total=20)
 _LONGEST_ANSWER = 1024 * 1024
@@ -43,11 +46,24 @@ _AWS_OUTAGES = {
 
 
 class Exchange:
-    def __init__(self, account: Account) -> None:
-        self.account = account
+    def __init__(self, holder: Account | str) -> None:
+        self.holder = holder
+        """Who signs in: a ServiceAccount, or the long-lived key of this name."""
         self.retry_after = 0.0
         """The seconds for which a cloud has asked to be left alone."""
         self._secrets: list[str] = []
+
+    @property
+    def account(self) -> Account:
+        assert isinstance(self.holder, Account)
+        return self.holder
+
+    async def run(self, ask: Callable[[Self], Awaitable[Answer]]) -> Answer:
+        try:
+            return await ask(self)
+        except (ValueError, LookupError, TypeError, AttributeError, ParseError):  # which may quote the answer
+            message = f"the cloud's answer to {self.holder} is not in its documented form"
+            raise Retryable(Reason.SOURCE_UNREACHABLE, message) from None
 
     def secret(self, value: object) -> str:
         """Take a token from an answer, and hide it from now on. Raises ValueError if it is none."""
@@ -85,7 +101,7 @@ class Exchange:
             # aiohttp's own messages quote a proxy's password.
             cause = error.message if isinstance(error, Failure) else type(error).__name__
             raise Retryable(
-                Reason.SOURCE_UNREACHABLE, f"{self.account} cannot sign in at {location.host}: {cause}"
+                Reason.SOURCE_UNREACHABLE, f"{self.holder} cannot sign in at {location.host}: {cause}"
             ) from None
         if response.status == 200:
             return answer
@@ -94,7 +110,7 @@ class Exchange:
         complaint = " ".join(mask(_complaint(answer), self._secrets).split())[:_LONGEST_COMPLAINT]
         raise Retryable(
             Reason.AUTHENTICATION_FAILED if refused else Reason.SOURCE_UNREACHABLE,
-            f"{location.host} answered HTTP {response.status} to {self.account}: {complaint}".rstrip(": "),
+            f"{location.host} answered HTTP {response.status} to {self.holder}: {complaint}".rstrip(": "),
         )
 
 

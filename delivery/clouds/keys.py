@@ -17,14 +17,17 @@ from forestay.api.reasons import Reason
 from forestay.delivery.clouds import aws, azure, gcp
 from forestay.delivery.clouds.exchange import Exchange
 from forestay.delivery.clouds.grants import DataKey
+from forestay.delivery.clouds.static_keys import StaticKey
 from forestay.delivery.failures import Stalled
 
 _KEPT_SECONDS = 3600
 _DECRYPT = {"content-type": "application/x-amz-json-1.1", "x-amz-target": "TrentService.Decrypt"}
 
 
-def key_request(provider: Provider, entry: Json) -> Callable[[Exchange], Awaitable[DataKey]]:
-    """`entry` is one of the file's `kms`, `gcp_kms` or `azure_kv`."""
+def key_request(
+    provider: Provider, entry: Json, static: StaticKey | None = None
+) -> Callable[[Exchange], Awaitable[DataKey]]:
+    """`entry` is one of the file's `kms`, `gcp_kms` or `azure_kv`. Without `static`, the account signs in."""
     fields = {"aws": ("arn",), "gcp": ("resource_id",), "azure": ("vault_url", "name", "version")}[provider]
     first, *rest = (str(entry.get(field) or "") for field in fields)
     name = f"{first.rstrip('/')}/keys/{'/'.join(rest)}".rstrip("/") if rest else first
@@ -34,13 +37,14 @@ def key_request(provider: Provider, entry: Json) -> Callable[[Exchange], Awaitab
     ask = {"aws": _aws, "gcp": _gcp, "azure": _azure}[provider]
 
     async def request(exchange: Exchange) -> DataKey:
-        return DataKey(time.time() + _KEPT_SECONDS, await ask(exchange, named, entry))
+        return DataKey(time.time() + _KEPT_SECONDS, await ask(exchange, named, entry, static))
 
     return request
 
 
-async def _aws(exchange: Exchange, named: re.Match[str], entry: Json) -> bytes:
-    signer = await aws.assume_role(exchange, named["region"])
+async def _aws(exchange: Exchange, named: re.Match[str], entry: Json, static: StaticKey | None) -> bytes:
+    region = named["region"]
+    signer = static.aws_signer(exchange, region) if static else await aws.assume_role(exchange, region)
     if role := entry.get("role") or named["role"]:
         signer = await aws.assume_further_role(exchange, signer, str(role))
     question = {"KeyId": named["key"], "CiphertextBlob": entry.get("enc")}
@@ -52,14 +56,18 @@ async def _aws(exchange: Exchange, named: re.Match[str], entry: Json) -> bytes:
     )
 
 
-async def _gcp(exchange: Exchange, named: re.Match[str], entry: Json) -> bytes:
-    token, _ = await gcp.access_token(exchange)
+async def _gcp(exchange: Exchange, named: re.Match[str], entry: Json, static: StaticKey | None) -> bytes:
+    token = await static.gcp_token(exchange) if static else (await gcp.access_token(exchange))[0]
     url = f"https://cloudkms.googleapis.com/v1/{named[0]}:decrypt"
     return b64decode((await exchange.call("POST", url, token, {"ciphertext": entry.get("enc")}))["plaintext"])
 
 
-async def _azure(exchange: Exchange, named: re.Match[str], entry: Json) -> bytes:
-    token, _ = await azure.access_token(exchange, f"https://{named['service']}")
+async def _azure(exchange: Exchange, named: re.Match[str], entry: Json, static: StaticKey | None) -> bytes:
+    service = f"https://{named['service']}"
+    if static:
+        token = await static.azure_token(exchange, service)
+    else:
+        token, _ = await azure.access_token(exchange, service)
     body = {"alg": "RSA-OAEP-256", "value": entry.get("enc")}
     answer = await exchange.call("POST", f"{named[0]}/decrypt?api-version=7.4", token, body)
     return urlsafe_b64decode(answer["value"] + "==")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar, cast
-from xml.etree.ElementTree import ParseError
 
 from forestay.api.clouds import CloudIdentity, Provider, match_host, own_hosts
 from forestay.api.model import Json
@@ -16,7 +15,7 @@ from forestay.delivery.clouds.accounts import Account
 from forestay.delivery.clouds.exchange import Exchange
 from forestay.delivery.clouds.grants import ClusterLogin, Grant, SourceLogin
 from forestay.delivery.clouds.keys import key_request
-from forestay.delivery.failures import Failure, Retryable, Stalled
+from forestay.delivery.failures import Failure, Stalled
 from forestay.delivery.sources.credentials import ANONYMOUS, Credentials
 from forestay.kube.client import Cluster
 
@@ -110,7 +109,7 @@ class CloudLogins:
     async def _renew(self, kept: _Kept, exchange: Exchange, ask: Callable[[Exchange], Awaitable[G]]) -> None:
         """While the cloud is down, what it gave before serves until it expires."""
         try:
-            given = await _asked(exchange, ask)
+            given = await exchange.run(ask)
         except Failure as failure:
             now = self._clock()
             kept.ask_again = now + min(max(exchange.retry_after, _RETRY_SECONDS), _LONGEST_SECONDS)
@@ -132,14 +131,6 @@ class CloudLogins:
         kept = self._kept.setdefault(key, _Kept())
         kept.last_used = now
         return kept
-
-
-async def _asked(exchange: Exchange, ask: Callable[[Exchange], Awaitable[G]]) -> G:
-    try:
-        return await ask(exchange)
-    except (ValueError, LookupError, TypeError, AttributeError, ParseError):  # which may quote the answer
-        message = f"the cloud's answer to {exchange.account} is not in its documented form"
-        raise Retryable(Reason.SOURCE_UNREACHABLE, message) from None
 
 
 def _is_outage(failure: Failure) -> bool:

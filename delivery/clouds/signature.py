@@ -25,7 +25,8 @@ class Signer:
         self, service: str, method: str, host: str, path: str, given: Mapping[str, str], body: bytes
     ) -> dict[str, str]:
         stamp = self.now.strftime(_STAMP)
-        headers = {**given, "host": host, "x-amz-date": stamp, "x-amz-security-token": self.session_token}
+        headers = {**given, "host": host, "x-amz-date": stamp}
+        headers |= {"x-amz-security-token": self.session_token} if self.session_token else {}
         signature = self._sign(service, stamp, _canonical(method, path, "", headers, _digest(body)))
         parts = f"Credential={self.key_id}/{self._scope(service)}, SignedHeaders={_names(headers)}"
         return headers | {"authorization": f"{_ALGORITHM} {parts}, Signature={signature}"}

@@ -1,7 +1,7 @@
 """One file that lists Applications. It is read in a worker, and refused whole if any of it is wrong."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.render.documents import Encoded, check_size, parse_settings, read_path
 from forestay.delivery.render.for_each.entries import OWN_KEYS, BadEntry, results_of
 from forestay.delivery.render.for_each.listings import Listings
+from forestay.delivery.render.variables.expressions import VariableError
 from forestay.delivery.sources.paths import printable
 from forestay.kube.objects import dig
 
@@ -39,7 +40,12 @@ class AppSetFile(NamedTuple):
 
 
 def read_app_set(
-    root: Path, path: str, clusters: Sequence[ClusterFacts], may_be_empty: bool, limits: Limits
+    root: Path,
+    path: str,
+    clusters: Sequence[ClusterFacts],
+    may_be_empty: bool,
+    limits: Limits,
+    variables: Mapping[str, str] | None = None,
 ) -> AppSetFile:
     data = read_path(root, path, "source.path", limits)
     document = parse_settings(data, path, limits)
@@ -48,17 +54,20 @@ def read_app_set(
     entries = document.get("applications") if isinstance(document, dict) else None
     entries = entries if isinstance(entries, list) else []
     generating = [isinstance(each, dict) and not each.keys().isdisjoint(OWN_KEYS) for each in entries]
-    written = parse_settings(data, path, limits, as_written=True)["applications"] if any(generating) else []
-    listings, schema = Listings(root, clusters, may_be_empty, limits), structural_schema(_Entry)
+    filled = [each or variables is not None for each in generating]
+    written = parse_settings(data, path, limits, as_written=True)["applications"] if any(filled) else []
+    listings, schema = Listings(root, clusters, may_be_empty, limits, variables), structural_schema(_Entry)
     encoded: list[Encoded] = []
     places: dict[str, str] = {}
     size = 0
     for index, entry in enumerate(entries):
         field = f"applications[{index}]"
         try:
-            results = (
-                results_of(written[index], field, schema, listings) if generating[index] else [(field, entry)]
-            )
+            results: Iterable[tuple[str, Any]] = [(field, entry)]
+            if generating[index]:
+                results = results_of(written[index], field, schema, listings)
+            elif filled[index]:
+                results = [(field, listings.variables.fill(written[index], schema, field))]
             for place, result in results:
                 prefix = f"{place}: " if generating[index] else f"{place}."
                 wrong = [*_tidy(result, schema, ""), *_invalid(_Entry, result)]
@@ -71,14 +80,14 @@ def read_app_set(
                     encoded.append((printable(f"{path}: {place}"), orjson.dumps(_application(result))))
                     size += len(encoded[-1][1])
                 check_size(len(encoded) + len(problems), size, limits)
-        except BadEntry as error:
+        except (BadEntry, VariableError) as error:
             problems.append(str(error))
     if problems:
         message = (
             f"{printable(path)} is not a valid app set: {listed([printable(each) for each in problems])}"
         )
         raise Stalled(Reason.INVALID_MANIFEST, message)
-    return AppSetFile(encoded, any(generating), sorted(listings.selected))
+    return AppSetFile(encoded, any(filled), sorted(listings.selected))
 
 
 def _invalid(model: type[Model], value: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import orjson
@@ -18,6 +18,16 @@ from forestay.delivery.sources.programs import Outcome, run_offline, summary, ti
 _VERDICTS_KEPT = 1000
 _LONGEST_RANGE = 200
 _WRONG_VERSION = re.compile(rb"^probe([0-9]+)\s.*\twrong version *$", re.MULTILINE)
+_PART = r"(0|[1-9][0-9]{0,17}|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
+# One version that Helm cannot parse would fail the choice among all.
+_SEMVER = re.compile(
+    rf"v?([0-9]{{1,18}}\.){{2}}[0-9]{{1,18}}(-{_PART}(\.{_PART})*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?"
+)
+_HIGHEST = """{{ $best := "" }}{{ range .Values.versions }}{{ if semverCompare $.Values.wanted . }}
+{{ if or (not $best) (gt ((semver .).Compare (semver $best)) 0) }}{{ $best = . }}{{ end }}
+{{ end }}{{ end }}
+highest: "{{ $best }}"
+"""
 
 
 class Incompatible(Stalled):
@@ -68,17 +78,33 @@ class Compatibility:
         outcome = await self._ask_helm(["dependency", "list"], {"dependencies": asked}, found)
         return [int(index) for index in _WRONG_VERSION.findall(outcome.output)]
 
-    async def _ask_helm(self, command: list[str], metadata: Json, subcharts: Sequence[Json]) -> Outcome:
-        """Run Helm on a chart and subcharts that have nothing but these fields in their Chart.yaml."""
+    async def highest(self, wanted: str, versions: Sequence[str]) -> str | None:
+        """The highest of the versions that lie in the range."""
+        values = {"wanted": wanted, "versions": [each for each in versions if _SEMVER.fullmatch(each)]}
+        files = {"values.yaml": orjson.dumps(values), "templates/highest.yaml": _HIGHEST.encode()}
+        code, output, errors = await self._ask_helm(["template", "probe"], {}, [], files)
+        if code and "constraint" in errors:
+            message = f'{printable(wanted[:_LONGEST_RANGE])} is neither a version nor a range such as "^1.2"'
+            raise Stalled(Reason.INVALID_MANIFEST, message)
+        if code:
+            raise Retryable(Reason.RENDER_FAILED, f"helm cannot choose a version: {summary(errors)}")
+        found = re.search(rb'highest: "(.+)"', output)
+        return found[1].decode() if found else None
+
+    async def _ask_helm(
+        self, command: list[str], metadata: Json, subcharts: Sequence[Json], files: Mapping[str, bytes] = {}
+    ) -> Outcome:
+        """Run Helm on a chart and subcharts that have nothing but `files`, and these fields in Chart.yaml."""
         limits = self._sources.limits
         async with self._sources.cache.scratch() as folder, time_limit(limits):
-            await asyncio.to_thread(_write_chart, folder, metadata, subcharts)
+            await asyncio.to_thread(_write_chart, folder, metadata, subcharts, files)
             return await run_offline(["helm", *command, "."], folder, limits)
 
 
-def _write_chart(folder: Path, metadata: Json, subcharts: Sequence[Json]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def _write_chart(folder: Path, metadata: Json, subcharts: Sequence[Json], files: Mapping[str, bytes]) -> None:
     chart = {"apiVersion": "v2", "name": "probe", "version": "1.0.0"} | metadata
-    (folder / "Chart.yaml").write_bytes(orjson.dumps(chart))
+    for name, data in {"Chart.yaml": orjson.dumps(chart), **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
     for each in subcharts:
-        _write_chart(folder / "charts" / each["name"], each, [])
+        _write_chart(folder / "charts" / each["name"], each, [], {})

@@ -43,10 +43,12 @@ class Inputs:
 
     def yaml(self, data: bytes, name: str) -> bytes:
         """The file as it is to be parsed. What comes of it must go through `substituted`."""
-        return self.marked(self.decrypted(data, name))
+        plain = self.decrypted(data, name)
+        return self.marked(plain, has_its_quotes=plain == data)
 
-    def marked(self, data: bytes) -> bytes:
-        return self.variables.mark_bare(data) if self.variables else data
+    def marked(self, data: bytes, has_its_quotes: bool = True) -> bytes:
+        """sops writes a file anew, and drops every quote that YAML does not need."""
+        return self.variables.mark_bare(data, has_its_quotes) if self.variables else data
 
     def substituted(self, value: Any, name: str, *, is_object: bool = False) -> Any:
         if not (variables := self.variables):

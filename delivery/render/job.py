@@ -1,10 +1,8 @@
 """One render in progress."""
 
 import asyncio
-import sys
-import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,6 +19,7 @@ from forestay.delivery.failures import Refusals, Retryable
 from forestay.delivery.render.compatibility import Compatibility
 from forestay.delivery.render.documents import Encoded, check_size
 from forestay.delivery.render.inputs import Inputs, Sealed, attempt
+from forestay.delivery.render.memory_folders import PLACE, MemoryFolder
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.parameters import Parameter
 from forestay.delivery.render.turns import Turns
@@ -32,7 +31,6 @@ from forestay.delivery.sources.programs import in_worker, time_limit
 from forestay.kube.offload import Arguments, Result
 
 _BYTES_BETWEEN_PAUSES = 256 * 1024
-_IN_MEMORY = "/dev/shm" if sys.platform == "linux" else None
 
 
 @dataclass
@@ -125,12 +123,22 @@ class Job:
     async def memory_folder(self) -> Path:
         """A private folder for what must never reach a disk. It lasts as long as the render."""
         try:
-            folder = tempfile.TemporaryDirectory(prefix="forestay-", dir=_IN_MEMORY)
+            folder = MemoryFolder()
         except OSError as error:
-            message = f"secrets are rendered in {_IN_MEMORY}, which cannot be used: {error.strerror}"
+            message = f"secrets are rendered in {PLACE}, which cannot be used: {error.strerror}"
             raise Retryable(Reason.RENDER_FAILED, message) from None
-        self.fetcher.push_async_callback(asyncio.to_thread, folder.cleanup)
-        return Path(folder.name).resolve()  # noqa: ASYNC240
+        self.fetcher.push_async_callback(asyncio.to_thread, folder.remove)
+        return folder.path
+
+    @contextmanager
+    def for_listed_chart(self, order: Order, checkout: Path) -> Iterator[None]:
+        """A chart that a kustomization lists is told other things, and counts toward the same limits."""
+        own = self.order, self.checkout, self.parameters
+        self.order, self.checkout, self.parameters = order, checkout, []
+        try:
+            yield
+        finally:
+            self.order, self.checkout, self.parameters = own
 
     def forget_sizes(self) -> None:
         """What was decoded so far is replaced by what comes next, and so must not count twice."""

@@ -11,11 +11,14 @@ class ListedChart(NamedTuple):
     """Its folder there. Without one, it is fetched."""
     repository: str | None
     name: str
-    version: str | None
+    version: str
+    """One version, or a range."""
     release: str
     namespace: str | None
-    values: tuple[tuple[str, bytes], ...]
-    """The name and YAML of each layer of values. Later ones win."""
+    values: tuple[tuple[str, bytes] | None, ...]
+    """The name and YAML of each layer of values. Later ones win. None stands for the chart's own."""
+    patch_at: int | None
+    """The layer that Kustomize merges by itself. A null there drops the key, so Helm uses its default."""
     has_crds: bool
     has_hooks: bool
     kube_version: str | None

@@ -18,14 +18,18 @@ from forestay.delivery.render.documents import Collector, Encoded
 from forestay.delivery.render.file_choice import SourceIgnore, is_chosen
 from forestay.delivery.render.inputs import Inputs
 from forestay.delivery.sources.paths import Budget, SubmodulesNeeded, find_folder, printable, resolve, walk
+from forestay.kube.yaml_reader import YamlError, read_documents
 
 _SKIPPED_BY_ARGO_CD = re.compile(rb"^[ \t]*#.*\+argocd:skip-file-rendering", re.MULTILINE)
+_MANIFEST_KEY = re.compile(rb'\b(apiVersion|kind|metadata)"?:')
+_MOST_NAMED = 5
 
 
 class Folder(NamedTuple):
     objects: list[Encoded]
     kustomizations: list[str]
     """The subfolders that Kustomize must build, from this folder."""
+    warnings: list[str]
 
 
 def read_folder(
@@ -51,17 +55,38 @@ def read_folder(
     files = [posixpath.normpath(f"{folder}/{name}") for name, _ in found]
     _refuse_other_formats(files)
     collector = Collector(limits)
-    encoded = []
+    encoded, unrelated = [], []
     for file in files:
         if file.lower().endswith(documents.MANIFEST_ENDINGS):
             data = documents.read_path(root, file, "where this link points", limits)
             if directory and _SKIPPED_BY_ARGO_CD.search(as_utf8(data)):
                 continue
-            for document in collector.parse(inputs.yaml(data, file), file):
+            text = inputs.yaml(data, file)
+            if directory and _is_unrelated(text, limits):
+                unrelated.append(printable(file))
+                continue
+            for document in collector.parse(text, file):
                 if not (sync_format and documents.is_local(document.value)):
                     encoded += collector.encode(document, f"{file}:{document.line}")
     collector.finish()
-    return Folder(encoded, choice.kustomizations)
+    return Folder(encoded, choice.kustomizations, [_left_out(unrelated)] if unrelated else [])
+
+
+def _is_unrelated(data: bytes, limits: Limits) -> bool:
+    """Argo CD passes over a file that is not meant as manifests. One that may be a damaged manifest fails."""
+    try:
+        values = [value for _, value in read_documents(data, limits)]
+    except YamlError:
+        return len(set(_MANIFEST_KEY.findall(as_utf8(data)))) < 2
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    keys = (item.keys() for item in items if isinstance(item, dict))
+    return bool(values) and not any("kind" in each or each >= {"apiVersion", "metadata"} for each in keys)
+
+
+def _left_out(files: list[str]) -> str:
+    more = f" and {len(files) - _MOST_NAMED} more" if len(files) > _MOST_NAMED else ""
+    named = ", ".join(sorted(files)[:_MOST_NAMED])
+    return f"no manifest was found in {named}{more}; if that is right, use source.directory.exclude"
 
 
 class _Choice:

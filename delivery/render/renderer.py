@@ -28,6 +28,7 @@ from forestay.delivery.render.job import Job
 from forestay.delivery.render.kustomize.build import Builder
 from forestay.delivery.render.kustomize.recipe import Recipe
 from forestay.delivery.render.kustomize.rendered import build_with, change_charts
+from forestay.delivery.render.memory_folders import remove_leftovers
 from forestay.delivery.render.order import Order
 from forestay.delivery.render.plain import read_folder
 from forestay.delivery.render.steps.pipeline import with_steps
@@ -67,6 +68,7 @@ class Renderer:
         self._slots = asyncio.Semaphore(WORKERS - 1)  # one worker stays free for the API
         self._folder_turns = Turns()
         self._is_cold = True
+        remove_leftovers()
 
     def close(self) -> None:
         self.sources.cache.close()
@@ -181,7 +183,11 @@ async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]
     if not source.kustomize:
         return releases
     await job.compatibility.require(releases, order.capabilities.kube_version)  # or a patch would miss
-    return await change_charts(builder, releases)
+    changed = await change_charts(builder, releases)  # a component may list charts too
+    return [
+        each.model_copy(update={"listed_charts": [] if number else listed.rendered})
+        for number, each in enumerate(changed)
+    ]
 
 
 async def _render_folder(job: Job, builder: Builder) -> Release:
@@ -190,19 +196,22 @@ async def _render_folder(job: Job, builder: Builder) -> Release:
     # Decrypting may wait for a key service, which must not hold up the folders of others.
     async with nullcontext() if source.decryption else job.folder_turns.take():
         folder = await job.run_on_files(read_folder, job.root, path, sync_format, source.directory)
+    left_out = folder.warnings if folder else []
     if folder is None:
         built = await builder.build(Recipe(path, path, source.kustomize))
     elif folder.kustomizations or source.kustomize:
         recipe = Recipe(path, path, source.kustomize, subfolders=tuple(folder.kustomizations))
         built = await build_with(builder, recipe, folder.objects)
     else:
-        return await job.release_of(folder.objects)
+        return (await job.release_of(folder.objects)).model_copy(update={"warnings": left_out})
+    job.forget_sizes()
     release = await job.release_of([each.encoded for each in built])
-    return release.model_copy(update={"warnings": builder.warnings})
+    return release.model_copy(update={"warnings": left_out + builder.warnings})
 
 
 async def _render_app_set(job: Job, path: str) -> Release:
-    file = await job.run(read_app_set, job.root, path, job.order.clusters, job.order.may_be_empty)
+    read = partial(read_app_set, variables=job.inputs.variables.values if job.inputs.variables else None)
+    file = await job.run(read, job.root, path, job.order.clusters, job.order.may_be_empty)
     release = await job.release_of(file.applications)
     return release.model_copy(
         update={"has_for_each": file.has_for_each or None, "listed_clusters": file.clusters or None}

@@ -23,3 +23,8 @@ class Driver(Protocol):
     async def resolve(self, revision: str | None, max_age: float) -> str:
         """The full commit hash or digest. Override this if the server can tell it without a download."""
         return (await self.fetch(revision, max_age)).revision
+
+
+class ChartDriver(Driver, Protocol):
+    async def versions(self, max_age: float) -> list[str]:
+        """All that are published, in no order."""

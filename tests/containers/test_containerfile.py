@@ -6,6 +6,7 @@ from importlib import metadata
 import pytest
 
 from forestay.install.image.build import CONFIG
+from tests.support.sops import AGE_KEY, RECIPIENT
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
@@ -73,6 +74,22 @@ ssh -G git.example.com
     output = run("-c", script, program="sh")
     for expected in ("first\n", "kind: Deployment", "kind: ConfigMap", "user forestay"):
         assert expected in output
+
+
+def test_sops_decrypts_as_a_render_runs_it(run):
+    script = f"""
+import asyncio, subprocess
+from forestay.api.limits import Limits
+from forestay.delivery.render.memory_folders import MemoryFolder
+from forestay.delivery.sources.programs import run_offline
+rest = ["--input-type=yaml", "--output-type=yaml"]
+encrypt = ["sops", "encrypt", "--age={RECIPIENT}", "--filename-override=a.yaml"]
+sealed = subprocess.run(encrypt, input=b"a: plain", capture_output=True, check=True).stdout
+options = dict(stdin=sealed, settings=dict(SOPS_AGE_KEY="{AGE_KEY}"))
+outcome = asyncio.run(run_offline(["sops", "decrypt", *rest], MemoryFolder().path, Limits(), **options))
+print(outcome.output.decode(), outcome.errors)
+"""
+    assert "a: plain" in run("-c", script, program="python")
 
 
 def test_what_kind_is_given_runs_too(podman, run, archive, tools):

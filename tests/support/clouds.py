@@ -11,7 +11,7 @@ import secrets
 import socket
 import ssl
 import time
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -68,7 +68,7 @@ class Clouds(WebServer):
         """What each secret that it gave out is for."""
         self.override = None
         self.cluster_token = None
-        self.cluster_address = f"127.0.0.1:{cluster.site.settings.api_port}"
+        self.cluster_address = cluster and f"127.0.0.1:{cluster.site.settings.api_port}"
         self.services = {
             "sts.eu-west-1.amazonaws.com": self._aws_sts,
             "api.ecr.eu-west-1.amazonaws.com": self._ecr,
@@ -228,8 +228,14 @@ async def _pump(reader, writer):
 
 @pytest.fixture
 async def clouds(cluster, tmp_path_factory, monkeypatch):
-    folder, authority = tmp_path_factory.mktemp("clouds"), Authority.create("clouds")
-    clouds = Clouds(folder, authority, cluster)
+    async with serving(Clouds, cluster, tmp_path_factory.mktemp("clouds"), monkeypatch) as clouds:
+        yield clouds
+
+
+@asynccontextmanager
+async def serving(kind, cluster, folder, monkeypatch):
+    authority = Authority.create("clouds")
+    clouds = kind(folder, authority, cluster)
     hosts = [*clouds.services, ECR, CODECOMMIT, GAR, ACR, DEVOPS]
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*authority.issue("server", hosts=hosts).write(folder, "tls"))

@@ -14,7 +14,7 @@ from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled, over_limit
 from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.render.documents import parse_settings, read_path
-from forestay.delivery.render.for_each.values import Values, flattened
+from forestay.delivery.render.for_each.values import VARIABLES, Values, flattened
 from forestay.delivery.sources.paths import follow, printable, resolve
 from forestay.kube.selectors import Selector
 from forestay.kube.yaml_scalars import Unquoted
@@ -27,8 +27,15 @@ class Item(NamedTuple):
 
 class Listings:
     def __init__(
-        self, root: Path, clusters: Sequence[ClusterFacts], may_be_empty: bool, limits: Limits
+        self,
+        root: Path,
+        clusters: Sequence[ClusterFacts],
+        may_be_empty: bool,
+        limits: Limits,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
+        self.variables = Values({} if variables is None else {VARIABLES: _texts(**variables)})
+        """Those of the set's own Sync."""
         self.selected: set[str] = set()
         """The names of the clusters that have been listed so far."""
         self._root = root
@@ -40,7 +47,7 @@ class Listings:
 
     def results(self, for_each: Json, selector: Selector | None, field: str) -> list[Values]:
         """Every combination. A pattern can use the values of the listings before it."""
-        results = [Values({})]
+        results = [self.variables]
         if selector is not None:
             selected = self._select(selector, field)
             results = self._multiplied("clusters", ((each, selected) for each in results))

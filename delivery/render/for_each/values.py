@@ -17,6 +17,8 @@ from forestay.kube.yaml_scalars import Unquoted, as_json_key, as_json_number, re
 # missing `${labels.app-tier}` would be read as `${labels.app}` with the default "tier".
 _NAME = r"[\w-]+(?:\.[\w.-]+(?:/[\w.-]+)?)?"
 _WHOLE = re.compile(rf"\$\{{({_NAME})(?::[-=].*)?\}}", re.DOTALL)
+VARIABLES = "source.variables"
+"""It gives values as a listing does, and any listing wins over it."""
 
 
 def flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -65,6 +67,7 @@ class Values(Mapping[str, str]):
 
     def _as_written(self, name: str) -> Any:
         givers = [listing for listing, values in self._given.items() if name in values]
+        givers = [each for each in givers if each != VARIABLES] or givers
         if len(givers) > 1:
             raise VariableError(f"both {' and '.join(givers)} give ${{{name}}}; rename one of them")
         if not givers:
@@ -106,6 +109,11 @@ class Values(Mapping[str, str]):
                 if near
                 else f"for the text itself, write $${{{unset.name[:100]}}}"
             )
-            raise VariableError(f"{field}: forEach gives no ${{{unset.name[:100]}}}; {advice}") from None
+            giver = " or ".join(
+                dict.fromkeys(each if each == VARIABLES else "forEach" for each in self._given)
+            )
+            raise VariableError(
+                f"{field}: {giver or 'forEach'} gives no ${{{unset.name[:100]}}}; {advice}"
+            ) from None
         except ValueError as error:
             raise VariableError(f"{field}: {error}") from None

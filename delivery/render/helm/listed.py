@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 import orjson
 
 from forestay.api.content import Release
+from forestay.api.names import EXACT_VERSION
 from forestay.api.source import Chart, ChartRepository
 from forestay.delivery.failures import Failure
 from forestay.delivery.render.documents import Encoded
-from forestay.delivery.render.helm.release import render_chart
-from forestay.delivery.render.helm.values import ValuesText
+from forestay.delivery.render.helm.published_charts import highest_version
+from forestay.delivery.render.helm.release import private_copy, render_chart
+from forestay.delivery.render.helm.values import ValuesText, own_values
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.listed_charts import ListedChart
 from forestay.delivery.render.order import Capabilities
@@ -27,7 +29,7 @@ class ListedCharts:
     """Kept with the release, so that the next render finds the passwords that these generated."""
 
     async def render(self, listed: ListedChart) -> list[Encoded]:
-        order, chart = self.job.order, _chart_of(listed)
+        job, order = self.job, self.job.order
         cluster = await order.ask_capabilities() if order.ask_capabilities else order.capabilities
         told = Capabilities(
             _version(listed) or cluster.kube_version, cluster.api_versions + listed.api_versions
@@ -41,11 +43,14 @@ class ListedCharts:
             lookup=None,
             numbering=None,
         )
-        job = replace(self.job, order=order, checkout=listed.root)
-        values = [ValuesText(name, data, is_in_source=True) for name, data in listed.values]
         try:
             overrides = repr([listed.kube_version, listed.api_versions])
-            release = await render_chart(job, chart, 0, self.known, values, overrides)
+            with job.for_listed_chart(order, listed.root):
+                chart = await _chart_of(job, listed)
+                values = [await _values(job, chart, layer) for layer in listed.values]
+                if listed.patch_at is not None:
+                    values[listed.patch_at] = values[listed.patch_at]._replace(is_patch=True)
+                release = await render_chart(job, chart, 0, self.known, values, overrides)
             await job.compatibility.require([release], told.kube_version)
         except Failure as failure:
             problem = failure.message.replace("source.chart.path", "its name and repo")
@@ -59,15 +64,30 @@ class ListedCharts:
         return [(each.file, protect(orjson.dumps(each.body))) for each in manifests]
 
 
-def _chart_of(listed: ListedChart) -> Chart:
+async def _chart_of(job: Job, listed: ListedChart) -> Chart:
+    source = job.order.source
+    private = source.chart.repositories if source.chart else source.chart_repositories
     if listed.path:
-        return Chart.model_construct(path=listed.path, release=listed.release)
+        return Chart.model_construct(path=listed.path, release=listed.release, repositories=private)
     assert listed.repository
     below, _, name = listed.name.rpartition("/")
     url = f"{listed.repository.rstrip('/')}/{below}".rstrip("/")
-    repository = ChartRepository.model_construct(name="helmCharts", url=url)  # the fetch checks the URL
-    return Chart(
-        ref=f"helmCharts/{name}", version=listed.version, repositories=[repository], release=listed.release
+    own = ChartRepository.model_construct(name="helmCharts", url=url)  # the fetch checks the URL
+    chart = Chart.model_construct(
+        ref=f"{own.name}/{name}", repositories=[own, *private], release=listed.release
+    )
+    version = listed.version
+    if not EXACT_VERSION.fullmatch(version):
+        version = await highest_version(job, chart, url, name, version)
+    return chart.model_copy(update={"version": version})
+
+
+async def _values(job: Job, chart: Chart, layer: tuple[str, bytes] | None) -> ValuesText:
+    if layer:
+        return ValuesText(*layer, is_in_source=True)
+    label = chart.ref or chart.path or "."
+    return ValuesText(
+        f"{label}/values.yaml", await job.run(own_values, await private_copy(job, chart), label)
     )
 
 

@@ -7,9 +7,10 @@ from forestay.api.urls import is_oci
 from forestay.delivery.failures import Retryable, Stalled
 from forestay.delivery.render.helm.dependencies import repository_alias
 from forestay.delivery.render.job import Job
-from forestay.delivery.sources.driver import Fetched
+from forestay.delivery.sources.driver import ChartDriver, Fetched
 from forestay.delivery.sources.drivers import chart_driver
-from forestay.delivery.sources.fetcher import Remote
+from forestay.delivery.sources.fetcher import Remote, listing_ages
+from forestay.delivery.sources.paths import printable
 
 # A published version seldom changes, and an index can be large. A version that is missing is looked for anew.
 CHART_MAX_AGE = 300
@@ -63,6 +64,23 @@ async def fetch_chart(
     is_named_in_files: bool = False,
 ) -> Fetched:
     """`place` is a repository's URL, or `@name`. `is_named_in_files`: the source names it, with no digest."""
+    driver = await _driver(job, chart, place, name, is_named_in_files)
+    return await driver.fetch(version, max_age)
+
+
+async def highest_version(job: Job, chart: Chart, place: str, name: str, wanted: str) -> str:
+    """The highest of the published versions in a range."""
+    driver = await _driver(job, chart, place, name, is_named_in_files=True)
+    for age in listing_ages(CHART_MAX_AGE):
+        versions = await driver.versions(age)
+        async with job.working():
+            if found := await job.compatibility.highest(wanted, versions):
+                return found
+    message = f"{place} has no version {printable(wanted[:100])} of a chart named {name}; check both"
+    raise Retryable(Reason.REVISION_NOT_FOUND, message)
+
+
+async def _driver(job: Job, chart: Chart, place: str, name: str, is_named_in_files: bool) -> ChartDriver:
     alias = repository_alias(place)
     url = (_url_of(chart, alias) if alias else place).rstrip("/")
     source, secret = job.order.source, _sign_in_for(chart, f"{url}/{name}", alias)
@@ -73,4 +91,4 @@ async def fetch_chart(
         secret = source.sign_in
     credentials = await job.credentials_for(first, secret) if secret else job.credentials
     named_by = (job.named_by or [source.repo_url]) if is_named_in_files and source.repo_url else []
-    return await chart_driver(Remote(job.fetcher, url, credentials, named_by), name).fetch(version, max_age)
+    return chart_driver(Remote(job.fetcher, url, credentials, named_by), name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forestay.api.limits import Limits
-from forestay.api.plain_json import merged_over
+from forestay.api.plain_json import merge_patch, merged_over
 from forestay.api.reasons import Reason
 from forestay.delivery.failures import Stalled
 from forestay.delivery.masking import strings_in
@@ -28,6 +28,8 @@ class ValuesText(NamedTuple):
     is_secret: bool = False
     is_in_source: bool = False
     """Whether it is decrypted, and gets the variables."""
+    is_patch: bool = False
+    """Whether a null removes the key from the layers before it, and does not reach Helm."""
 
 
 def merge_values(
@@ -45,14 +47,14 @@ def merge_values(
     merged: Values = {}
     secrets: list[str] = []
     file_of_ciphertext: dict[str, str] = {}
-    for name, data, is_secret, is_in_source in files + texts:
+    for name, data, is_secret, is_in_source, is_patch in files + texts:
         with parsing(name):
             documents = read_documents(inputs.yaml(data, name) if is_in_source else data, limits)
         for line, written in documents:
             value = inputs.substituted(written, name) if is_in_source else written
             if not isinstance(value, dict):
                 raise Stalled(Reason.INVALID_MANIFEST, f"{name}:{line}: values must be a mapping")
-            merged = merged_over(merged, value)
+            merged = merge_patch(merged, value) if is_patch else merged_over(merged, value)
             file_of_ciphertext |= dict.fromkeys(encrypted_values(value), name)
             if is_secret:
                 secrets += strings_in(value)
@@ -70,6 +72,10 @@ def substituted_inline(inline: Values, inputs: Inputs, limits: Limits) -> Values
     assert inputs.variables
     values: Values = inputs.substituted(inputs.variables.mark_unquoted(inline), "inlineValues")
     return values
+
+
+def own_values(chart: Path, label: str, limits: Limits) -> bytes:
+    return write_json(LoadedChart.load(chart, label, limits).mapping("values.yaml"))
 
 
 def default_values(chart: Path, label: str, limits: Limits) -> Values:

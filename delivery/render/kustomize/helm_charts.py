@@ -8,7 +8,6 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from forestay.api.model import Json, Model
-from forestay.api.names import EXACT_VERSION
 from forestay.api.reasons import Reason
 from forestay.api.scalars import NamespaceName
 from forestay.api.source import PublicRepository, ReleaseName
@@ -27,7 +26,8 @@ class _Entry(Model):
     name: str
     version: str | None = None
     repo: str | None = None
-    release_name: ReleaseName = "release-name"
+    release_name: ReleaseName | None = None
+    name_template: ReleaseName | None = None
     namespace: NamespaceName | None = None
     values_file: str | None = None
     values_inline: Json = Field(default_factory=dict)
@@ -37,9 +37,9 @@ class _Entry(Model):
     skip_hooks: bool = False
     kube_version: str | None = None
     api_versions: list[str] = Field(default_factory=list)
-    # Tests never run, a version is always exact, and Helm's log is not shown, so these change nothing.
-    skip_tests: bool = False
     devel: bool = False
+    # Tests never run, and Helm's log is not shown, so these change nothing.
+    skip_tests: bool = False
     debug: bool = False
 
 
@@ -56,21 +56,26 @@ def listed_chart(
 ) -> ListedChart:
     """`home` is the folder of local charts. `read` gives the name and text of a values file."""
     entry = _validated(written)
-    files = [read(entry.values_file)] if entry.values_file else []
+    files: list[tuple[str, bytes] | None] = [read(entry.values_file)] if entry.values_file else []
     inline = [("valuesInline", write_json(unquoted(entry.values_inline)))] if entry.values_inline else []
     path = _local_folder(entry, root, home)
-    if entry.values_merge == "merge" and inline and not files:
-        raise _refused(entry, "valuesMerge: merge needs a valuesFile")
-    layers = {"override": files + inline, "merge": inline + files, "replace": inline or files}
+    if entry.release_name and entry.name_template:
+        raise _refused(entry, "set either releaseName or nameTemplate")
+    layers = {
+        "override": [*files, *inline],
+        "merge": [*inline, *(files or [None])] if inline else files,
+        "replace": [*inline] or files,
+    }
     return ListedChart(
         root,
         path,
         entry.repo,
         entry.name,
-        entry.version,
-        entry.release_name,
+        entry.version or (">0.0.0-0" if entry.devel else "*"),
+        entry.release_name or entry.name_template or "release-name",
         entry.namespace or namespace,
         (*layers[entry.values_merge], *map(read, entry.additional_values_files)),
+        len(layers[entry.values_merge]) - 1 if inline and entry.values_merge != "replace" else None,
         entry.include_crds,
         not entry.skip_hooks,
         entry.kube_version,
@@ -91,6 +96,9 @@ def _validated(written: Any) -> _Entry:
         }
         if type(written.get("kubeVersion")) is float:
             written["kubeVersion"] = str(written["kubeVersion"])
+        if "{{" in str(written.get("nameTemplate")):  # it is given no data, so it could only ask for chance
+            message = "helmCharts: nameTemplate could give another name at each render; set releaseName"
+            raise Stalled(Reason.SOURCE_REFUSED, message)
         if unknown := sorted(written.keys() - _KEYS.values()):
             message = f"helmCharts: {printable(unknown[0][:100])} is not supported; remove it"
             raise Stalled(Reason.SOURCE_REFUSED, message)
@@ -106,8 +114,6 @@ def _local_folder(entry: _Entry, root: Path, home: str) -> str | None:
     path = resolve(root, f"{home}/{inner}/{entry.name}")
     if not entry.repo or os.path.isdir(root / path):  # noqa: PTH112
         return path
-    if not EXACT_VERSION.fullmatch(entry.version or ""):
-        raise _refused(entry, 'version must be one exact version, such as "1.2.3"')
     for problem in field_errors(PublicRepository, {"name": entry.name.rpartition("/")[2], "url": entry.repo}):
         raise _refused(entry, f"{problem.field.replace('url', 'repo')}: {problem.message}")
     return None

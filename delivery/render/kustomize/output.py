@@ -83,7 +83,7 @@ def explain_failure(errors: str, staged: Staged, target: Path, known: set[str], 
     errors = re.sub(r"(?m)^# Warning: .*$", "", errors).replace(f"{target}/", "")
     for path in sorted(staged.names, key=len, reverse=True):
         errors = errors.replace(path, staged.names[path])
-    return re.sub(r"(?<![\w/.-])repository/", "", errors)
+    return re.sub(r"(?<![\w/.-])(repository|copy-[0-9]+)/", "", errors)
 
 
 def _secrets_in(data: bytes, limits: Limits) -> Iterator[str]:

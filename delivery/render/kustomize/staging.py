@@ -109,7 +109,11 @@ class _Stager:
     budget: Budget
     refusals: Refusals
     result: Staged
-    seen: set[str] = field(default_factory=set)
+    seen: dict[str, str | None] = field(default_factory=dict)
+    """Each staged folder, with the namespace that it was handed."""
+    with_charts: set[str] = field(default_factory=set)
+    """The staged folders that list charts, or lead to one that does."""
+    above: tuple[str, ...] = ()
     placeholders: Placeholders = field(default_factory=Placeholders)
     namespace: str | None = None
     """The namespace that the nearest kustomization sets, which charts are told."""
@@ -118,10 +122,11 @@ class _Stager:
         """Only the topmost has a recipe."""
         if self.place.staged in self.seen:
             return
-        self.seen.add(self.place.staged)
+        self.seen[self.place.staged] = self.namespace
         name, settings = self._settings(recipe)
         namespace = settings.get(key_in(settings, "namespace")) or self.namespace
-        inner = replace(self, namespace=namespace if isinstance(namespace, str) else None)
+        namespace = namespace if isinstance(namespace, str) else None
+        inner = replace(self, namespace=namespace, above=(*self.above, self.place.staged))
         for path in _INLINE_PATCHES:
             settings = _rewrite(settings, path, self._marked)
         changes: dict[str, Callable[[str], str]] = {
@@ -175,6 +180,7 @@ class _Stager:
         folder = posixpath.join(self.place.folder, str(home or "charts"))
         unquoted = self.inputs.variables.mark_unquoted if self.inputs.variables else dict
         for entry in entries if isinstance(entries, list) else [None]:
+            self.with_charts.update(self.above)
             with self.refusals.gathering(f"in {name}: "):
                 chart = listed_chart(entry, self.place.root, folder, self.namespace, self._values, unquoted)
                 if chart not in self.supplies.charts:
@@ -255,9 +261,9 @@ class _Stager:
         is_taken = posixpath.basename(path).lower().startswith("kustomization") or _COPIES in path
         if is_remote(reference) or ".." in reference or is_taken or path in self.result.names:
             path = self._new_path("file")
-        data = self.inputs.decrypted(read_file(file, name, self.limits), name)
-        data = as_utf8(data) if is_text else data
-        self._write(path, self.inputs.marked(data) if is_yaml else data, name)
+        read = self.inputs.yaml if is_yaml else self.inputs.decrypted
+        data = read(read_file(file, name, self.limits), name)
+        self._write(path, as_utf8(data) if is_text else data, name)
         return path
 
     def _write(self, path: str, data: bytes, name: str) -> None:
@@ -276,6 +282,10 @@ class _Stager:
         if found is None:
             return ""
         if isinstance(found, Place):
+            if found.staged in self.with_charts and found.staged not in self.above:
+                self.with_charts.update(self.above)
+                if self.seen[found.staged] != self.namespace:  # its charts must be rendered for this one too
+                    found = found._replace(staged_root=f"copy-{len(self.seen)}")
             replace(self, place=found).add_kustomization()
             return self._relative(found.staged)
         path = self._copy(reference, *found, is_yaml=True)

@@ -6,15 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from forestay.api.clouds import Provider
 from forestay.api.model import Json
 from forestay.api.reasons import Reason
 from forestay.api.source import Decryption
+from forestay.delivery.clouds.exchange import Exchange
+from forestay.delivery.clouds.keys import key_request
 from forestay.delivery.failures import Failure, Retryable, Stalled
 from forestay.delivery.render.inputs import Sealed
 from forestay.delivery.render.job import Job
 from forestay.delivery.render.sops import vault
 from forestay.delivery.render.sops.envelopes import Part, secrets_in, split
-from forestay.delivery.render.sops.keys import Keys
+from forestay.delivery.render.sops.keys import CLOUD_KEYS, Keys
 from forestay.delivery.render.sops.relay import KeyRelay
 from forestay.delivery.sources.paths import printable
 from forestay.delivery.sources.programs import run_offline
@@ -27,12 +30,12 @@ _SETTINGS = (
     *(f"{un}encrypted_{rule}" for un in ("", "un") for rule in ("suffix", "regex", "comment_regex")),
 )
 _LOCAL_FIELDS = {"age": ("recipient", "enc"), "pgp": ("fp", "created_at", "enc")}
-_CLOUDS = {"kms": "aws", "gcp_kms": "gcp", "azure_kv": "azure"}
+_CLOUDS: dict[str, Provider] = {"kms": "aws", "gcp_kms": "gcp", "azure_kv": "azure"}
 _NEEDS = {
     "age": "an age key in *.agekey",
     "pgp": "an OpenPGP key without a passphrase in *.asc",
     "hc_vault": "sops.vault-token with decryption.vaultAddress",
-} | {kind: f"provider: {provider}" for kind, provider in _CLOUDS.items()}
+} | {kind: f"{CLOUD_KEYS[provider]} or provider: {provider}" for kind, provider in _CLOUDS.items()}
 
 
 @dataclass(repr=False)
@@ -96,6 +99,12 @@ class Decrypter:
         """Any one key of a group will do."""
         address, secret = self.settings.vault_address, self.settings.secret_ref
         ways = [
+            partial(self._ask_with_static_key, provider, entry)
+            for kind, provider in _CLOUDS.items()
+            if provider in self.keys.clouds
+            for entry in _mappings(group.get(kind))
+        ]
+        ways += [
             partial(self._ask_cloud, entry)
             for kind, provider in _CLOUDS.items()
             if provider == self.settings.provider
@@ -112,6 +121,10 @@ class Decrypter:
             except Failure as failure:
                 failures.append(failure)
         return None
+
+    async def _ask_with_static_key(self, provider: Provider, entry: Json) -> bytes:
+        static = self.keys.clouds[provider]
+        return (await Exchange(static.name).run(key_request(provider, entry, static))).key
 
     async def _ask_cloud(self, entry: Json) -> bytes:
         identity = self.settings.identity

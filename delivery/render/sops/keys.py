@@ -2,16 +2,21 @@
 
 import base64
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+from forestay.api.clouds import Provider
+from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
 from forestay.api.source import Decryption
 from forestay.api.text import decode_text
+from forestay.delivery.clouds.static_keys import StaticKey
 from forestay.delivery.failures import Retryable, Stalled
-from forestay.delivery.render.order import Order
+from forestay.delivery.render.job import Job
+from forestay.kube.yaml_reader import YamlError, read_documents
 
 VAULT_TOKEN = "sops.vault-token"
-_CLOUD_KEYS = ("sops.aws-kms", "sops.azure-kv", "sops.gcp-kms")
+CLOUD_KEYS: dict[Provider, str] = {"aws": "sops.aws-kms", "gcp": "sops.gcp-kms", "azure": "sops.azure-kv"}
 # An identity of any other form would have sops start a plugin.
 _AGE_KEY = re.compile(r"^\s*(AGE-SECRET-KEY-(?:PQ-)?1[0-9A-Z]+)\s*$", re.MULTILINE)
 _PGP_BLOCK = re.compile(r"-----BEGIN PGP PRIVATE KEY BLOCK-----(.*?)-----END", re.DOTALL)
@@ -25,10 +30,11 @@ class Keys:
     """A keyring, which sops reads without GnuPG."""
     vault_token: str = ""
     ca: bytes = b""
+    clouds: dict[Provider, StaticKey] = field(default_factory=dict)
 
 
-async def read_keys(order: Order, decryption: Decryption) -> Keys:
-    keys = Keys()
+async def read_keys(job: Job, decryption: Decryption) -> Keys:
+    order, keys = job.order, Keys()
     if not decryption.secret_ref:
         return keys
     name = f"Secret {order.scope}/{decryption.secret_ref.name}"
@@ -40,15 +46,26 @@ async def read_keys(order: Order, decryption: Decryption) -> Keys:
             _add(keys, key, value)
         except ValueError as error:
             raise Stalled(Reason.DECRYPTION_FAILED, f"{name}: {key} {error}") from None
+    for provider, key in CLOUD_KEYS.items():
+        if key in data:
+            label = f"{key} of {name}"
+            keys.clouds[provider] = StaticKey(label, await job.run(_fields_in, data[key], label))
     if decryption.vault_address and not keys.vault_token:
         raise Stalled(Reason.DECRYPTION_FAILED, f"{name} has no {VAULT_TOKEN} for decryption.vaultAddress")
-    if not (keys.age or keys.pgp or keys.vault_token or decryption.provider):
-        unused = "".join(
-            f"; in place of {key}, set decryption.provider" for key in _CLOUD_KEYS if key in data
+    if not (keys.age or keys.pgp or keys.vault_token or keys.clouds or decryption.provider):
+        message = (
+            f"{name} has no key named *.agekey, *.asc, {', '.join(CLOUD_KEYS.values())} or {VAULT_TOKEN}"
         )
-        message = f"{name} has no key named *.agekey, *.asc or {VAULT_TOKEN}{unused}"
         raise Stalled(Reason.DECRYPTION_FAILED, message)
     return keys
+
+
+def _fields_in(data: bytes, label: str, limits: Limits) -> dict[str, str]:
+    with suppress(YamlError):
+        match read_documents(data, limits):
+            case [(_, dict(fields))]:
+                return {key: str(value) for key, value in fields.items() if value is not None}
+    raise Stalled(Reason.DECRYPTION_FAILED, f"{label} must be one mapping, in YAML or JSON")
 
 
 def _add(keys: Keys, name: str, value: bytes) -> None:

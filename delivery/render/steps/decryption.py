@@ -17,7 +17,7 @@ from forestay.delivery.render.steps.step import RenderStep
 class Decrypt(RenderStep):
     async def prepare(self, job: Job) -> None:
         if decryption := job.order.source.decryption:
-            job.decrypt = Decrypter(job, decryption, await read_keys(job.order, decryption)).decrypt
+            job.decrypt = Decrypter(job, decryption, await read_keys(job, decryption)).decrypt
             job.inputs.decrypts = True
 
     async def apply(self, job: Job, releases: list[Release]) -> list[Release]:

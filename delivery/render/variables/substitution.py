@@ -33,13 +33,13 @@ class Variables:
     secret_strings: set[str] = field(default_factory=set)
     """What must be masked. Substituting adds whatever it makes of these, or of a secret variable."""
 
-    def mark_bare(self, data: bytes) -> bytes:
+    def mark_bare(self, data: bytes, has_its_quotes: bool = True) -> bytes:
         """Prepare YAML for `substitute`. What cannot be parsed is left for its reader to report."""
         try:
             text = decode_text(data, "strict")
         except UnicodeDecodeError:
             text = decode_text(data)
-        ends = list(self._ends_of_typed(text)) if "${" in text else []
+        ends = list(self._ends_of_typed(text, has_its_quotes)) if "${" in text else []
         pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
         return _BARE.join(pieces).encode() if ends else data
 
@@ -51,8 +51,7 @@ class Variables:
             return [self.mark_unquoted(item) for item in value]
         if isinstance(value, str) and "${" in value:
             with suppress(VariableError):
-                typed = _as_bare(text := expand(value, self.values))
-                if typed is not None and not isinstance(typed, str) and orjson.dumps(typed) == text.encode():
+                if _is_json_literal(expand(value, self.values)):
                     return value + _BARE
         return value
 
@@ -76,14 +75,15 @@ class Variables:
             return orjson.loads(without_marks(orjson.dumps(body).decode()))
         return self.substitute(body)
 
-    def _ends_of_typed(self, text: str) -> Iterator[int]:
+    def _ends_of_typed(self, text: str, has_its_quotes: bool) -> Iterator[int]:
         with suppress(yaml.YAMLError):
             events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
             for event in events:
                 is_bare = hasattr(event, "value") and event.implicit[0] and not event.tag
                 if is_bare and "${" in event.value:
                     with suppress(VariableError):  # the object may yet be switched off, or patched
-                        if _as_bare(expanded := expand(event.value, self.values)) != expanded:
+                        expanded = expand(event.value, self.values)
+                        if _as_bare(expanded) != expanded if has_its_quotes else _is_json_literal(expanded):
                             yield event.end_mark.index
 
     def _scalar(self, written: str, path: str) -> Scalar:
@@ -98,7 +98,7 @@ class Variables:
                 from_secrets.extend((self.values[name], result))
 
         try:
-            expanded = without_marks(expand(text, self.values, observe))
+            expanded = expand(text.replace(_DOLLAR, "$$"), self.values, observe)
         except VariableError as error:
             is_named = holds_secret and isinstance(error, UnsetVariable)
             problem = "a variable in this secret value is not set" if is_named else error
@@ -117,6 +117,11 @@ def shielded(data: bytes) -> bytes:
 
 def without_marks(text: str) -> str:
     return text.replace(_BARE, "").replace(_DOLLAR, "$")
+
+
+def _is_json_literal(text: str) -> bool:
+    typed = _as_bare(text)
+    return typed is not None and not isinstance(typed, str) and orjson.dumps(typed) == text.encode()
 
 
 def _as_bare(text: str) -> Scalar:

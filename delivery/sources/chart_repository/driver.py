@@ -8,7 +8,7 @@ from forestay.api.source import first_chart_url
 from forestay.api.urls import is_oci, without_query
 from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.chart_repository.index import Index, IndexEntry, index_key, read_index
-from forestay.delivery.sources.driver import Driver, Fetched
+from forestay.delivery.sources.driver import ChartDriver, Fetched
 from forestay.delivery.sources.fetcher import Remote, listing_ages
 from forestay.delivery.sources.oci.driver import OciChart
 from forestay.delivery.sources.programs import in_worker
@@ -16,7 +16,7 @@ from forestay.delivery.sources.web import Web, join_url
 
 
 @dataclass(frozen=True)
-class RepositoryChart(Driver):
+class RepositoryChart(ChartDriver):
     remote: Remote
 
     async def fetch(self, revision: str | None, max_age: float) -> Fetched:
@@ -43,7 +43,12 @@ class RepositoryChart(Driver):
         saved = await archive.cached("chart", name, revision, entry.digest, fill=download)
         return Fetched(saved.files / "chart.tgz", (saved.files / "digest").read_text())
 
-    async def _find(self, repository: str, name: str, version: str, max_age: float) -> IndexEntry:
+    async def versions(self, max_age: float) -> list[str]:
+        repository, _, name = self.remote.url.rpartition("/")
+        index, start = await self._index(repository, name, max_age), index_key(name, "")
+        return [key.removeprefix(start) for key in index if key.startswith(start)]
+
+    async def _index(self, repository: str, name: str, max_age: float) -> Index:
         url = first_chart_url(repository, name)
 
         async def read(web: Web) -> Index:
@@ -51,8 +56,11 @@ class RepositoryChart(Driver):
                 await web.download(url, scratch / "index", "a chart index")
                 return await in_worker(web.limits, read_index, scratch / "index", url, web.limits)
 
+        return await self.remote._replace(url=url).ask(("index",), max_age, read)
+
+    async def _find(self, repository: str, name: str, version: str, max_age: float) -> IndexEntry:
         for age in listing_ages(max_age):
-            index = await self.remote._replace(url=url).ask(("index",), age, read)
+            index = await self._index(repository, name, age)
             if entry := index.get(index_key(name, version)):
                 return entry
         message = f"{repository} has no version {version} of a chart named {name}; check both"

@@ -63,3 +63,7 @@ class OciChart(OciArtifact):
     async def resolve(self, revision: str | None, max_age: float) -> str:
         """A tag cannot hold the `+` of a version, so Helm pushes it as `_`."""
         return await super().resolve(revision and revision.replace("+", "_"), max_age)
+
+    async def versions(self, max_age: float) -> list[str]:
+        tags = await self.remote.ask(("tags",), max_age, lambda web: Registry(self.remote.url, web).tags())
+        return [tag.replace("_", "+") for tag in tags]

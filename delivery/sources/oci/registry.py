@@ -32,6 +32,7 @@ _CHART_TYPES = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "applicat
 _REFUSED = (401, 403, 404)
 _NEXT_PAGE = re.compile(r'<[^?>]*(\?[^>]*)>;\s*rel="?next')
 _MOST_PAGES = 10
+_MOST_PAGES_OF_TAGS = 200
 
 
 class _Layer(NamedTuple):
@@ -126,6 +127,21 @@ class Registry:
                 break
             query = more[1]
         return found
+
+    async def tags(self) -> list[str]:
+        self._web.permit(self._url)
+        found: list[str] = []
+        query = ""
+        for _ in range(_MOST_PAGES_OF_TAGS):
+            async with self._get(f"tags/list{query}") as response:
+                self._web.expect_success(response, self._url, Reason.REVISION_NOT_FOUND)
+                listed = dig(parse_json(await read_document(response, self._url)), "tags")
+                more = _NEXT_PAGE.search(response.headers.get("Link", ""))
+            found += map(str, listed if isinstance(listed, list) else ())
+            if not more:
+                return found
+            query = more[1]
+        raise Stalled(Reason.LIMIT_EXCEEDED, f"{self._url} has too many tags to list; give an exact version")
 
     async def small_blob(self, digest: str) -> bytes:
         async with self._get(f"blobs/{digest}") as response:

@@ -134,8 +134,6 @@ async def test_helm_charts_are_fetched_under_the_policies(rendering, repository,
     assert f"{server.url}/index.yaml" in first.urls
     repository.commit({"README": "A commit must not make a new password."})
     assert (await rendering.release(known=[first], **source)).objects == first.objects
-    repository.commit({"kustomization.yaml": {"helmCharts": [entry | {"version": "^1"}]}})
-    assert "one exact version" in await rendering.failure("InvalidManifest", **source)
     repository.commit(
         {"kustomization.yaml": {"helmCharts": [{"name": "db"}], "helmGlobals": {"chartHome": ".."}}}
     )

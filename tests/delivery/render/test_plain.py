@@ -142,3 +142,21 @@ async def test_a_files_name_stays_on_one_line(rendering, repository, reason):
     message = await rendering.failure(reason)
     assert "FORGED" in message
     assert message.isprintable()
+
+
+async def test_with_directory_a_file_that_is_no_manifest_is_passed_over_as_in_argo_cd(rendering, repository):
+    unrelated = {
+        "values.yaml": "a: {kind: b}",
+        "list.json": "[1]",
+        "t.yaml": "{{ a }}: [",
+        "g.yml": "apiVersion: 1",
+    }
+    repository.commit({"a.yaml": CLEAN, "empty.yaml": "# nothing"} | unrelated)
+    assert "values.yaml:1: not a manifest" in await rendering.failure("InvalidManifest")
+    for source in ({}, {"kustomize": {}}):
+        release = await rendering.release(directory={}, **source)
+        assert names(release) == ["a"]
+        assert "no manifest was found in g.yml, list.json, t.yaml, values.yaml;" in release.warnings[0]
+    for damaged in (CLEAN.replace("kind", "Kind"), CLEAN + "[", f"a: b\n---\n{CLEAN}", [[config_map("a")]]):
+        repository.commit({"a.yaml": damaged})
+        assert "a.yaml" in await rendering.failure("InvalidManifest", directory={})

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import urllib.request
 from contextlib import suppress
@@ -12,6 +13,7 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from forestay.delivery.render import memory_folders
 from forestay.delivery.render.kustomize import build
 from forestay.install.tools import install_program
 from tests.support.rendering import chart_files, config_map, refusing
@@ -111,6 +113,35 @@ async def test_a_variable_in_a_secret_value_is_not_named(rendering, repository, 
     repository.commit({"db.yaml": encrypt(secret(password="ab${hunter2}"), ONLY_DATA)})
     message = await rendering.failure("InvalidManifest", decryption=keys, variables={})
     assert "stringData.password" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize("source", [{}, {"kustomize": {}}, {"path": "built"}])
+async def test_the_quotes_that_sops_drops_do_not_change_a_variable(
+    rendering, repository, encrypt, keys, source
+):
+    text = 'apiVersion: a/v1\nkind: Thing\nmetadata: {name: a}\ndata:\n  code: "${CODE}"\n  count: ${N}\n'
+    files = {
+        "plain/a.yaml": encrypt(text, ONLY_DATA),
+        "built/kustomization.yaml": "resources: [../plain/a.yaml]",
+    }
+    repository.commit(files)
+    source = {"path": "plain", "decryption": keys, "variables": {"CODE": "004", "N": "3"}} | source
+    assert (await rendering.release(**source)).objects[0].body["data"] == {"code": "004", "count": 3}
+
+
+def test_what_a_killed_process_left_in_memory_is_removed_at_the_next_start(rendering, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory_folders, "PLACE", str(tmp_path))
+    in_use = memory_folders.MemoryFolder()
+    script = f"""import os
+from forestay.delivery.render import memory_folders
+memory_folders.PLACE = {str(tmp_path)!r}
+(memory_folders.MemoryFolder().path / "plain").touch()
+os._exit(0)"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    [left] = tmp_path.glob("*/plain")
+    rendering.restart()
+    assert (left.parent.exists(), in_use.path.exists()) == (False, True)
+    in_use.remove()
 
 
 async def test_a_wrong_key_or_a_changed_file_applies_nothing(rendering, repository, encrypt, keys):

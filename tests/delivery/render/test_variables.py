@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.rendering import chart_files, config_map
+from forestay.delivery.failures import Stalled
+from tests.support.rendering import chart_files, config_map, names
 
 THING = """apiVersion: example.com/v1
 kind: Thing
@@ -143,3 +144,37 @@ async def test_a_charts_error_does_not_show_a_secret_variable(rendering, reposit
     chart = {"path": "chart", "inlineValues": {"password": "${P^^}"}}
     message = await rendering.failure("RenderFailed", chart=chart, variablesFrom=listed)
     assert "***" in message and "HUNTER2" not in message
+
+
+async def test_a_value_that_looks_like_a_mark_is_left_alone(rendering, repository):
+    value = "1__forestay_dollar____forestay_bare__"
+    repository.commit({"a.yaml": config_map("a", x="${X}")})
+    assert (await rendering.release(variables={"X": value})).objects[0].body["data"] == {"x": value}
+
+
+async def test_an_app_set_takes_the_variables_of_its_sync(rendering, repository):
+    repository.commit(
+        {
+            "applications.yaml": """applications:
+- name: one-${ENV}
+  source: {repoURL: "${URL}", revision: "${TAG}", variables: {OWN: "$${KEPT}"}}
+- name: many-${ENV}
+  forEach: {list: [{ENV: listed}, {}]}
+  source: {repoURL: "${URL}"}
+"""
+        }
+    )
+    url = "https://git.example.com/a.git"
+    listed = [{"kind": "ConfigMap"} | rendering.add("ConfigMap", "settings", {"URL": url, "TAG": "1.10"})]
+
+    async def render(**variables):
+        order = replace(rendering.order(variables=variables, variablesFrom=listed), is_app_set=True)
+        [release] = await rendering.renderer.render(order, await rendering.resolve(), ())
+        return release
+
+    release = await render(ENV="prod")
+    assert names(release) == ["one-prod", "many-listed", "many-prod"]
+    source = {"repoURL": url, "revision": "1.10", "variables": {"OWN": "${KEPT}"}}
+    assert release.objects[0].body["spec"]["source"] == source
+    with pytest.raises(Stalled, match=r"applications\[0\].name: source.variables gives no \$\{ENV\}"):
+        await render()
