@@ -87,6 +87,11 @@ class Release(Model):
     images: list[ImageCheck] | None = None
     """The images that `signatures` or `resolveDigests` applied to."""
 
+    @property
+    def all_charts(self) -> list[ChartVersion]:
+        """What a Policy's pins bind: those under a kustomization's `helmCharts` too."""
+        return [chart for release in (self, *self.listed_charts) for chart in release.charts]
+
     def as_rendered(self) -> "Release":
         """As Helm gave it, to pass through the steps again. A new render would change its random values."""
         if not (original := self.unarranged):

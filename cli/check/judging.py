@@ -312,7 +312,7 @@ class _Check:
             Manifest(file=each.file, body=each.declared)
             for each in (*desired.objects.values(), *desired.hooks)
         ]
-        charts = [chart for release in desired.content.releases for chart in release.charts]
+        charts = [chart for release in desired.content.releases for chart in release.all_charts]
         rules_for = self._rules_after([each.body for each in desired.objects.values()])
         known = KnownImages.in_releases(desired.content.releases)
         found = {

@@ -9,7 +9,8 @@ from forestay.delivery.model.proposal import Cause, Proposal
 
 
 async def check(proposal: Proposal, workers: Workers) -> None:
-    shared, releases = workers.session.shared, proposal.desired.content.releases
+    shared, own = workers.session.shared, proposal.desired.content.releases
+    releases = [each for release in own for each in (release, *release.listed_charts)]
     is_by_hand = proposal.cause is Cause.ROLLBACK and not proposal.is_automatic
     if is_by_hand and any(release.kube_version for release in releases):
         await shared.renderer.compatibility.require(releases, await shared.cluster_version())

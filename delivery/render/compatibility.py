@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import orjson
 
@@ -44,6 +45,10 @@ class Incompatible(Stalled):
         """Every release of the source, without its objects, for status to list."""
         self.refused = {release.name for release in refused}
         self.cluster_version = cluster_version
+
+    def reworded(self, message: str) -> Self:
+        self.message = message
+        return self
 
 
 class Compatibility:

@@ -172,6 +172,7 @@ async def _render_with_tool(job: Job, known: Sequence[Release]) -> list[Release]
     if order.is_app_set:
         return [await _render_app_set(job, source.path or APP_SET_FILE)]
     listed = ListedCharts(job, [chart for release in known for chart in release.listed_charts])
+    known = [each.model_copy(update={"listed_charts": []}) if each.listed_charts else each for each in known]
     builder = Builder(job, listed.render)
     if source.chart:
         releases = [await render_chart(job, source.chart, 0, known)]

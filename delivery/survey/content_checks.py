@@ -119,7 +119,7 @@ class Checks:
         session, releases, targets = self._session, desired.content.releases, desired.targets
         claim = session.unit.claim(desired.content.namespace)
         claim = replace(claim, labels_destination=desired.content.namespace_metadata is not None)
-        charts = [chart for release in releases for chart in release.charts]
+        charts = [chart for release in releases for chart in release.all_charts]
         found = {ObjectRef(**dict(each)) for release in releases for each in release.looked_up}
         names = names or await self._look_for_names(desired)
         found, taken = found - names.own(found), names.taken
@@ -224,7 +224,7 @@ class Checks:
                         bodies[ref] = target.declared
                 if ledger.current and digest == ledger.current.content:
                     bodies |= {hook.ref: hook.declared for hook in desired.hooks}
-                    charts = [chart for release in desired.content.releases for chart in release.charts]
+                    charts = [chart for release in desired.content.releases for chart in release.all_charts]
         return bodies, charts
 
 

@@ -9,7 +9,8 @@ import orjson
 from forestay.api.content import Release
 from forestay.api.names import EXACT_VERSION
 from forestay.api.source import Chart, ChartRepository
-from forestay.delivery.failures import Failure
+from forestay.delivery.failures import Failure, Stalled
+from forestay.delivery.render.compatibility import Incompatible
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.helm.published_charts import highest_version
 from forestay.delivery.render.helm.release import private_copy, render_chart
@@ -52,10 +53,15 @@ class ListedCharts:
                     values[listed.patch_at] = values[listed.patch_at]._replace(is_patch=True)
                 release = await render_chart(job, chart, 0, self.known, values, overrides)
             await job.compatibility.require([release], told.kube_version)
+        except Incompatible as failure:  # status must not list the chart as one of the source's releases
+            raise Stalled(failure.reason, f"helmCharts: {printable(listed.name)}: {failure}") from None
         except Failure as failure:
             problem = failure.message.replace("source.chart.path", "its name and repo")
             raise failure.reworded(f"helmCharts: {printable(listed.name)}: {problem}") from None
-        self.rendered.append(release)
+        # An entry's own kubeVersion has settled that, also for a later rollback.
+        self.rendered.append(
+            release.model_copy(update={"kube_version": None}) if listed.kube_version else release
+        )
         label = re.escape(printable(chart.ref or chart.path or ""))
         is_crd = re.compile(rf"({label}/)?(charts/[^/]+/)*crds/").match
         manifests = [each for each in release.objects if listed.has_crds or not is_crd(each.file)]

@@ -94,8 +94,6 @@ def _validated(written: Any) -> _Entry:
         written = {
             _KEYS.get(k.casefold(), k): value for k, value in written.items() if value not in (None, "")
         }
-        if type(written.get("kubeVersion")) is float:
-            written["kubeVersion"] = str(written["kubeVersion"])
         if "{{" in str(written.get("nameTemplate")):  # it is given no data, so it could only ask for chance
             message = "helmCharts: nameTemplate could give another name at each render; set releaseName"
             raise Stalled(Reason.SOURCE_REFUSED, message)

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support.applications import MERGE_PATCH, config_map, secret
+from tests.support.rendering import chart_files
 from tests.support.sops import AGE_KEY, ONLY_DATA, OTHER_KEY, encrypt
 from tests.support.waiting import eventually
 
@@ -69,3 +70,31 @@ def test_each_cluster_adds_its_own_variables(cluster, syncs, apps, clusters, pol
     change = {"spec": {"variables": {"COLOUR": "red"}}}
     assert cluster.request("PATCH", a.path, change, headers=MERGE_PATCH).status == 200
     eventually(lambda: (colours(a), colours(b)) == (["red", "red"], ["grey", None]))
+
+
+def test_a_pin_binds_a_chart_that_a_kustomization_lists(apps, policies, repository):
+    policies.write(pins=[{"chart": "web", "version": "1.0.0"}])
+    listing = {"kustomization.yaml": {"helmCharts": [{"name": "web"}]}}
+    repository.commit(chart_files("charts/web", version="2.0.0") | listing)
+    app = apps.create(automated=True)
+    assert "breaks a pin" in app.reports("NotAllowed")
+    allowed = repository.commit(chart_files("charts/web", version="1.0.0"))
+    app.refresh()
+    app.synced(allowed)
+
+
+def test_an_app_set_follows_a_config_map(cluster, syncs, apps, repository, namespace):
+    def store(folder):
+        body = config_map("settings", FOLDER=folder)
+        cluster.apply(body | {"metadata": {"name": "settings", "namespace": namespace}})
+
+    source = {"repoURL": repository.url, "path": "${FOLDER}"}
+    entry = {"name": "web", "source": source, "syncPolicy": {"automated": True}}
+    files = {f"{name}/a.yaml": config_map(name) for name in ("first", "second")}
+    repository.commit(files | {"applications.yaml": {"applications": [entry]}})
+    store("first")
+    listed = [{"kind": "ConfigMap", "name": "settings"}]
+    syncs.create(sourceFormat="appSet", source={"variablesFrom": listed}, policy={"interval": "1h"})
+    eventually(lambda: apps.live("configmaps", "first"))
+    store("second")
+    eventually(lambda: apps.live("configmaps", "second"))

@@ -78,6 +78,12 @@ async def test_hooks_are_changed_too_and_the_chart_is_not_rendered_again(renderi
         assert (names(again), again.objects[0].body["data"]) == ([name], first.objects[0].body["data"])
 
 
+async def test_a_chart_for_another_kubernetes_is_refused_before_it_is_changed(rendering, repository):
+    repository.commit(chart_files(kubeVersion="<1.20.0"))
+    message = await rendering.failure("Incompatible", chart={"path": "chart"}, kustomize=CHANGES)
+    assert 'needs kubeVersion "<1.20.0"' in message
+
+
 async def test_a_patch_need_fit_only_one_release_of_a_file(rendering, repository):
     listed = {"apiVersion": "v1", "releases": [{"name": name, "chart": "./chart"} for name in ("one", "two")]}
     repository.commit(chart_files(template="a: b") | {"all.yaml": listed})

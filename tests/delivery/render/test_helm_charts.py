@@ -151,3 +151,13 @@ async def test_a_component_of_a_chart_keeps_the_passwords_of_its_own_charts(rend
     first = await rendering.release(**source)
     assert len(first.objects) == 2
     assert (await rendering.release(known=[first], **source)).objects == first.objects
+    assert not (await rendering.release(known=[first], chart={"path": "chart"})).listed_charts
+
+
+async def test_a_charts_kube_version_is_judged_by_the_entrys_or_else_the_clusters(rendering, repository):
+    repository.commit(chart_files("charts/web", kubeVersion="~1.30.0") | listing({"name": "web"}))
+    assert "helmCharts: web" in await rendering.failure("Incompatible")
+    repository.commit(listing({"name": "web", "kubeVersion": "1.30"}))
+    assert (await rendering.release()).listed_charts[0].kube_version is None
+    repository.commit({"kustomization.yaml": "helmCharts: [{name: web, kubeVersion: 1.30}]"})
+    assert "kubeVersion" in await rendering.failure("InvalidManifest")
