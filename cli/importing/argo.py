@@ -10,6 +10,7 @@ from forestay.cli.importing.original import Loss, Original, Part, Unconvertible
 
 APPLICATION = ("argoproj.io", "Application")
 APPLICATION_SET = ("argoproj.io", "ApplicationSet")
+PROJECT = ("argoproj.io", "AppProject")
 
 _LOCAL = ("https://kubernetes.default.svc", "https://kubernetes.default.svc:443", "in-cluster")
 _ALWAYS_SO = (
@@ -20,36 +21,23 @@ _ALWAYS_SO = (
     "RespectIgnoreDifferences=true",
     "ServerSideApply=true",
     "Validate=true",
+    "Validate=false",
     "Delete=false",
 )
 _RECREATE = 'annotate each object that may be recreated forestay.dev/replace: "true"'
 _OPTION_ADVICE = {"Replace=true": _RECREATE, "Force=true": _RECREATE, "Prune=confirm": "pruning is left off"}
-_OVERLAY = Loss("put it in a kustomization in the repository", is_risky=True)
-_FILTER = Loss("list the wanted files in a kustomization", is_risky=True)
 _CAPABILITIES = Loss("a chart is told the cluster's own")
 _POINTERS = Loss("name the fields in jsonPointers", is_risky=True)
-_OVERRIDES = (
-    "commonAnnotations",
-    "commonLabels",
-    "components",
-    "images",
-    "namePrefix",
-    "nameSuffix",
-    "namespace",
-    "patches",
-    "replicas",
-)
-_LOSSES = {f"kustomize.{name}": _OVERLAY for name in _OVERRIDES} | {
+_LOSSES = {
     "project": Loss("write the project's limits as a Policy"),
     "info": Loss("put it in annotations"),
     "retry": Loss("Forestay tries again by itself, with back-off"),
-    "managedNamespaceMetadata": Loss("declare the Namespace in the repository"),
+    "commonAnnotationsEnvsubst": Loss("write the values into the annotations", is_risky=True),
+    "ignoreMissingComponents": Loss("every component must exist; remove those that do not"),
     "kustomize.version": Loss("Forestay uses its own Kustomize"),
     "helm.version": Loss("Forestay uses its own Helm"),
     "kubeVersion": _CAPABILITIES,
     "apiVersions": _CAPABILITIES,
-    "include": _FILTER,
-    "exclude": _FILTER,
     "jsonnet": Loss("Forestay runs no Jsonnet; commit its output", is_risky=True),
     "fileParameters": Loss("put the files' content in a values file", is_risky=True),
     "ignoreMissingValueFiles": Loss("every values file must exist; remove those that do not"),
@@ -80,6 +68,10 @@ def convert(original: Original) -> Draft:
     if not automated.flag("selfHeal") and is_automated:
         draft.spec["driftDetection"] = "manifest"
     _sync_options(spec / "syncPolicy", draft)
+    marks = spec / "syncPolicy.managedNamespaceMetadata"
+    draft.namespace_metadata = without_empty(
+        {key: (marks / key).take(dict) for key in ("labels", "annotations")}
+    )
     draft.spec["ignoreDifferences"] = list(_ignored(spec))
     if any("resources-finalizer" in (each.peek(str) or "") for each in original.metadata.items("finalizers")):
         advice = "deleting the Application leaves everything running; set deletionPolicy once you have moved"

@@ -6,9 +6,10 @@ import re
 from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.urls import is_oci
-from forestay.cli.importing import helm_parameters
 from forestay.cli.importing.draft import pinned, published_chart, repository_path, without_empty
 from forestay.cli.importing.original import Original, Part, Unconvertible
+from forestay.delivery.render.parameters import Parameter, steps_of, value_of
+from forestay.delivery.render.steps.argo_overrides import image_change
 from forestay.kube.yaml_reader import YamlError, read_settings
 
 _VARIABLE = re.compile(r"\$[\w{$]")
@@ -23,7 +24,7 @@ def convert_source(original: Original) -> Json:
     if listed := spec.items("sources"):
         (spec / "source").take(dict)  # Argo CD ignores it too
     sources = listed or [spec / "source"]
-    rendered = [each for each in sources if len(sources) == 1 or not _only_lends_files(each)]
+    rendered = [each for each in sources if len(sources) == 1 or not only_lends_files(each)]
     if len(rendered) != 1:
         raise Unconvertible("spec.sources: an Application has one source; split it, or use a release file")
     [main] = rendered
@@ -46,17 +47,53 @@ def convert_source(original: Original) -> Json:
         )
     if is_chart:
         return _with_values(original, main, sources, _repository(main), {"path": path})
-    main.take_if("kustomize.version", "")
-    is_built = kind == "Kustomize" or (main / "kustomize").peek(dict) is not None
-    if not main.flag("directory.recurse") and not is_built:
+    if kind == "Kustomize" or (main / "kustomize").peek(dict) is not None:
+        changes = _changes(main / "kustomize")
+        return _repository(main) | without_empty({"path": path, "kustomize": changes})
+    return _repository(main) | without_empty(
+        {"path": path, "directory": _directory(main / "directory", kind)}
+    )
+
+
+def _directory(directory: Part, kind: str | None) -> Json:
+    """Forestay refuses these options for a kustomization, so they are set only for what is surely plain."""
+    if kind != "Directory" and directory.peek(dict) is None:
         advice = (
-            "Forestay reads subfolders too; add a kustomization if some hold manifests that must stay out"
+            "Forestay reads subfolders too; set source.directory.recurse: false, or import with --checkout"
         )
-        (main / "directory.recurse").lose(advice)
-    return _repository(main) | {"path": path}
+        (directory / "recurse").lose(advice)
+        return {}
+    filters = without_empty({key: directory.text(key) for key in ("include", "exclude")})
+    return {"recurse": directory.flag("recurse")} | filters
 
 
-def _only_lends_files(source: Part) -> bool:
+def _changes(kustomize: Part) -> Json:
+    kustomize.take_if("version", "")
+    changes: Json = {key: kustomize.text(key) for key in ("namePrefix", "nameSuffix", "namespace")}
+    changes |= {key: (kustomize / key).take(list) for key in ("patches", "components")}
+    changes["annotations"] = (kustomize / "commonAnnotations").take(dict)
+    try:
+        changes["images"] = [image_change(each.take(str)) for each in kustomize.items("images")]
+    except ValueError as error:
+        raise Unconvertible(str(error)) from None
+    changes["replicas"] = [_replicas(each.take(dict) or {}) for each in kustomize.items("replicas")]
+    reach = {
+        "includeSelectors": not kustomize.flag("labelWithoutSelector"),
+        "includeTemplates": kustomize.flag("labelIncludeTemplates"),
+    }
+    if pairs := (kustomize / "commonLabels").take(dict):
+        changes["labels"] = [{"pairs": pairs} | without_empty(reach)]
+    for key in ("forceCommonLabels", "forceCommonAnnotations"):  # these always win in Forestay
+        kustomize.flag(key)
+    return without_empty(changes)
+
+
+def _replicas(entry: Json) -> Json:
+    count = entry.get("count")
+    return entry | {"count": int(count)} if isinstance(count, str) and count.isdecimal() else entry
+
+
+def only_lends_files(source: Part) -> bool:
     return bool((source / "ref").peek(str)) and not (
         (source / "path").peek(str) or (source / "chart").peek(str)
     )
@@ -114,7 +151,7 @@ def _inline_values(helm: Part, *, has_files: bool) -> Json:
     # Helm applies --set-string after --set.
     for parameter in sorted(helm.items("parameters"), key=lambda each: each.flag("forceString")):
         try:
-            steps = helm_parameters.steps_of(parameter.required("name"))
+            steps = steps_of(parameter.required("name"))
         except ValueError as error:
             raise Unconvertible(f"{parameter / 'name'} {error}") from None
         if _VARIABLE.search(value := parameter.text("value")):
@@ -122,6 +159,5 @@ def _inline_values(helm: Part, *, has_files: bool) -> Json:
         elif has_files and any(isinstance(step, int) for step in steps):
             parameter.lose("it sets one item of a list; put the whole list in inlineValues", is_risky=True)
         else:
-            typed = helm_parameters.value_of(value, as_string=parameter.flag("forceString"))
-            helm_parameters.assign(values, steps, typed)
+            Parameter(steps, value_of(value, parameter.flag("forceString"))).set_in(values)
     return values

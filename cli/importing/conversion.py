@@ -56,23 +56,26 @@ def convert(objects: Sequence[Given], sources: Mapping[SourceKey, Given], option
         try:
             if key in places:
                 raise Unconvertible("it is given twice; import one of them at a time")
-            draft = _draft(original, Sources(sources))
+            draft = draft_of(original, Sources(sources))
         except Unconvertible as error:
             result.refusal = str(error)
             continue
-        places[key] = _free_place(draft, options.into, set(places.values()))
+        places[key] = free_place(draft, options.into, set(places.values()))
         drafts.append((result, draft))
     for result, draft in drafts:
         kind = draft.original.given.kind
         among = {key[1:]: place for key, place in places.items() if key[0] == kind}
         try:
-            _finish(result, draft, among, options)
+            needed = [among.get(each, each) for each in draft.depends_on]
+            place = among[draft.original.namespace, draft.original.given.name]
+            finish(result, draft, place, needed, manual=options.manual)
+            result.steps += _steps(draft, place[0], among)
         except Unconvertible as error:
             result.refusal = str(error)
     return results
 
 
-def _draft(original: Original, sources: Sources) -> Draft:
+def draft_of(original: Original, sources: Sources) -> Draft:
     original.metadata.required("name")
     original.metadata.text("namespace")
     match original.given.kind:
@@ -85,7 +88,7 @@ def _draft(original: Original, sources: Sources) -> Draft:
     raise Unconvertible("import the Applications that it has generated, from the cluster")
 
 
-def _free_place(draft: Draft, into: str | None, taken: set[Place]) -> Place:
+def free_place(draft: Draft, into: str | None, taken: set[Place]) -> Place:
     """In its destination it needs no grant. It stays where it is if it reads objects there."""
     original = draft.original
     stays = draft.cluster or any(namespace == original.namespace for namespace, _ in draft.needs)
@@ -94,21 +97,22 @@ def _free_place(draft: Draft, into: str | None, taken: set[Place]) -> Place:
     return namespace, next(each for each in names if (namespace, each) not in taken)
 
 
-def _finish(result: Imported, draft: Draft, places: Mapping[Place, Place], options: Options) -> None:
-    original = draft.original
-    namespace, name = places[original.namespace, original.given.name]
+def finish(result: Imported, draft: Draft, place: Place, needed: Sequence[Place], *, manual: bool) -> None:
+    """`needed` are the Applications that it depends on. Raises Unconvertible."""
+    original, (namespace, name) = draft.original, place
     result.notes = [*draft.notes, *_lost_annotations(original)]
     is_risky = any(note.loss.is_risky for note in result.notes)
     policy = draft.policy | {"adopt": True}
-    if policy["automated"] and (is_risky or options.manual):
+    if policy["automated"] and (is_risky or manual):
         policy["automated"] = False
         if is_risky:
             result.steps.append("automated is left off, as it may not render what runs; read its diff first")
-    destination = {"namespace": draft.destination} if draft.cluster or draft.destination != namespace else {}
-    needed = [places.get(each, each) for each in draft.depends_on]
+    is_away = draft.cluster or draft.destination != namespace
+    destination: Json = {"namespace": draft.destination} if is_away else {}
+    destination |= {"cluster": draft.cluster, "namespaceMetadata": draft.namespace_metadata}
     spec = draft.spec | {
         "source": draft.source,
-        "destination": without_empty(destination | {"cluster": draft.cluster}),
+        "destination": without_empty(destination),
         "dependsOn": [
             {"name": other} | ({"namespace": there} if there != namespace else {}) for there, other in needed
         ],
@@ -127,7 +131,11 @@ def _finish(result: Imported, draft: Draft, places: Mapping[Place, Place], optio
     except ValueError as error:
         raise Unconvertible(f"the result would be refused: {error}") from None
     result.application = application
-    result.steps += _steps(draft, namespace, places)
+    for there, what in dict.fromkeys(draft.needs):
+        if there != namespace:
+            result.steps.append(f"copy the {what} from the namespace {there} to {namespace}")
+    if draft.policy.get("suspend"):
+        result.steps.append("it is suspended, as the original is; remove syncPolicy.suspend")
 
 
 def _lost_annotations(original: Original) -> Iterator[Note]:
@@ -137,10 +145,7 @@ def _lost_annotations(original: Original) -> Iterator[Note]:
 
 
 def _steps(draft: Draft, namespace: str, places: Mapping[Place, Place]) -> Iterator[str]:
-    for there, what in dict.fromkeys(draft.needs):
-        if there != namespace:
-            yield f"copy the {what} from the namespace {there} to {namespace}"
-    if draft.destination != namespace:
+    if draft.destination != namespace or draft.namespace_metadata:
         yield f"a Policy that selects {namespace} must have {draft.destination} in grant.allow.namespaces"
     observed = {places.get(each, each)[0] for each in draft.depends_on} - {namespace}
     for there in sorted(observed):
@@ -148,5 +153,3 @@ def _steps(draft: Draft, namespace: str, places: Mapping[Place, Place]) -> Itera
     for there, name in draft.depends_on:
         if (there, name) not in places:
             yield f"{there}/{name} is not in this import; see that dependsOn names the Application for it"
-    if draft.policy.get("suspend"):
-        yield "it is suspended, as the original is; remove syncPolicy.suspend"

@@ -10,12 +10,21 @@ from forestay.api.urls import is_oci
 from forestay.cli.importing.original import Note, Original, Part, Unconvertible
 
 
+class Floating(Unconvertible):
+    """A chart's version is a range, and nothing tells which version runs."""
+
+    def __init__(self, message: str, wanted: str) -> None:
+        super().__init__(message)
+        self.wanted = wanted or "*"
+
+
 @dataclass
 class Draft:
     original: Original
     source: Json
     destination: str
     cluster: str = ""
+    namespace_metadata: Json = field(default_factory=dict)
     policy: Json = field(default_factory=dict)
     spec: Json = field(default_factory=dict)
     """The rest of the spec."""
@@ -24,6 +33,8 @@ class Draft:
     needs: list[tuple[str, str]] = field(default_factory=list)
     """What it reads in its own namespace: where that is today, and what it is."""
     notes: list[Note] = field(default_factory=list)
+    sources: list[Original] = field(default_factory=list)
+    """The objects of Flux from which `source` was made."""
 
 
 def without_empty(fields: Json) -> Json:
@@ -58,6 +69,6 @@ def pinned(wanted: Part, running: str | None) -> str:
         return version
     if not EXACT_VERSION.fullmatch(running):
         advice = "write the version that runs there, or import from the cluster, whose status has it"
-        raise Unconvertible(f"{wanted} is not one exact version; {advice}")
+        raise Floating(f"{wanted} is not one exact version; {advice}", version)
     wanted.lose(f"nothing floats, so it is pinned to {running}, which runs now")
     return running

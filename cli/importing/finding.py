@@ -51,7 +51,7 @@ def in_files(files: Sequence[Path], wanted: Wanted, namespace: str) -> Found:
     objects = read_objects(files)
     sources: dict[SourceKey, Given] = {}
     for each in objects:
-        if each.kind[0] == flux_sources.GROUP:
+        if flux_sources.is_source(each):
             first = sources.setdefault((each.kind[1], each.namespace(namespace), each.name), each)
             if first.body.get("spec") != each.body.get("spec"):
                 raise CommandError(
@@ -78,6 +78,13 @@ async def in_cluster(session: Session, wanted: Wanted, *, everywhere: bool) -> F
     sources: dict[SourceKey, Given] = {}
     asked: set[SourceKey] = set()
     ahead = list(originals)
+    if resource := await served(*flux_sources.GENERATOR):
+        keys = (key for each in originals for key in flux_sources.referred_to(each, session.namespace))
+        for namespace in sorted({key[1] for key in keys if key[0] == "ExternalArtifact"}):
+            async for page in session.cluster.pages(resource.collection(namespace)):
+                for generator in (Given("", item) for item in page["items"] or ()):
+                    sources[generator.kind[1], namespace, generator.name] = generator
+                    ahead.append(generator)
     while ahead:
         for key in flux_sources.referred_to(ahead.pop(), session.namespace):
             if key[0] in flux_sources.KINDS and key not in asked:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from forestay.api.model import Json
-from forestay.cli.importing import flux_sources
+from forestay.cli.importing import flux_changes, flux_sources
 from forestay.cli.importing.draft import (
     Draft,
     as_name,
@@ -18,18 +18,14 @@ from forestay.cli.importing.original import Loss, Original, Part, Unconvertible
 KUSTOMIZATION = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 HELM_RELEASE = ("helm.toolkit.fluxcd.io", "HelmRelease")
 
-_OVERLAY = Loss("put it in a kustomization in the repository", is_risky=True)
 _RETRIES = Loss("Forestay tries again by itself, with back-off")
 _HEALTH = Loss("health follows kstatus, and a dependency must be Ready")
 _RECREATE = Loss('annotate each object that may be recreated forestay.dev/replace: "true"')
 _CHECKED = Loss("every render is checked")
 _CRDS = Loss("a chart's crds/ are applied at every sync", is_risky=True)
 _WAIT = Loss("syncPolicy.wait and .timeout hold for every step")
-_LOSSES = dict.fromkeys(("patches", "images", "components", "namePrefix", "nameSuffix"), _OVERLAY) | {
-    "commonMetadata": Loss("set these in the manifests or the values", is_risky=True),
-    "postBuild": Loss("Forestay fills in no variables; write the values into an overlay", is_risky=True),
-    "decryption": Loss("Forestay decrypts nothing; keep those Secrets out of the source", is_risky=True),
-    "postRenderers": Loss("there are no post-renderers; make the change with values", is_risky=True),
+_LOSSES = {
+    "ignoreMissingComponents": Loss("every component must exist; remove those that do not"),
     "disableHooks": Loss("a chart's hooks always run", is_risky=True),
     "preserveValues": Loss("only the declared values count", is_risky=True),
     "crds": _CRDS,
@@ -39,7 +35,6 @@ _LOSSES = dict.fromkeys(("patches", "images", "components", "namePrefix", "nameS
     "retries": _RETRIES,
     "remediateLastFailure": _RETRIES,
     "strategy": _RETRIES,
-    "healthCheckExprs": _HEALTH,
     "readyExpr": _HEALTH,
     "waitStrategy": _HEALTH,
     "force": _RECREATE,
@@ -67,13 +62,11 @@ _LOSSES = dict.fromkeys(("patches", "images", "components", "namePrefix", "nameS
 
 def convert_kustomization(original: Original, sources: Sources) -> Draft:
     spec = original.spec
-    found = sources.follow(spec / "sourceRef", original.namespace, "GitRepository", "OCIRepository")
-    draft = _draft(
-        original, sources.repository(found) | {"path": repository_path(spec.text("path"))}, sources
-    )
-    if spec.text("targetNamespace"):
-        advice = "it is the destination, but an object that names another namespace is refused, not moved"
-        (spec / "targetNamespace").lose(advice)
+    source = sources.folder(spec / "sourceRef", original.namespace, repository_path(spec.text("path")))
+    source |= without_empty({"kustomize": flux_changes.of_kustomization(spec)})
+    draft = _draft(original, source, sources)
+    flux_changes.carry_variables(spec / "postBuild", original.namespace, draft)
+    flux_changes.carry_decryption(spec / "decryption", original.namespace, draft)
     draft.policy |= {"prune": spec.flag("prune"), "wait": spec.flag("wait")}
     if (spec / "healthChecks").take(list) and not draft.policy["wait"]:
         draft.policy["wait"] = True
@@ -97,6 +90,7 @@ def convert_helm_release(original: Original, sources: Sources) -> Draft:
             "inlineValues": (spec / "values").take(dict),
         }
     )
+    source |= without_empty({"kustomize": flux_changes.of_helm_release(spec)})
     draft.needs += [(original.namespace, f"{each['kind']} {each['name']}") for each in values_from]
     if (storage := spec.text("storageNamespace") or original.namespace) != draft.destination:
         (spec / "storageNamespace").lose(
@@ -121,6 +115,8 @@ def _draft(original: Original, source: Json, sources: Sources) -> Draft:
         "timeout": spec.text("timeout"),
         "suspend": spec.flag("suspend"),
     }
+    draft.sources = sources.used
+    draft.spec["healthChecks"] = (spec / "healthCheckExprs").take(list)
     if account := spec.text("serviceAccountName"):
         draft.spec["serviceAccountName"] = account
         draft.needs.append((original.namespace, f"ServiceAccount {account}"))
@@ -175,13 +171,10 @@ def _oci_chart(found: Original, sources: Sources) -> Json:
     spec, ref = found.spec, found.spec / "ref"
     (spec / "layerSelector").take(dict)  # a chart has one layer of content
     url, _, name = spec.required("url").rstrip("/").rpartition("/")
-    if ref.text("digest"):
-        (ref / "digest").lose("a chart is named by its version", is_risky=True)
     ref.text("tag")
     version = pinned(ref / ("semver" if ref.text("semver") else "tag"), flux_sources.fetched_tag(found))
-    return {
-        "chart": published_chart(url, name, found.given.name, sources.secret(found)) | {"version": version}
-    }
+    chart = published_chart(url, name, found.given.name, sources.secret(found))
+    return {"chart": chart | without_empty({"version": version, "digest": ref.text("digest")})}
 
 
 def _values_from(spec: Part) -> Iterator[Json]:
@@ -204,10 +197,14 @@ def _release_policy(spec: Part, draft: Draft) -> None:
         spec.take_if(f"{action}.crds", "CreateReplace")
         spec.take_if(f"{action}.remediation.retries", 0)
     spec.take_if("install.crds", "Create")
+    spec.take_if("install.strategy.name", "RetryOnFailure")
+    spec.take_if("upgrade.strategy.name", "RetryOnFailure", "RemediateOnFailure")
+    spec.take_if("test.enable", False)
+    only_retries = (spec / "upgrade.strategy.name").peek(str) == "RetryOnFailure"
     draft.policy |= {
         "prune": True,  # as an upgrade by Helm does
         "wait": not spec.flag("upgrade.disableWait"),
-        "rollbackOnFailure": bool(last or (remediation / "retries").peek(int)),
+        "rollbackOnFailure": not only_retries and bool(last or (remediation / "retries").peek(int)),
         "historyMax": (spec / "maxHistory").take(int),
     }
 

@@ -1,15 +1,18 @@
 """Flux's source objects."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from forestay.api.model import Json
 from forestay.cli.client.input_files import Given
-from forestay.cli.importing.draft import without_empty
+from forestay.cli.importing.draft import repository_path, without_empty
 from forestay.cli.importing.original import Loss, Note, Original, Part, Unconvertible
 
 GROUP = "source.toolkit.fluxcd.io"
 KINDS = ("GitRepository", "OCIRepository", "HelmRepository", "HelmChart")
+GENERATOR = ("source.extensions.fluxcd.io", "ArtifactGenerator")
 
 SourceKey = tuple[str, str, str]
 """Kind, namespace and name."""
@@ -39,12 +42,48 @@ def referred_to(given: Given, namespace: str) -> Iterator[SourceKey]:
     original = Original(given, namespace)
     for path in ("sourceRef", "chartRef", "chart.spec.sourceRef"):
         with suppress(Unconvertible):  # the conversion says what is wrong with it
-            yield _key(original.spec / path, original.namespace)
+            yield key_of(original.spec / path, original.namespace)
+    for reference in original.spec.items("sources") if given.kind == GENERATOR else ():
+        yield key_of(reference, original.namespace)
 
 
-def _key(reference: Part, namespace: str) -> SourceKey:
+def is_source(given: Given) -> bool:
+    return given.kind[0] == GROUP or given.kind == GENERATOR
+
+
+def key_of(reference: Part, namespace: str) -> SourceKey:
     reference.text("apiVersion")
     return reference.required("kind"), reference.text("namespace") or namespace, reference.required("name")
+
+
+class Copy(NamedTuple):
+    """One folder that an ArtifactGenerator copies into an artifact."""
+
+    source: Part
+    origin: str
+    to: str
+    is_filtered: bool
+
+
+def copies_into(known: Mapping[SourceKey, Given], namespace: str, artifact: str) -> list[Copy]:
+    """Empty unless each copy is of a whole folder, since only that has a place in the repository."""
+    generators = (
+        Original(each, namespace) for key, each in known.items() if key[:2] == (GENERATOR[1], namespace)
+    )
+    copies = []
+    for generator in generators:
+        sources = {f"@{each.text('alias')}": each for each in generator.spec.items("sources")}
+        named = (each for each in generator.spec.items("artifacts") if each.text("name") == artifact)
+        for entry in (entry for each in named for entry in each.items("copy")):
+            alias, _, origin = entry.required("from").partition("/")
+            folder, to = origin.removesuffix("**"), entry.required("to").partition("/")[2]
+            if alias not in sources or set(folder) & set("*?[{") or folder[-1:] not in ("", "/"):
+                return []
+            if folder == origin:  # as with `cp -r`, the folder itself goes inside
+                to = posixpath.join(to, posixpath.basename(folder.rstrip("/")))
+            is_filtered = bool(entry.items("exclude")) or entry.text("strategy") not in ("", "Overwrite")
+            copies.append(Copy(sources[alias], repository_path(folder), repository_path(to), is_filtered))
+    return copies
 
 
 class Sources:
@@ -54,10 +93,10 @@ class Sources:
         self.needs: list[tuple[str, str]] = []
         self.interval = ""
         self._known = known
-        self._used: list[Original] = []
+        self.used: list[Original] = []
 
     def follow(self, reference: Part, namespace: str, *kinds: str) -> Original:
-        key = kind, namespace, name = _key(reference, namespace)
+        key = kind, namespace, name = key_of(reference, namespace)
         if kind not in kinds:
             raise Unconvertible(f"{reference}: {kind} has no counterpart here; use {' or '.join(kinds)}")
         if key not in self._known:
@@ -65,11 +104,31 @@ class Sources:
                 f"{reference}: {kind} {namespace}/{name} was not found; with -f, add its file"
             )
         source = Original(self._known[key], namespace, is_source=True)
-        self._used.append(source)
+        self.used.append(source)
         self.interval = source.spec.text("interval") or self.interval
         source.spec.take_if("provider", "generic", "github")  # the Secret's keys show a GitHub App
         source.spec.take_if("timeout", "60s", "1m", "1m0s")
         return source
+
+    def folder(self, reference: Part, namespace: str, path: str) -> Json:
+        """The `source` for a folder. That of a generated artifact is traced to its repository."""
+        kind, there, name = key_of(reference, namespace)
+        if kind == "ExternalArtifact":
+            for copy in reversed(copies_into(self._known, there, name)):
+                if path == copy.to or copy.to == "." or path.startswith(f"{copy.to}/"):
+                    if copy.is_filtered:
+                        advice = (
+                            "the folder is read as it lies in the repository, with nothing excluded or merged"
+                        )
+                        reference.lose(advice, is_risky=True)
+                    inside = posixpath.relpath(path, copy.to)
+                    return self.folder(copy.source, there, repository_path(copy.origin, inside))
+            advice = "with -f, add an ArtifactGenerator that copies it as a whole folder"
+            raise Unconvertible(
+                f"{reference}: {path} of ExternalArtifact {there}/{name} was not found; {advice}"
+            )
+        found = self.follow(reference, namespace, "GitRepository", "OCIRepository")
+        return self.repository(found) | {"path": path}
 
     def secret(self, source: Original) -> str:
         if name := source.spec.text("secretRef.name"):
@@ -84,7 +143,7 @@ class Sources:
         return without_empty(fields | {"secretRef": secret and {"name": secret}})
 
     def losses(self) -> Iterator[Note]:
-        return (note for source in self._used for note in source.losses(LOSSES))
+        return (note for source in self.used for note in source.losses(LOSSES))
 
 
 def revision_of(source: Original) -> str:

@@ -118,11 +118,13 @@ def test_an_application_moves_by_the_manuals_steps_and_no_pod_restarts(
         original.until(lambda status: status["health"]["status"] == "Healthy")
         before = running()
 
-        imported = tmp_path / "web.yaml"
-        imported.write_text(forestay("import", "web", "-n", argo.namespace, "--manual").stdout)
-        forestay("check", "-f", imported, "--checkout", repository.path)
-        cluster.kubectl("apply", "-f", imported)
-        web = App(cluster, namespace, yaml.safe_load(imported.read_text())["metadata"]["name"])
+        live, moved = tmp_path / "live.yaml", tmp_path / "moved"
+        live.write_text(yaml.safe_dump(cluster.get(original.path)))
+        where = "--checkout", repository.path, "--repo-url", repository.url, "--to", moved
+        table = forestay("import", *where, "-f", live, "--offline", "--manual", "--write").stdout
+        assert "same objects" in table and "metadata.finalizers" in table
+        cluster.kubectl("apply", "-f", moved / "applications")
+        web = App(cluster, namespace, "web")
         web.reports("AwaitingSync")
         assert "forestay.dev/owner" in forestay("diff", "web", code=1).stdout
         original.patch(spec={"syncPolicy": {"automated": None}})

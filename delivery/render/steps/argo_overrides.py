@@ -158,7 +158,7 @@ class _Translation:
     def _kustomize(self, fields: _Fields) -> None:
         changes = {key: value for key in _AS_THEY_ARE if (value := fields.take(key)) not in (None, "")}
         if (images := fields.take("images", list)) is not None:
-            changes["images"] = [_image(each) for each in images]
+            changes["images"] = [image_change(each) for each in images]
         if (replicas := fields.take("replicas", list)) is not None:
             changes["replicas"] = [_replicas(_mapping(each, "kustomize.replicas[]")) for each in replicas]
         before = self.source.get("kustomize", {})
@@ -181,7 +181,7 @@ class _Translation:
             self.source["kustomize"] = before | changes
 
 
-def _image(text: Any) -> Json:
+def image_change(text: Any) -> Json:
     """As `kustomize edit set image` reads it, where `*` keeps what the kustomization has."""
     if not (isinstance(text, str) and (found := _IMAGE.fullmatch(text))):
         raise ValueError("kustomize.images must have the form [NAME=]IMAGE[:TAG][@DIGEST]")

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from forestay.cli.importing.helm_parameters import assign, steps_of, value_of
+from forestay.delivery.render.parameters import Parameter, steps_of, value_of
 from tests.cli.importing.originals import URL, argo, imported, make, one, refusal
 
 AUTOMATED = {"automated": {"prune": True, "selfHeal": True}}
@@ -71,8 +71,7 @@ def test_each_lost_field_is_listed_and_harmless_ones_leave_automation_on():
 @pytest.mark.parametrize(
     ("source", "field"),
     [
-        ({"kustomize": {"images": ["a=b:2"]}}, "kustomize.images"),
-        ({"directory": {"recurse": True, "exclude": "dev/*"}}, "directory.exclude"),
+        ({"kustomize": {"commonAnnotationsEnvsubst": True}}, "kustomize.commonAnnotationsEnvsubst"),
         ({"helm": {"valueFiles": ["https://example.com/v.yaml"]}}, "helm.valueFiles[0]"),
         ({"helm": {"parameters": [{"name": "a", "value": "$ARGOCD_APP_NAME"}]}}, "helm.parameters[0]"),
         (
@@ -185,7 +184,7 @@ def test_parameters_mean_what_they_mean_to_helm(tools, tmp_path):
     }
     values = {}
     for name, text in settings.items():
-        assign(values, steps_of(name), value_of(text, as_string=False))
+        Parameter(steps_of(name), value_of(text, False)).set_in(values)
     (tmp_path / "templates").mkdir()
     (tmp_path / "Chart.yaml").write_text("apiVersion: v2\nname: a\nversion: 1.0.0")
     (tmp_path / "templates/a.yaml").write_text("values: {{ toJson .Values }}")

@@ -52,12 +52,10 @@ def test_the_reference_that_flux_follows_is_the_revision(ref, revision):
 
 
 def test_lost_fields_of_both_objects_are_listed():
-    original = kustomization(
-        postBuild={"substitute": {"a": "hunter2"}}, retryInterval="1m", healthChecks=[{"name": "a"}]
-    )
+    original = kustomization(tomorrow={"a": "hunter2"}, retryInterval="1m", healthChecks=[{"name": "a"}])
     [result] = imported(git(verify={"mode": "HEAD"}), original)
     assert {note.field: note.loss.is_risky for note in result.notes} == {
-        "spec.postBuild": True,
+        "spec.tomorrow": True,
         "spec.retryInterval": False,
         "spec.healthChecks": False,
         "GitRepository shop/repo: spec.verify": True,
