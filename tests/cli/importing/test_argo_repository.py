@@ -1,0 +1,120 @@
+"""Whole repositories of Argo CD, compared with its real repo server."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.cli.importing.originals import LOCAL, URL, argo, make
+from tests.support.applications import config_map, deployment, secret
+from tests.support.rendering import chart_files
+
+pytestmark = pytest.mark.long
+
+AUTOMATED = {"automated": {"prune": True, "selfHeal": True}}
+
+
+def app(name, project="default", **source):
+    return argo({"repoURL": URL, "path": name} | source, name=name, project=project, syncPolicy=AUTOMATED)
+
+
+def app_set(name, generator, called, path, server=LOCAL, **spec):
+    destination = {"server": server, "namespace": called}
+    inner = {"project": "default", "source": {"repoURL": URL, "path": path}, "destination": destination}
+    template = {"metadata": {"name": called}, "spec": inner | {"syncPolicy": AUTOMATED}}
+    return make("ApplicationSet", name, "argocd", {"generators": [generator], "template": template} | spec)
+
+
+def listing(*elements):
+    return {"list": {"elements": list(elements)}}
+
+
+def test_an_app_of_apps_moves_with_its_project(importing):
+    project = make("Application", "shop", "argocd", {"sourceRepos": [URL]}) | {"kind": "AppProject"}
+    project["spec"]["destinations"] = [{"server": LOCAL, "namespace": "shop*"}]
+    patch = {"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/paused, value: true}"}
+    changes = {
+        "images": ["web=registry.example.com/web:2"],
+        "namePrefix": "a-",
+        "commonLabels": {"team": "shop"},
+        "replicas": [{"name": "web", "count": 3}],
+        "patches": [patch],
+    }
+    helm = {"parameters": [{"name": "a.b", "value": "1"}], "valuesObject": {"c": ["d"]}}
+    two = [{"repoURL": URL, "path": "plain"}, {"repoURL": URL, "path": "chart"}]
+    children = [
+        app("plain", "shop"),
+        app("built", "shop", kustomize=changes),
+        app("chart", "shop", helm=helm),
+        app("wide", "shop"),
+        app("lossy", "shop", path="chart", helm={"parameters": [{"name": "a", "value": "$ARGOCD_APP_NAME"}]}),
+        app("jsonnet"),
+        app("plugin", plugin={"name": "x"}),
+        argo({}, name="two", project="shop", sources=two),
+    ]
+    importing.commit(
+        chart_files()
+        | {
+            "root.yaml": app("apps"),
+            "apps/kustomization.yaml": {"resources": ["all.yaml"]},
+            "apps/all.yaml": [*children, project, config_map("beside", a="b")],
+            "plain/a.yaml": config_map("a", a="b"),
+            "plain/drafts/b.yaml": config_map("b"),
+            "built/kustomization.yaml": {"resources": ["web.yaml"]},
+            "built/web.yaml": deployment("web", "web:1"),
+            "wide/a.yaml": config_map("far", {"namespace": "other"}),
+            "jsonnet/a.jsonnet": "{}",
+        }
+    )
+    rows = {name.removeprefix("Application argocd/"): row for name, row in importing.rows().items()}
+    assert [rows[name] for name in ("apps", "plain", "built", "chart")] == [("whole", "")] * 4
+    assert rows["lossy"][0] == "differs"
+    assert "shop does not permit other" in rows["wide"][1]
+    assert "automated" not in importing.spec("shop.wide")["syncPolicy"]
+    assert ("Jsonnet" in rows["jsonnet"][1], "plugins" in rows["plugin"][1]) == (True, True)
+    assert rows["two, source 2"][0] == "same objects"
+    policy = importing.spec("project-shop", "policies")
+    assert (policy["sources"], policy["grant"]) == ([URL], {"allow": {"namespaces": ["shop*"]}})
+    importing.check()
+
+
+def test_application_sets_become_for_each_where_that_says_the_same(importing):
+    patterns = [{"path": "apps/*"}, {"path": "apps/old", "exclude": True}]
+    folders = {"git": {"repoURL": URL, "revision": "HEAD", "directories": patterns}}
+    files = {"git": {"repoURL": URL, "files": [{"path": "envs/*.json"}]}}
+    matrix = {"matrix": {"generators": [folders, listing({"env": "dev"})]}}
+    base = listing({"id": "m", "app": "a"}, {"id": "o", "app": "a"})
+    merge = {"merge": {"mergeKeys": ["id"], "generators": [base, listing({"id": "o", "app": "b"})]}}
+    clusters = {"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}
+    sets = [
+        app_set("matrix", matrix, "{{.path.basename}}-{{.env}}", "{{.path.path}}", goTemplate=True),
+        app_set("files", files, "{{team.name}}", "apps/{{ app }}"),
+        app_set("merge", merge, "{{id}}", "apps/{{app}}"),
+        app_set("sprig", listing({"a": "X_Y"}), "{{ .a | normalize | repeat 2 }}", "apps/a", goTemplate=True),
+        app_set("clusters", clusters, "on-{{name}}", "apps/a", "{{server}}"),
+        app_set("pulls", {"pullRequest": {"github": {}}}, "{{branch}}", "apps/a"),
+    ]
+    importing.commit(
+        {
+            "sets.yaml": sets,
+            "apps/a/a.yaml": config_map("a", a="b"),
+            "apps/b/b.yaml": deployment("b", envFrom=[{"secretRef": {"name": "login"}}]),
+            "apps/old/a.yaml": config_map("old"),
+            "envs/red.json": json.dumps({"team": {"name": "red"}, "app": "a"}),
+        }
+    )
+    labels = {"argocd.argoproj.io/secret-type": "cluster", "env": "prod"}
+    edge = secret("edge", {"namespace": "argocd", "labels": labels}, server="https://edge.example")
+    edge["stringData"]["name"] = "edge"
+    rows = importing.rows(live=[edge])
+    names = ("a-dev", "b-dev", "red", "m", "o", "x-yx-y")
+    assert [rows[f"Application argocd/{name}"] for name in names] == [("whole", "")] * len(names)
+    [entry] = yaml.safe_load((importing.out / "app-sets/argocd.matrix.yaml").read_text())["applications"]
+    assert entry["forEach"] == {"folders": ["apps/*", "!apps/old"], "list": [{"env": "dev"}]}
+    assert entry["overrides"] == [{"name": "b-dev", "allow": {"secrets": ["login"]}}]
+    assert importing.spec("argocd.files.sync")["sourceFormat"] == "appSet"
+    assert importing.spec("o.o")["source"]["path"] == "apps/b"
+    assert importing.spec("argocd.on-edge")["destination"]["cluster"] == "edge-example"
+    assert "new clusters add none" in rows["ApplicationSet argocd/clusters"][1]
+    assert rows["ApplicationSet argocd/pulls"][0] == "refused"
+    importing.check()

@@ -1,0 +1,192 @@
+"""Whole repositories of Flux, compared with the real `flux build`."""
+
+import socket
+import subprocess
+
+import pytest
+
+from tests.cli.importing.originals import URL, charts, helm_release, kustomization, make
+from tests.support.applications import config_map, deployment, secret
+from tests.support.rendering import chart_files
+
+OWN = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
+IN_GIT = {"chart": "./chart", "sourceRef": OWN, "reconcileStrategy": "Revision"}
+BOOTSTRAP = {"clusters/prod/flux-system/gotk-sync.yaml": "# written by flux bootstrap\n"}
+COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+
+
+def folder(name, namespace="flux-system", **spec):
+    return kustomization(name, namespace, **{"path": f"./{name}", "sourceRef": OWN} | spec)
+
+
+def namespace(name):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"a": "b"}}}
+
+
+@pytest.mark.long
+def test_a_tree_moves_without_an_edit_and_passes_its_own_policies(importing, repository):
+    for_children = {
+        "target": {"kind": "Kustomization"},
+        "patch": "- {op: add, path: /spec/components, value: [../extra]}",
+    }
+    patch = {"target": {"kind": "ConfigMap"}, "patch": "- {op: add, path: /data/b, value: c}"}
+    release = helm_release(IN_GIT, name="db", postRenderers=[{"kustomize": {"patches": [patch]}}])
+    health = [{"apiVersion": "example.com/v1", "kind": "Thing", "current": "status.ok"}]
+    web = folder(
+        "web",
+        targetNamespace="shop",
+        dependsOn=[{"name": "db"}],
+        postBuild={"substitute": {"COUNT": "2"}},
+        commonMetadata={"labels": {"team": "shop"}, "annotations": {"a": "b"}},
+        healthCheckExprs=health,
+    )
+    importing.commit(
+        BOOTSTRAP
+        | chart_files()
+        | {
+            "clusters/prod/all.yaml": [folder("all", patches=[for_children]), folder("db", wait=True)],
+            "all/all.yaml": [namespace("shop"), web],
+            "db/db.yaml": release,
+            "web/web.yaml": deployment("web", replicas="${COUNT}", envFrom=[{"secretRef": {"name": "login"}}]),
+            "extra/kustomization.yaml": COMPONENT | {"resources": ["map.yaml"]},
+            "extra/map.yaml": config_map("extra", a="b"),
+        }
+    )
+    assert importing.rows() == {
+        "Kustomization flux-system/flux-system": ("not needed", ""),
+        "Kustomization flux-system/all": ("whole", ""),
+        "Kustomization flux-system/db": ("not needed", ""),
+        "Kustomization flux-system/web": ("whole", ""),
+        "HelmRelease shop/db": ("whole", ""),
+    }
+    spec = importing.spec("shop.web")
+    assert (spec["allow"], spec["dependsOn"]) == ({"secrets": ["login"]}, [{"name": "db"}])
+    assert (spec["healthChecks"], spec["source"]["kustomize"]["components"]) == (health, ["../extra"])
+    assert spec["syncPolicy"]["automated"]
+    assert importing.spec("grants-flux-system", "policies")["grant"]["allow"]["clusterResources"] == ["Namespace"]
+    assert repository.git("status", "--porcelain") == "?? forestay/"
+    importing.check()
+
+
+def test_what_substituting_in_parsed_values_changes_is_listed(importing):
+    text = 'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  count: "${COUNT}"\n  e: a${E}\n'
+    original = folder("web", postBuild={"substitute": {"COUNT": "4"}})
+    importing.commit({"cluster/web.yaml": original, "web/a.yaml": text})
+    verdict, remarks = importing.rows()["Kustomization flux-system/web"]
+    assert verdict == "differs"
+    assert "data.count is a number now, and would be a string" in remarks
+    spec = importing.spec("flux-system.web")
+    assert spec["source"]["variables"] == {"COUNT": "4", "E": ""}
+    assert "automated" not in spec["syncPolicy"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_given", [True, False])
+def test_a_secret_variable_reaches_no_file(importing, is_given):
+    original = folder("web", postBuild={"substituteFrom": [{"kind": "Secret", "name": "vars"}]})
+    inner = folder("inner", postBuild={"substitute": {"A": "${PASSWORD}"}})
+    release = helm_release(IN_GIT, values={"password": "${PASSWORD}"})
+    importing.commit(chart_files() | {"cluster/web.yaml": original, "web/all.yaml": [release, inner]})
+    live = [secret("vars", {"namespace": "flux-system"}, PASSWORD="hunter2")] if is_given else []
+    rows = importing.rows(live=live)
+    assert rows["HelmRelease shop/web"][0] == ("whole" if is_given else "not compared")
+    assert rows["Kustomization flux-system/inner"][0] == "refused"
+    source = importing.spec("flux-system.web")["source"]
+    assert source["chart"]["inlineValues"] == {"password": "${PASSWORD}"}
+    assert source["variablesFrom"] == [{"kind": "Secret", "name": "vars"}]
+    written = str(rows) + "".join(each.read_text() for each in importing.out.rglob("*.yaml"))
+    assert "hunter2" not in written and "stand-in" not in written
+
+
+def test_encrypted_secrets_keep_their_key_and_are_not_called_compared(importing):
+    sealed = secret("db", password="ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]")
+    sealed["sops"] = {"mac": "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]", "version": "3.9.0"}
+    original = folder("web", decryption={"provider": "sops", "secretRef": {"name": "age"}})
+    files = {"web/db.yaml": sealed, "web/a.yaml": config_map("a", a="b")}
+    importing.commit(files | {"cluster/web.yaml": original})
+    verdict, remarks = importing.rows()["Kustomization flux-system/web"]
+    assert (verdict, "does not decrypt" in remarks) == ("not compared", True), remarks
+    assert importing.spec("flux-system.web")["source"]["decryption"] == {"secretRef": {"name": "age"}}
+
+
+def test_verify_becomes_a_policy_once_its_keys_are_known(importing, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    key = (tmp_path / "key.pub").read_text()
+    spec = {"url": URL, "ref": {"branch": "main"}, "verify": {"secretRef": {"name": "keys"}}}
+    cluster = [folder("web"), make("GitRepository", "flux-system", "flux-system", spec)]
+    importing.commit({"cluster/web.yaml": cluster, "web/a.yaml": config_map("a", a="b")})
+    assert "spec.verify" in importing.rows()["Kustomization flux-system/web"][1]
+    rows = importing.rows("--overwrite", live=[secret("keys", {"namespace": "flux-system"}, author=key)])
+    assert rows["Kustomization flux-system/web"] == ("whole", "")
+    policy = importing.spec("signed-flux-system-flux-system-flux-system", "policies")
+    assert policy["signatures"] == [{"sources": [URL], "keys": [key]}]
+
+
+def test_a_generated_artifact_is_traced_to_the_repository(importing):
+    artifact = {"name": "apps", "copy": [{"from": "@all/apps/prod/**", "to": "@artifact/here/"}]}
+    spec = {"sources": [OWN | {"alias": "all"}], "artifacts": [artifact]}
+    generator = make("ArtifactGenerator", "all", "flux-system", spec)
+    generator["apiVersion"] = "source.extensions.fluxcd.io/v1beta1"
+    original = folder("here", sourceRef={"kind": "ExternalArtifact", "name": "apps"})
+    importing.commit({"cluster/a.yaml": [generator, original], "apps/prod/a.yaml": config_map("a", a="b")})
+    assert importing.rows()["Kustomization flux-system/here"] == ("whole", "")
+    assert importing.spec("flux-system.here")["source"]["path"] == "apps/prod"
+
+
+def test_offline_nothing_is_fetched_and_nothing_unseen_is_whole(importing):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"https://127.0.0.1:{server.getsockname()[1]}"
+        releases = [charts(url=url), helm_release(), helm_release({"version": "1.x"}, name="open")]
+        bucket = folder("bucket", sourceRef={"kind": "Bucket", "name": "b"})
+        importing.commit(
+            {
+                "cluster/all.yaml": [folder("web"), folder("charts"), bucket],
+                "web/kustomization.yaml": {"resources": [f"{url}/a.yaml"]},
+                "charts/all.yaml": releases,
+            }
+        )
+        rows = importing.rows("--allow-local-sources")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    for name in ("Kustomization flux-system/web", "HelmRelease shop/web", "HelmRelease shop/open"):
+        assert rows[name][0] == "not compared"
+    assert "Bucket has no counterpart" in rows["Kustomization flux-system/bucket"][1]
+    assert importing.spec("shop.open")["source"]["chart"]["version"] == "1.x"
+
+
+@pytest.mark.long
+def test_a_published_chart_is_compared_and_its_generated_values_are_told_apart(importing, repository):
+    files = chart_files("vendor/old", "redis", "1.2.3") | chart_files("vendor/next", "redis", "2.0.0")
+    files |= chart_files("vendor/new", "redis", "1.10.0", "password: {{ randAlpha 20 }}")
+    releases = [charts(), helm_release(), helm_release({"version": "1.x"}, name="open")]
+    importing.commit(files | {"all.yaml": releases})
+    rows = importing.rows("--charts", repository.path / "vendor")
+    assert rows["HelmRelease shop/web"] == ("whole", "")
+    assert "generates new values" in rows["HelmRelease shop/open"][1]
+    assert importing.spec("shop.open")["source"]["chart"]["version"] == "1.10.0"
+
+
+def test_no_file_is_written_or_replaced_unasked(importing):
+    importing.commit({"cluster/web.yaml": folder("web"), "web/a.yaml": config_map("a", a="b")})
+    table = importing.run()
+    assert (table.exit_code, "1 whole" in table.stdout, importing.out.exists()) == (0, True, False)
+    file = importing.out / "applications/flux-system.web.yaml"
+    file.parent.mkdir(parents=True)
+    file.write_text("mine")
+    refused = importing.run("--write")
+    assert (refused.exit_code, "--overwrite" in refused.stderr, file.read_text()) == (2, True, "mine")
+    assert importing.run("--write", "--overwrite").exit_code == 0
+    assert importing.spec("flux-system.web")
+    inside = importing.run("--write", "--to", importing.out.parent / "web/moved")
+    assert (inside.exit_code, "would apply the results" in inside.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [([], "has no Argo CD"), (["--path", "../x"], "not in the checkout"), (["web"], "takes no names")],
+)
+def test_bad_input_gives_one_line(importing, flags, words):
+    importing.commit({"a.yaml": config_map("a")})
+    result = importing.run(*flags)
+    assert (result.exit_code, result.stderr.count("\n"), words in result.stderr) == (2, 1, True)
