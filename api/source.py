@@ -1,5 +1,6 @@
 """Where an Application's manifests come from."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -151,6 +152,12 @@ class ChartRepository(PublicRepository):
         return _sign_in(self)
 
 
+def _check_value_path(path: str) -> None:
+    step = r"(\\.|[^\\.\[])+(\[[0-9]{1,4}\])*"
+    if not re.fullmatch(rf"{step}(\.{step})*", path):
+        raise ValueError("must be the path of a value, such as auth.users[0].password")
+
+
 class ValuesFrom(Model):
     """Values in YAML, from an object in the Application's namespace."""
 
@@ -164,6 +171,8 @@ class ValuesFrom(Model):
     """The key in its data."""
     optional: bool = False
     """Go on without it if the object or the key is missing."""
+    target_path: Annotated[str, Field(max_length=250), checked_by(_check_value_path)] | None = None
+    """The key holds one value, for this place, as with `helm --set`. It wins over `inlineValues` too."""
 
 
 class Chart(Model):

@@ -60,7 +60,7 @@ def convert(objects: Sequence[Given], sources: Mapping[SourceKey, Given], option
         except Unconvertible as error:
             result.refusal = str(error)
             continue
-        places[key] = free_place(draft, options.into, set(places.values()))
+        places[key] = free_place(draft, options.into, set(places.values()), original.given.name)
         drafts.append((result, draft))
     for result, draft in drafts:
         kind = draft.original.given.kind
@@ -88,11 +88,11 @@ def draft_of(original: Original, sources: Sources) -> Draft:
     raise Unconvertible("import the Applications that it has generated, from the cluster")
 
 
-def free_place(draft: Draft, into: str | None, taken: set[Place]) -> Place:
+def free_place(draft: Draft, into: str | None, taken: set[Place], name: str) -> Place:
     """In its destination it needs no grant. It stays where it is if it reads objects there."""
     original = draft.original
     stays = draft.cluster or any(namespace == original.namespace for namespace, _ in draft.needs)
-    namespace, name = into or (original.namespace if stays else draft.destination), original.given.name
+    namespace = into or (original.namespace if stays else draft.destination)
     names = [name, *(f"{name}-{number}" for number in range(2, len(taken) + 3))]
     return namespace, next(each for each in names if (namespace, each) not in taken)
 

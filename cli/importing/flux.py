@@ -179,12 +179,8 @@ def _oci_chart(found: Original, sources: Sources) -> Json:
 
 def _values_from(spec: Part) -> Iterator[Json]:
     for entry in spec.items("valuesFrom"):
-        if entry.text("targetPath"):
-            entry.lose(
-                "there is no targetPath; give the key a whole values file as its content", is_risky=True
-            )
-            continue
         named = {"kind": entry.required("kind"), "name": entry.required("name")}
+        named["targetPath"] = entry.text("targetPath")
         yield without_empty(named | {"key": entry.text("valuesKey"), "optional": entry.flag("optional")})
 
 

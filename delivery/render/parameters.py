@@ -39,6 +39,12 @@ def steps_of(name: str) -> tuple[str | int, ...]:
     return tuple(steps)
 
 
+def at_path(path: str, text: str) -> Parameter:
+    """One value from a Secret or ConfigMap. As under Flux, quotes around it keep it a string."""
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return Parameter(steps_of(path), value_of(text.strip("'\"") if is_quoted else text, is_quoted))
+
+
 def value_of(text: str, is_string: bool) -> Any:
     if text.startswith("{") and text.endswith("}"):
         return [_scalar(each, is_string) for each in re.split(r"(?<!\\),", text[1:-1])]

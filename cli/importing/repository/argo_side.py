@@ -107,7 +107,7 @@ def add_credentials(entry: Entry, draft: Draft, known: Known) -> None:
         if secret and "password" in data:
             holder["secretRef"] = {"name": secret.name}
             draft.needs.append((secret.namespace("default"), f"Secret {secret.name}"))
-        elif data.keys() & {"sshPrivateKey", "githubAppID"} or url.startswith(("ssh://", "git@")):
+        elif data.keys() & {"sshPrivateKey", "githubAppID"} and not url.startswith(("ssh://", "git@")):
             entry.steps.append(f"create a Secret for {url}, and name it in secretRef")
 
 

@@ -57,6 +57,8 @@ class Entry:
     listed: str = ""
     """For an ApplicationSet that became a Sync, the repository that holds its file."""
     fetched: list[str] = field(default_factory=list)
+    refs: set[tuple[str, ...]] = field(default_factory=set)
+    """The group, kind, namespace and name of each object that the result writes."""
     objects: int = 0
     """How many objects were found equal."""
     is_held_back: bool = False

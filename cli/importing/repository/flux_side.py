@@ -21,6 +21,7 @@ from forestay.cli.importing.repository.own_objects import target_for
 from forestay.cli.importing.tools import flux_build
 from forestay.cli.importing.tools.running import Unavailable
 from forestay.delivery.render.order import Capabilities
+from forestay.delivery.render.parameters import at_path
 from forestay.delivery.render.variables.substitution import SWITCH
 from forestay.kube.objects import dig, group_of
 
@@ -166,18 +167,21 @@ async def _artifact(entry: Entry, known: Known, materials: Materials) -> Path | 
 
 async def render_release(entry: Entry, known: Known, told: Capabilities) -> list[Json]:
     assert entry.draft and entry.local
-    values = []
-    for holder in entry.spec.get("valuesFrom") or ():
+    texts, spec = [], entry.spec | {"values": copy.deepcopy(entry.spec.get("values") or {})}
+    for holder in spec.get("valuesFrom") or ():
         data = known.data(holder["kind"], entry.namespace, holder["name"])
-        if data is None or holder.get("targetPath"):
+        if data is None:
             what = f"{holder['kind']} {entry.namespace}/{holder['name']}"
             doubt = f"the values of {what} are unknown; give that with -f"
-            doubt = f"the value of {what} for {holder['targetPath']} is left out" if data else doubt
             entry.doubts += [] if doubt in entry.doubts else [doubt]
-        elif (key := holder.get("valuesKey") or "values.yaml") in data:
-            values.append(data[key])
+        elif (text := data.get(holder.get("valuesKey") or "values.yaml")) is None:
+            continue
+        elif path := holder.get("targetPath"):
+            at_path(path, text.decode(errors="replace")).set_in(spec["values"])
+        else:
+            texts.append(text)
     tree, source = entry.local
-    return await flux_build.release(tree, source["chart"], entry.draft.destination, values, entry.spec, told)
+    return await flux_build.release(tree, source["chart"], entry.draft.destination, texts, spec, told)
 
 
 def is_setting(body: Json) -> bool:

@@ -22,7 +22,8 @@ def is_sealed(body: Json) -> bool:
 
 
 class Known:
-    def __init__(self, live: Iterable[Given]) -> None:
+    def __init__(self, live: Iterable[Given], *, tracks_digests: bool) -> None:
+        self.tracks_digests = tracks_digests
         self._live = {_key(each): each for each in live}
         self._all = dict(self._live)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from forestay.api.model import Json
 from forestay.api.names import API_VERSION
 from forestay.cli.check.report import Result
-from forestay.cli.importing import argo
+from forestay.cli.importing import argo, flux
 from forestay.cli.importing.conversion import Imported, Place, finish, free_place
 from forestay.cli.importing.draft import without_empty
 from forestay.cli.importing.original import Unconvertible
 from forestay.cli.importing.repository import for_each, policies
-from forestay.cli.importing.repository.behaviour import note_generated_names
+from forestay.cli.importing.repository.behaviour import note_shared_objects, note_source
 from forestay.cli.importing.repository.entry import Entry, Verdict
 from forestay.cli.importing.repository.for_each import NotTheSame
 from forestay.cli.importing.repository.known import Known
@@ -41,19 +41,26 @@ class Results:
         sets = [each for each in self.entries if each.given.kind == argo.APPLICATION_SET and not each.refusal]
         templates = {each: found for each in sets if (found := self._template(each))}
         taken: set[Place] = set()
+        releases = {each.given.name for each in delivered if each.given.kind == flux.HELM_RELEASE}
         for entry in delivered:
             assert entry.draft
             homes = {namespace for namespace, _ in entry.draft.needs}
             home = homes.pop() if len(homes) == 1 else None
             if entry.parent and entry.parent in templates:
                 home = entry.parent.namespace
-            entry.place = free_place(entry.draft, self.into or home, taken)
+            # The name must not depend on the order of the walk, or a second import could swap two.
+            is_beside_release = entry.given.kind == flux.KUSTOMIZATION and entry.given.name in releases
+            name = entry.given.name + ("-manifests" if is_beside_release else "")
+            entry.place = free_place(entry.draft, self.into or home, taken, name)
             taken.add(entry.place)
         for entry in delivered:
             try:
                 await self._application(entry, [each.place for each in dependencies.of(entry) if each.place])
             except Unconvertible as error:
-                entry.refusal = str(error)
+                entry.refusal, entry.result = str(error), None
+        note_shared_objects(delivered)
+        for entry in delivered:
+            _hold_back(entry)
         for entry, template in templates.items():
             try:
                 await self._sync(entry, *template)
@@ -79,7 +86,7 @@ class Results:
         entry.result = result.application
         entry.notes += result.notes
         entry.steps += [each for each in result.steps if not each.startswith("automated")]
-        note_generated_names(entry)
+        note_source(entry, self.known)
         if entry.open_range:  # the API refuses it, so no version that was never chosen can be installed
             entry.result["spec"]["source"]["chart"]["version"] = entry.open_range
         if entry.theirs is None:
@@ -87,7 +94,6 @@ class Results:
         else:
             await self.trials.run(entry)
         policies.note_excess(entry, self.known)
-        _hold_back(entry)
 
     def _template(self, entry: Entry) -> tuple[Json, Json, str] | None:
         try:

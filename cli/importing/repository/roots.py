@@ -32,6 +32,8 @@ class Survey:
     """The charts whose templates make Applications."""
     clusters: list[str]
     """The folders that `flux bootstrap` has set up."""
+    tracks_digests: bool = True
+    """Whether Flux adds an OCI chart's digest to its version, which a feature gate switches off."""
 
 
 def survey(tree: Path) -> Survey:
@@ -41,6 +43,8 @@ def survey(tree: Path) -> Survey:
         name, data = file.relative_to(tree).as_posix(), as_utf8(file.read_bytes())
         if file.match("flux-system/gotk-sync.yaml"):
             found.clusters.append(repository_path(posixpath.dirname(name), ".."))
+        if b"DisableChartDigestTracking=true" in data:
+            found.tracks_digests = False
         if not _MENTION.search(data):
             continue
         if chart := next((each for each in file.parents if each in charts), None):

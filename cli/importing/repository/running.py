@@ -113,7 +113,7 @@ class _Import:
 
     async def _convert(self, start: str, folder: Path, *, is_cluster: bool) -> Results:
         request, materials, checkout = self._request, self._materials, self._request.checkout
-        known = Known(request.live)
+        known = Known(request.live, tracks_digests=self._found.tracks_digests)
         if ("GitRepository", roots.FLUX_HOME, roots.FLUX_HOME) not in known.sources:
             known.add(roots.own_source(checkout.url, checkout.branch))
         for each in roots.settings(self._found, start):

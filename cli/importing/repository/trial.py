@@ -24,7 +24,7 @@ from forestay.delivery.failures import MissingProgram
 from forestay.delivery.masking import mask
 from forestay.delivery.render.order import Capabilities, Order
 from forestay.delivery.render.renderer import Renderer
-from forestay.kube.objects import dig, group_of
+from forestay.kube.objects import ObjectRef, dig, group_of
 
 DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
 _MOST_ROUNDS = 4
@@ -97,6 +97,7 @@ class Trials:
             body, self._materials.checkout.folder if is_own else entry.local.tree, objects
         )
         entry.result["spec"] |= without_empty({"allow": body["spec"].get("allow")})
+        entry.refs = {tuple(each[key] for key in ObjectRef._fields) for each in finding.objects}
         message = mask(finding.message or "", finding.secrets)
         if finding.result is Result.REFUSED:
             entry.differences.append(f"Forestay refuses it: {message}")
@@ -105,7 +106,7 @@ class Trials:
         if (releases := self._renderer.last) is not None:
             entry.fetched = [url for each in releases for url in each.urls]
             await self._compare(entry, releases, sealed, finding.secrets)
-            note_behaviour(entry, releases)
+            note_behaviour(entry, releases, self._known)
 
     def _read_by(self, entry: Entry, source: Json) -> Iterator[Given]:
         """The Secrets and ConfigMaps that it reads. The render is made to do without the unknown ones."""
@@ -126,6 +127,7 @@ class Trials:
     def _assumed_kinds(self, entry: Entry) -> Iterator[Given]:
         """Only its CRD tells whether a kind is cluster-scoped, and so needs `allow`."""
         bodies = {(each["apiVersion"], each["kind"]): each for each in entry.theirs or ()}
+        scopes = {(group_of(version), kind): each.namespaced for (version, kind), each in self._kinds.items()}
         guessed = []
         for (api_version, kind), body in bodies.items():
             if (api_version, kind) in self._kinds:
@@ -133,6 +135,7 @@ class Trials:
             # Flux cannot apply a namespaced object that names no namespace.
             is_sure = entry.given.kind == flux.KUSTOMIZATION and not dig(body, "metadata", "namespace")
             is_wide = is_sure or kind.startswith("Cluster") or kind.endswith("Class")
+            is_wide = not scopes.get((group_of(api_version), kind), not is_wide)
             guessed += [] if is_sure else [kind]
             spec = {
                 "group": group_of(api_version),

@@ -9,7 +9,7 @@ from forestay.api.model import Json
 from forestay.api.plain_json import merged_over
 from forestay.cli.client.input_files import Given
 from forestay.cli.importing import argo, flux
-from forestay.cli.importing.conversion import draft_of
+from forestay.cli.importing.conversion import Imported, draft_of, finish
 from forestay.cli.importing.draft import Draft, Floating
 from forestay.cli.importing.flux_sources import Sources
 from forestay.cli.importing.original import Original, Unconvertible
@@ -87,6 +87,9 @@ class Walk:
                 self._add(each, entry)
             return
         draft = entry.draft = await self._draft(entry)
+        finish(
+            Imported(draft.original), draft, (entry.namespace, entry.given.name), (), manual=True
+        )  # validates
         if entry.open_range:
             advice = "write the version that runs in chart.version, or give the original's status with -f"
             raise Unavailable(
@@ -95,6 +98,7 @@ class Walk:
         entry.local = await self._materials.localised(draft.source)
         if entry.local.tree == self._materials.working_copy:
             self._record(draft.source, entry.local.tree)
+        _drop_missing(entry, draft)
         if not self._materials.may_fetch and (url := next(remotes_in(*entry.local), None)):
             raise Unavailable(f"it needs {url}, and --offline is set")
         built = None
@@ -183,3 +187,17 @@ class Walk:
         else:
             entry.open_range = wanted
         return draft
+
+
+def _drop_missing(entry: Entry, draft: Draft) -> None:
+    """Both tools can be told to pass over values files and components that are missing. Forestay cannot."""
+    assert entry.local
+    tree, local = entry.local
+    for note in (each for each in list(draft.notes) if ".ignoreMissing" in each.field):
+        part, key = ("kustomize", "components") if note.field.endswith("Components") else ("chart", "values")
+        named = dig(draft.source, part, key) or []
+        folder = tree / draft.source.get("path", ".")
+        if missing := [each for each in named if not (folder / each).exists()]:
+            draft.source[part][key] = local[part][key] = [each for each in named if each not in missing]
+            draft.notes.remove(note)
+            entry.note(note.field, f"left out, also once they exist: {', '.join(missing)}")

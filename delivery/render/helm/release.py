@@ -141,7 +141,8 @@ async def _read_values(job: Job, entry: ValuesFrom) -> ValuesText | None:
     data = await job.order.read(entry.kind, entry.name)
     name = f"{entry.kind} {job.order.scope}/{entry.name}"
     if data and entry.key in data:
-        return ValuesText(f"{name}, {entry.key}", data[entry.key], is_secret=entry.kind == "Secret")
+        is_secret = entry.kind == "Secret"
+        return ValuesText(f"{name}, {entry.key}", data[entry.key], is_secret, target_path=entry.target_path)
     if entry.optional:
         return None
     problem = "does not exist" if data is None else f"has no key {entry.key}"

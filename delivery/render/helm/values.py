@@ -13,7 +13,7 @@ from forestay.delivery.masking import strings_in
 from forestay.delivery.render.documents import parsing, read_path
 from forestay.delivery.render.helm.chart_files import LoadedChart
 from forestay.delivery.render.inputs import Inputs
-from forestay.delivery.render.parameters import Parameter
+from forestay.delivery.render.parameters import Parameter, at_path
 from forestay.delivery.render.secret_leaves import with_leaves
 from forestay.delivery.render.sops_and_lfs import encrypted, encrypted_values
 from forestay.kube.yaml_reader import read_documents
@@ -30,6 +30,8 @@ class ValuesText(NamedTuple):
     """Whether it is decrypted, and gets the variables."""
     is_patch: bool = False
     """Whether a null removes the key from the layers before it, and does not reach Helm."""
+    target_path: str | None = None
+    """With this it is one value, and not YAML."""
 
 
 def merge_values(
@@ -47,7 +49,12 @@ def merge_values(
     merged: Values = {}
     secrets: list[str] = []
     file_of_ciphertext: dict[str, str] = {}
-    for name, data, is_secret, is_in_source, is_patch in files + texts:
+    singles: list[Parameter] = []
+    for name, data, is_secret, is_in_source, is_patch, target_path in files + texts:
+        if target_path:
+            singles.append(at_path(target_path, text := data.decode(errors="replace")))
+            secrets += [text, *strings_in(singles[-1].value)] if is_secret else []
+            continue
         with parsing(name):
             documents = read_documents(inputs.yaml(data, name) if is_in_source else data, limits)
         for line, written in documents:
@@ -59,7 +66,7 @@ def merge_values(
             if is_secret:
                 secrets += strings_in(value)
     merged = merged_over(merged, inline)
-    for parameter in parameters:
+    for parameter in singles + parameters:
         parameter.set_in(merged)
     file_of_ciphertext |= dict.fromkeys(encrypted_values(inline), "inlineValues")
     for text in strings_in(merged) if file_of_ciphertext else ():  # later values may have replaced them all

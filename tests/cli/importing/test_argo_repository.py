@@ -41,7 +41,7 @@ def test_an_app_of_apps_moves_with_its_project(importing):
         "patches": [patch],
     }
     helm = {"parameters": [{"name": "a.b", "value": "1"}], "valuesObject": {"c": ["d"]}}
-    two = [{"repoURL": URL, "path": "plain"}, {"repoURL": URL, "path": "chart"}]
+    two = [{"repoURL": URL, "path": "plain/drafts"}, {"repoURL": URL, "path": "chart"}]
     children = [
         app("plain", "shop"),
         app("built", "shop", kustomize=changes),

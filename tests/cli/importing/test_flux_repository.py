@@ -1,9 +1,11 @@
 """Whole repositories of Flux, compared with the real `flux build`."""
 
+import json
 import socket
 import subprocess
 
 import pytest
+import yaml
 
 from tests.cli.importing.originals import URL, charts, helm_release, kustomization, make
 from tests.support.applications import config_map, deployment, secret
@@ -47,7 +49,9 @@ def test_a_tree_moves_without_an_edit_and_passes_its_own_policies(importing, rep
             "clusters/prod/all.yaml": [folder("all", patches=[for_children]), folder("db", wait=True)],
             "all/all.yaml": [namespace("shop"), web],
             "db/db.yaml": release,
-            "web/web.yaml": deployment("web", replicas="${COUNT}", envFrom=[{"secretRef": {"name": "login"}}]),
+            "web/web.yaml": deployment(
+                "web", replicas="${COUNT}", envFrom=[{"secretRef": {"name": "login"}}]
+            ),
             "extra/kustomization.yaml": COMPONENT | {"resources": ["map.yaml"]},
             "extra/map.yaml": config_map("extra", a="b"),
         }
@@ -63,7 +67,9 @@ def test_a_tree_moves_without_an_edit_and_passes_its_own_policies(importing, rep
     assert (spec["allow"], spec["dependsOn"]) == ({"secrets": ["login"]}, [{"name": "db"}])
     assert (spec["healthChecks"], spec["source"]["kustomize"]["components"]) == (health, ["../extra"])
     assert spec["syncPolicy"]["automated"]
-    assert importing.spec("grants-flux-system", "policies")["grant"]["allow"]["clusterResources"] == ["Namespace"]
+    assert importing.spec("grants-flux-system", "policies")["grant"]["allow"]["clusterResources"] == [
+        "Namespace"
+    ]
     assert repository.git("status", "--porcelain") == "?? forestay/"
     importing.check()
 
@@ -190,3 +196,41 @@ def test_bad_input_gives_one_line(importing, flags, words):
     importing.commit({"a.yaml": config_map("a")})
     result = importing.run(*flags)
     assert (result.exit_code, result.stderr.count("\n"), words in result.stderr) == (2, 1, True)
+
+
+def test_single_values_from_a_secret_go_to_their_paths(importing):
+    holders = [
+        {"kind": "Secret", "name": "db", "valuesKey": key, "targetPath": f"db.{key}"}
+        for key in ("port", "pin")
+    ]
+    release = helm_release(IN_GIT, values={"db": {"port": 1, "host": "a"}}, valuesFrom=holders)
+    expected = (
+        '{{ if ne (toJson .Values.db) `{"host":"a","pin":"42","port":5432}` }}{{ fail "no" }}{{ end }}a: b'
+    )
+    importing.commit(chart_files(template=expected) | {"release.yaml": release})
+    live = [secret("db", {"namespace": "shop"}, port="5432", pin="'42'")]
+    assert importing.rows(live=live) == {"HelmRelease shop/web": ("whole", "")}
+    assert importing.spec("shop.web")["source"]["chart"]["valuesFrom"][0]["targetPath"] == "db.port"
+
+
+def test_an_object_that_two_declare_is_not_whole_in_either(importing):
+    files = {f"{name}/namespace.yaml": namespace("shop") for name in "ab"}
+    importing.commit(files | {"cluster/all.yaml": [folder("a"), folder("b")]})
+    assert ["only one can own it" in remarks for _, remarks in importing.rows().values()] == [True, True]
+
+
+def test_a_missing_component_is_left_out_if_flux_passes_over_it(importing):
+    original = folder("web", components=["../absent"], ignoreMissingComponents=True)
+    importing.commit({"cluster/web.yaml": original, "web/a.yaml": config_map("a", a="b")})
+    verdict, remarks = importing.rows()["Kustomization flux-system/web"]
+    assert (verdict, "left out" in remarks) == ("same objects", True), remarks
+
+
+def test_files_give_the_same_result_however_they_are_saved(importing):
+    text = yaml.safe_dump(folder("web"))
+    importing.commit({"cluster/web.yaml": text, "web/a.yaml": config_map("a", a="b")})
+    expected = importing.rows()
+    windows = text.replace("\n", "\r\n")
+    for data in (windows.encode("utf-8-sig"), windows.encode("utf-16"), json.dumps(folder("web")).encode()):
+        importing.commit({"cluster/web.yaml": data})
+        assert importing.rows() == expected
