@@ -23,25 +23,28 @@ _EXPLICIT = {"helm": "Helm", "kustomize": "Kustomize", "directory": "Directory",
 
 def split(entry: Entry) -> list[Entry]:
     """An Application has one source, so each that Argo CD renders gets its own."""
-    sources = Original(entry.given, entry.namespace).spec.items("sources")
-    rendered = [each.peek(dict) or {} for each in sources if not only_lends_files(each)]
+    original = Original(entry.given, entry.namespace)
+    listed = original.spec.items("sources")
+    sources = [each.peek(dict) or {} for each in listed]
+    rendered = [index for index, each in enumerate(listed) if not only_lends_files(each)]
     if len(rendered) < 2:
         return [entry]
-    parts = []
-    for index, source in enumerate(rendered):
+    revisions, parts = (original.status / "sync.revisions").peek(list) or [], list[Entry]()
+    for index in rendered:
+        source = {key: value for key, value in sources[index].items() if key != "ref"}
         used = str(dig(source, "helm", "valueFiles"))
-        others = [
-            each for each in entry.spec["sources"] if each is not source and f"${each.get('ref')}/" in used
-        ]
         lenders = [
-            {key: each[key] for key in ("repoURL", "targetRevision", "ref") if key in each} for each in others
+            {key: each[key] for key in ("repoURL", "targetRevision", "ref") if key in each}
+            for each in sources
+            if f"${each.get('ref')}/" in used
         ]
-        spec = entry.spec | {"sources": [{k: v for k, v in source.items() if k != "ref"}, *lenders]}
-        revisions = (dig(entry.given.body, "status", "sync", "revisions") or [])[
-            entry.spec["sources"].index(source) :
-        ]
-        body = entry.given.body | {"spec": spec, "status": {"sync": {"revisions": revisions}}}
-        parts.append(Entry(Given(entry.given.place, body), entry.parent, part=index + 1))
+        own = {
+            "spec": entry.spec | {"sources": [source, *lenders]},
+            "status": {"sync": {"revisions": revisions[index:]}},
+        }
+        parts.append(
+            Entry(Given(entry.given.place, entry.given.body | own), entry.parent, part=len(parts) + 1)
+        )
         parts[-1].note(
             "spec.sources", f"its {len(rendered)} sources are Applications that each sync by themselves"
         )
@@ -52,7 +55,7 @@ def main_source(spec: Json) -> tuple[int | None, Json]:
     """Its position among `sources`, if there is such a list, and the source that is rendered."""
     if sources := spec.get("sources"):
         wanted = (each for each in enumerate(sources) if dig(each[1], "path") or dig(each[1], "chart"))
-        return next(wanted, (0, sources[0]))
+        return next(wanted, (0, sources[0] or {}))
     return None, spec.get("source") or {}
 
 

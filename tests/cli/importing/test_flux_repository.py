@@ -3,6 +3,9 @@
 import json
 import socket
 import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
@@ -10,6 +13,7 @@ import yaml
 from tests.cli.importing.originals import URL, charts, helm_release, kustomization, make
 from tests.support.applications import config_map, deployment, secret
 from tests.support.rendering import chart_files
+from tests.support.repository import Repository
 
 OWN = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
 IN_GIT = {"chart": "./chart", "sourceRef": OWN, "reconcileStrategy": "Revision"}
@@ -234,3 +238,35 @@ def test_files_give_the_same_result_however_they_are_saved(importing):
     for data in (windows.encode("utf-8-sig"), windows.encode("utf-16"), json.dumps(folder("web")).encode()):
         importing.commit({"cluster/web.yaml": data})
         assert importing.rows() == expected
+
+
+@pytest.mark.long
+def test_what_the_checkout_lacks_is_fetched(importing, repository, tmp_path):
+    other, served = Repository(tmp_path / "other"), tmp_path / "served"
+    other.commit(chart_files(name="redis", version="1.4.0") | {"far/a.yaml": config_map("far", a="b")})
+    subprocess.run(["helm", "package", other.path / "chart", "-d", served], check=True)
+    subprocess.run(["helm", "repo", "index", served], check=True)
+    importing.commit({"old/a.yaml": config_map("old", a="b")})
+    repository.git("tag", "v1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        sources = {
+            "far": {"url": other.url, "ref": {"branch": "main"}},
+            "old": {"url": URL, "ref": {"tag": "v1"}},
+        }
+        cluster = [make("GitRepository", name, "flux-system", spec) for name, spec in sources.items()]
+        cluster += [folder(name, sourceRef={"kind": "GitRepository", "name": name}) for name in sources]
+        cluster += [charts(url=f"http://127.0.0.1:{server.server_port}"), helm_release({"version": "1.x"})]
+        importing.commit({"cluster/all.yaml": cluster, "old": None})
+        rows = importing.rows("--allow-local-sources", "--path", "cluster", offline=False)
+        server.shutdown()
+    assert rows["Kustomization flux-system/far"] == rows["Kustomization flux-system/old"] == ("whole", "")
+    assert rows["HelmRelease shop/web"][0] == "same objects", rows
+    assert importing.spec("shop.web")["source"]["chart"]["version"] == "1.4.0"
+
+
+def test_what_runs_settles_a_range(importing):
+    release = helm_release({"version": "1.x"})
+    importing.commit({"all.yaml": [charts(), release]})
+    importing.rows(live=[release | {"status": {"history": [{"chartVersion": "1.7.0"}]}}])
+    assert importing.spec("shop.web")["source"]["chart"]["version"] == "1.7.0"
