@@ -28,7 +28,7 @@ _MOST_HASH_CHECKS = 100
 def secrets_in(releases: Iterable[Release], namespace: str) -> dict[ObjectRef, SecretData]:
     """The Secrets that charts rendered, hooks included. Nothing but a chart generates values."""
     manifests = (
-        each for release in releases if release.charts for each in (*release.objects, *release.hooks)
+        each for release in releases if release.all_charts for each in (*release.objects, *release.hooks)
     )
     return {ref: data_of(each.body) for each in manifests if (ref := _secret_ref(each.body, namespace))}
 
@@ -81,8 +81,8 @@ def with_kept_values(release: Release, kept: Mapping[ObjectRef, SecretData], nam
     rendered = {ref: data for ref, data in secrets_in([release], namespace).items() if ref in kept}
     if not rendered:
         return release
-    pairs = ((data[key], old) for ref, data in rendered.items() for key, old in kept[ref].items())
-    copies = {new: old for new, old in pairs if len(new) >= _SHORTEST_COPY}
+    values = {(key, data[key]): old for ref, data in rendered.items() for key, old in kept[ref].items()}
+    copies = {new: old for (_, new), old in values.items() if len(new) >= _SHORTEST_COPY}
     texts = {_encoded(new): _encoded(old) for new, old in copies.items()}
     for new, old in copies.items():
         with suppress(UnicodeDecodeError):
@@ -103,7 +103,17 @@ def with_kept_values(release: Release, kept: Mapping[ObjectRef, SecretData], nam
         {*release.secret_strings, *(text for text in texts.values() if len(text) >= _SHORTEST_COPY)}
     )
     original = release.unarranged and release.unarranged.model_copy(update=both(release.unarranged))
-    return release.model_copy(update=both(release) | {"unarranged": original, "secret_strings": masked})
+
+    def restored_chart(chart: Release) -> Release:
+        """The next render starts from this. Kustomize may rename its Secrets, so their values tell them."""
+        own = {
+            ref: {key: values[key, new] for key, new in data.items() if (key, new) in values}
+            for ref, data in secrets_in([chart], namespace).items()
+        }
+        return with_kept_values(chart, own, namespace)
+
+    rest = {"unarranged": original, "listed_charts": [*map(restored_chart, release.listed_charts)]}
+    return release.model_copy(update=both(release) | rest | {"secret_strings": masked})
 
 
 def _secret_ref(body: Json, namespace: str) -> ObjectRef | None:

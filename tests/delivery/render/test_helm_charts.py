@@ -7,6 +7,7 @@ import pytest
 import yaml
 from aiohttp import web
 
+from forestay.delivery.model.generated_values import secrets_in, with_kept_values
 from tests.support.rendering import chart_files, config_map, refusing
 from tests.support.repository import Repository
 from tests.support.source_servers import LOGIN
@@ -161,3 +162,20 @@ async def test_a_charts_kube_version_is_judged_by_the_entrys_or_else_the_cluster
     assert (await rendering.release()).listed_charts[0].kube_version is None
     repository.commit({"kustomization.yaml": "helmCharts: [{name: web, kubeVersion: 1.30}]"})
     assert "kubeVersion" in await rendering.failure("InvalidManifest")
+
+
+async def test_a_kept_password_outlasts_the_next_render(rendering, repository):
+    template = (
+        "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {a: {{ randAlpha 7 | quote }} }}"
+    )
+    repository.commit(
+        chart_files("charts/web")
+        | {"charts/web/templates/map.yaml": template}
+        | listing({"name": "web"}, namePrefix="my-")
+    )
+    first = await rendering.release()
+    [ref] = secrets_in([first], "shop")
+    kept = {ref: {"a": b"known"}}
+    stored = with_kept_values(first, kept, "shop")
+    assert secrets_in([stored], "shop") == kept
+    assert secrets_in([await rendering.release(known=[stored])], "shop") == kept
