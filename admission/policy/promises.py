@@ -17,6 +17,7 @@ from forestay.kube.objects import ObjectRef, annotation, dig
 CLAIM = ("", "PersistentVolumeClaim")
 _EXTERNAL_SECRET = ("external-secrets.io", "ExternalSecret")
 _ISSUERS = ("cert-manager.io/issuer", "cert-manager.io/cluster-issuer")
+_SERVING_SECRETS = [f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")]
 _TLS_SECRETS = {
     ("networking.k8s.io", "Ingress"): "spec.tls[].secretName",
     ("gateway.networking.k8s.io", "Gateway"): "spec.listeners[].tls.certificateRefs[].name",
@@ -68,6 +69,9 @@ def promises(
         for field, name in Fields(body).find(_TLS_SECRETS[ref.group_kind], str):
             if secret := named_by_text(name, "Secret", namespace):
                 yield Promise(secret, ref, field, certificate=name)
+    for name in _SERVING_SECRETS if ref.group_kind == ("", "Service") else ():
+        if secret := named_by_text(annotation(body, name), "Secret", namespace):
+            yield Promise(secret, ref, f"metadata.annotations[{name}]")
     is_created = True
     if ref.group_kind == _EXTERNAL_SECRET:
         is_created = dig(body, "spec", "target", "creationPolicy") not in ("Merge", "None")

@@ -12,11 +12,15 @@ from forestay.admission.policy.custom_fields import (
     CustomField,
     custom_fields,
     embedded_pod,
+    is_custom_resource,
     path_of,
+    values_in,
 )
 from forestay.admission.policy.fields import Fields
 from forestay.admission.policy.named_objects import named_by, named_by_text
 from forestay.admission.policy.needs import Need, use_from, use_of
+from forestay.admission.policy.promises import promises
+from forestay.api.model import Json
 from forestay.api.references import KindReferences
 from forestay.kube.objects import ObjectRef
 
@@ -25,7 +29,11 @@ HOST_NETWORK = "host"
 _NETWORK_ANNOTATIONS = ("k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network")
 _TOKEN_TYPE = "kubernetes.io/service-account-token"
 _TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
-_INGRESS_SECRETS = ("/auth-secret", "/auth-tls-secret", "/proxy-ssl-secret", "/basic-auth-secret")
+_INGRESS_ANNOTATIONS = {
+    **dict.fromkeys(("auth-secret", "auth-tls-secret", "proxy-ssl-secret", "basic-auth-secret"), "Secret"),
+    # ingress-nginx sends what these hold to a server or a client of the Ingress's choosing.
+    **dict.fromkeys(("auth-proxy-set-headers", "custom-headers", "fastcgi-params-configmap"), "ConfigMap"),
+}
 
 
 def needs(body: Fields, ref: ObjectRef, references: Sequence[KindReferences] = ()) -> Iterator[Need]:
@@ -38,6 +46,8 @@ def needs(body: Fields, ref: ObjectRef, references: Sequence[KindReferences] = (
         yield from _powers(pod, ref.namespace)
     for each in custom_fields(body.value, references):
         yield from _custom_needs(each, ref.namespace)
+    if is_custom_resource(body.value):
+        yield from _tokens_asked_for(body.value, ref, references)
     match ref.group_kind:
         case ("", "Secret") if body.text("type") == _TOKEN_TYPE:
             for field, name, account in body.annotations():
@@ -45,12 +55,23 @@ def needs(body: Fields, ref: ObjectRef, references: Sequence[KindReferences] = (
                     yield use_of(ObjectRef("", "ServiceAccount", ref.namespace, account), field)
         case ("networking.k8s.io", "Ingress"):
             for field, name, text in body.annotations():
-                if name.endswith(_INGRESS_SECRETS) and (used := named_by_text(text, "Secret", ref.namespace)):
+                kind = _INGRESS_ANNOTATIONS.get(name.partition("/")[2])
+                if kind and (used := named_by_text(text, kind, ref.namespace)):
                     yield from use_from(ref.namespace, used, field)
         case ("keda.sh", "ScaledObject"):  # KEDA also reads the Secrets in that workload's environment
             yield from built_in.scale_target(body, "spec.scaleTargetRef", ref.namespace)
         case (group, "Role" | "RoleBinding") if group == RBAC_GROUP:
             yield Need("rbac", "", "kind")
+
+
+def _tokens_asked_for(body: Json, ref: ObjectRef, references: Sequence[KindReferences]) -> Iterator[Need]:
+    """An operator copies annotations onto the Secret that it makes, and this one asks for a token."""
+    for place, account, _ in values_in(body):
+        if place[-1] == _TOKEN_ACCOUNT and isinstance(account, str) and account:
+            for home in sorted(
+                {each.target.namespace for each in promises(body, ref, ref.namespace, references)}
+            ):
+                yield use_of(ObjectRef("", "ServiceAccount", home, account), path_of(place))
 
 
 def _custom_needs(field: CustomField, namespace: str) -> Iterator[Need]:

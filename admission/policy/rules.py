@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
+from forestay.admission.policy.admin_policy import as_meant
 from forestay.admission.policy.mirrors import Mirrors
 from forestay.admission.policy.signers import RequiredSigners
 from forestay.api.allow import GrantedAllow
@@ -41,7 +42,7 @@ class ImagePin:
 class CompiledPolicy:
     def __init__(self, name: str, spec: PolicySpec) -> None:
         self.name = name
-        self.spec = spec
+        self.spec = spec = as_meant(name, spec)
         self.enforced = spec.action == "enforce"
         selector = spec.namespace_selector
         self.selector = None if selector is None else from_label_selector(selector.to_json())

@@ -30,6 +30,7 @@ from forestay.api.policy import PolicySpec
 from forestay.api.reasons import Reason
 from forestay.api.signatures import Origin
 from forestay.api.sync import SYNC, SyncSpec, everything
+from forestay.cli.check import empty_cluster
 from forestay.cli.check.kinds import kinds_of
 from forestay.cli.check.live import Live
 from forestay.cli.check.report import Finding, Result
@@ -160,6 +161,8 @@ class _Check:
         require_objects(desired, unit)
         self._require_signed(content, home, order.checkout)
         self._require(await self._verdict(desired) + check_autoscaled(desired, unit.policy.prune_volumes))
+        if self._target and not unit.policy.prune_volumes:
+            self._require(await self._target.check_scaling(desired))
         self._require(Verdict(tuple(self._against_namespaces(desired, home))))
         await _require_valid(desired, renderer.sources.limits)
         if kinds.doubts:
@@ -219,7 +222,7 @@ class _Check:
             self._read,
             stand_in.capabilities,
             installed=frozenset(each["name"] for each in dig(self._stored, "status", "releases") or ()),
-            lookup=partial(self._look_up, self._target, home) if self._target else None,
+            lookup=partial(self._look_up, home),
             layout=unit.layout,
             surroundings=Surroundings(self._is_namespaced, self._namespaces, knows_every_kind=False),
             is_app_set=unit.is_app_set,
@@ -235,11 +238,17 @@ class _Check:
             cluster_variables=self._cluster_variables(),
         )
 
-    async def _look_up(self, live: Live, home: Rules, path: str) -> Json:
-        if not (verdict := await check_wide_lookup(live.cluster, self._unit, home, path)).allowed:
-            self._too_wide = verdict
-            raise forbidden("no Policy grants this lookup")
-        return await live.look_up(self._unit, self._own, path)
+    async def _look_up(self, home: Rules, path: str) -> Json:
+        live, nothing = self._target, partial(empty_cluster.read, self._stand_in.kinds.values())
+        discover = partial(live.cluster.request, "GET") if live else nothing
+        if not (verdict := await check_wide_lookup(discover, self._unit, home, path)).allowed:
+            if self._stand_in.policies is not None:
+                self._too_wide = verdict
+                raise forbidden("no Policy grants this lookup")
+            known = check_claim(self._unit.claim(), home).denials
+            notes = [f"it needs a grant: {each}" for each in verdict.denials if each not in known]
+            self._finding.notes += [each for each in notes if each not in self._finding.notes]
+        return await (live.look_up(self._unit, self._own, path) if live else nothing(path))
 
     def _cluster_variables(self) -> dict[str, str]:
         name = self._unit.cluster or self._stand_in.cluster_name

@@ -140,6 +140,7 @@ def _compiled(objects: Sequence[Given]) -> dict[str, CompiledPolicy]:
                 spec = PolicySpec.model_validate(as_stored(POLICY, each.body, "")["spec"])
             except ValueError as error:
                 raise CommandError(f"{each.place}: {error}") from None
-            if policies.setdefault(each.name, CompiledPolicy(each.name, spec)).spec != spec:
+            policy = CompiledPolicy(each.name, spec)
+            if policies.setdefault(each.name, policy).spec != policy.spec:
                 raise CommandError(f'{each.place}: another Policy is named "{each.name}"; give only one.')
     return policies

@@ -196,7 +196,8 @@ class Fetch:
         if rest:
             await self._require_granted([namespace])
         rules = await shared.policies.rules_for(unit.namespace)
-        if not (verdict := await check_wide_lookup(shared.cluster, unit, rules, path)).allowed:
+        verdict = await check_wide_lookup(partial(shared.cluster.request, "GET"), unit, rules, path)
+        if not verdict.allowed:
             self._too_wide = verdict
             raise forbidden("no Policy grants this lookup")
         if namespace and await shared.identities.reaches(unit, namespace):

@@ -32,7 +32,7 @@ STATEFUL_SET = ("apps", "StatefulSet")
 SCALE_FIELDS = ("replicas", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
 RUN_TO_AN_END = {("batch", "Job"), ("", "Pod")}
 
-_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
+AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _SET_BY_THE_SERVER = "resourceVersion", "uid", "creationTimestamp", "generation", "managedFields", "selfLink"
 
@@ -153,7 +153,7 @@ class Desired:
 
     @cached_property
     def autoscaled(self) -> set[ObjectRef]:
-        return {scale_target(each.body) for each in self._of_kinds(*_AUTOSCALERS)} & self.objects.keys()
+        return {scale_target(each.body) for each in self._of_kinds(*AUTOSCALERS)} & self.objects.keys()
 
     @cached_property
     def left_to_autoscalers(self) -> frozenset[ObjectRef]:

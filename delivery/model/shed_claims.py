@@ -2,7 +2,7 @@
 
 from forestay.admission.policy.verdict import Verdict
 from forestay.api.model import Json
-from forestay.delivery.model.desired import STATEFUL_SET, Desired
+from forestay.delivery.model.desired import AUTOSCALERS, STATEFUL_SET, Desired, scale_target
 from forestay.kube.objects import ObjectRef, dig
 
 _MOST_PODS = 10_000
@@ -12,10 +12,10 @@ _ADVICE = "which needs spec.syncPolicy.pruneVolumes; whenScaled: Retain would ke
 
 def shed_claims(live: Json, predicted: Json) -> list[str]:
     """The names of the claims that Kubernetes would delete after this write, if they exist."""
-    if not _sheds(predicted):
+    if not sheds(predicted):
         return []
     before, after = _ordinals(live), _ordinals(predicted)
-    if not _sheds(live):  # pods that are still on their way out would take their claims along
+    if not sheds(live):  # pods that are still on their way out would take their claims along
         before = range(before.start, before.start + max(len(before), dig(live, "status", "replicas") or 0))
     below = range(before.start, min(before.stop, after.start))
     above = range(max(before.start, after.stop), before.stop)
@@ -25,24 +25,27 @@ def shed_claims(live: Json, predicted: Json) -> list[str]:
     return [f"{template}-{name}-{number}" for number in leaving for template in templates]
 
 
-def without_consent(claims: list[str]) -> Verdict:
-    return Verdict((f"scaling it down would delete the claim {claims[0]}, {_ADVICE}",), consents=_CONSENTS)
+def without_consent(claims: list[str], prefix: str = "") -> Verdict:
+    denial = f"{prefix}scaling it down would delete the claim {claims[0]}, {_ADVICE}"
+    return Verdict((denial,), consents=_CONSENTS)
 
 
 def check_autoscaled(desired: Desired, has_consent: bool) -> Verdict:
     """An autoscaler in the render scales down with no write of ours to refuse, so it is judged beforehand."""
     if has_consent:
         return Verdict()
-    scaled = (desired.objects[ref] for ref in sorted(desired.autoscaled))
+    # A hook counts too, since it may stay for good.
+    refs = {scale_target(each.body) for each in desired.targets if each.ref.group_kind in AUTOSCALERS}
+    scaled = (each for each in desired.targets if each.ref in refs)
     denials = tuple(
         f"{target}: its autoscaler would delete claims by scaling it down, {_ADVICE}"
         for target in scaled
-        if _sheds(target.body)
+        if sheds(target.body)
     )
     return Verdict(denials, consents=_CONSENTS if denials else ())
 
 
-def _sheds(body: Json) -> bool:
+def sheds(body: Json) -> bool:
     return (
         ObjectRef.of(body).group_kind == STATEFUL_SET
         and dig(body, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"

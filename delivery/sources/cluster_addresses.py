@@ -3,8 +3,9 @@
 A private address proves nothing, since a company's Git host has one too. So the cluster is asked. Its watches
 start with the first question about an address other than loopback.
 
-What a load balancer or `externalIPs` publishes counts as outside. A Git host is often behind one, and a
-tenant who named a public host's address there could otherwise keep everyone from fetching it.
+A load balancer's address is its Service's. But a company's Git host is often behind the cluster's own
+ingress, so a DNS name that leads there counts as outside, unless the Service limits who may call it.
+`externalIPs` never count for a name, or a tenant could list a public host's and keep everyone from it.
 """
 
 import asyncio
@@ -25,13 +26,15 @@ from forestay.delivery.failures import Retryable
 from forestay.delivery.sources.addresses import is_local, plain_address, resolve
 from forestay.kube.client import Cluster
 from forestay.kube.informer import Informer
-from forestay.kube.objects import dig
+from forestay.kube.objects import annotation, dig
 
 Range = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _API_SERVICE = ("default", "kubernetes")
 _SERVICE_RANGES = "/apis/networking.k8s.io/v1/servicecidrs"
 _RUNNING = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_EVERYONE = {"", "0.0.0.0/0", "::/0"}
 _FRESH_SECONDS = 60
 _FIRST_LIST_SECONDS = 30
 
@@ -44,6 +47,8 @@ class Holding(NamedTuple):
     service: str = ""
     """The name of a Service. Its endpoints count too, since they may be written by hand to lead anywhere."""
     ranges: tuple[Range, ...] = ()
+    published: tuple[str, ...] = ()
+    """Those of `addresses` that are open to all, and count only where a URL spells them out."""
 
 
 def of_node(node: Json) -> Holding:
@@ -54,8 +59,15 @@ def of_node(node: Json) -> Holding:
 
 def of_service(service: Json) -> Holding:
     namespace, name = service["metadata"]["namespace"], service["metadata"]["name"]
-    addresses = _normal(each for each in dig(service, "spec", "clusterIPs") or () if each != "None")
-    return Holding(THE_CLUSTER if (namespace, name) == _API_SERVICE else namespace, addresses, name)
+    spec, balancers = service.get("spec") or {}, dig(service, "status", "loadBalancer", "ingress") or ()
+    inner = [each for each in spec.get("clusterIPs") or () if each != "None"]
+    balanced = [each[key] for each in balancers for key in ("ip", "hostname") if each.get(key)]
+    callers = spec.get("loadBalancerSourceRanges") or (annotation(service, _SOURCE_RANGES) or "").split(",")
+    if not _EVERYONE.issuperset(each.strip() for each in callers):
+        inner += balanced
+    addresses = _normal([*inner, *balanced, *(spec.get("externalIPs") or ())])
+    holder = THE_CLUSTER if (namespace, name) == _API_SERVICE else namespace
+    return Holding(holder, addresses, name, published=tuple(sorted({*addresses} - {*_normal(inner)})))
 
 
 def of_pod(pod: Json) -> Holding:
@@ -82,16 +94,17 @@ class AddressBook:
             for address in new.addresses:
                 self._by_address[address][new] += 1
 
-    def find(self, host: str) -> list[Holding]:
+    def find(self, host: str, *, is_spelt_out: bool = False) -> list[Holding]:
         """By an address, or a node's name. An unknown address in the cluster's ranges is the cluster's."""
         (key,) = _normal([host])
-        if key in self._by_address:
-            return list(self._by_address[key])
+        listed = self._by_address.get(key, ())
+        found = [each for each in listed if key not in each.published]
         with suppress(ValueError):
             address = plain_address(key)
-            if any(address in each for each in self._ranges):
-                return [Holding(THE_CLUSTER, (key,))]
-        return []
+            # Publishing an address must not make it a tenant's alone.
+            if not found and any(address in each for each in self._ranges):
+                found = [Holding(THE_CLUSTER, (key,))]
+        return found + [each for each in listed if is_spelt_out and key in each.published]
 
 
 class ClusterAddresses:
@@ -125,7 +138,8 @@ class ClusterAddresses:
             return set()
         try:
             await self._load()
-            found = [holding for each in (host, *addresses) for holding in self._book.find(each)]
+            found = self._book.find(host, is_spelt_out=True)
+            found += [holding for each in addresses for holding in self._book.find(each)]
             for service in {each for each in found if each.service and each.holder != THE_CLUSTER}:
                 behind = await self._endpoints(service.holder, service.service)
                 found += [holding for each in behind for holding in self._book.find(each)]

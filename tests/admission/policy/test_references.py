@@ -14,6 +14,10 @@ VOLUME_KIND = {"clusterResources": ["PersistentVolume"]}
 THERE = {"name": "x", "namespace": "other"}
 TLS = {"tls": [{"secretName": "x"}]}
 ISSUED = {"cert-manager.io/cluster-issuer": "acme"}
+TOKEN = {
+    "type": "kubernetes.io/service-account-token",
+    "metadata": {"annotations": {"kubernetes.io/service-account.name": "x"}},
+}
 USER = workload(container={"envFrom": [{"secretRef": {"name": "x"}}]})
 
 
@@ -129,6 +133,15 @@ CUSTOM = [
     ),
     (gateway({"name": "x"}), SECRET),
     (gateway(THERE, ISSUED), ELSEWHERE),
+    (custom("SealedSecret.bitnami.com", template=TOKEN), {"serviceAccounts": ["x"]}),
+    (custom("ExternalSecret.external-secrets.io", target={"template": TOKEN}), {"serviceAccounts": ["x"]}),
+    (
+        custom(
+            "Ingress.networking.k8s.io",
+            annotations={"nginx.ingress.kubernetes.io/auth-proxy-set-headers": "other/x"},
+        ),
+        {"configs": ["x"], "namespaces": ["other"]},
+    ),
 ]
 MAKERS = [
     custom("Certificate.cert-manager.io", secretName="x"),
@@ -141,6 +154,7 @@ MAKERS = [
     custom("Ingress.networking.k8s.io", annotations=ISSUED, **TLS),
     gateway({"name": "x"}, ISSUED),
     custom(writeConnectionSecretToRef={"name": "x"}),
+    thing("Service", "web", annotations={"service.beta.openshift.io/serving-cert-secret-name": "x"}),
 ]
 
 
@@ -157,6 +171,8 @@ def test_a_reference_is_refused_until_the_printed_block_names_it(body, needed):
         [workload(resourceClaims=[{"resourceClaimName": "db"}]), custom("ResourceClaim.resource.k8s.io")],
         [workload(), custom("HorizontalPodAutoscaler.autoscaling", scaleTargetRef={"name": "web"})],
         [custom(secretName="x"), thing("Secret", "x")],
+        [custom("SealedSecret.bitnami.com", template=TOKEN), thing("ServiceAccount", "x")],
+        [custom("Policy.kyverno.io", pattern=TOKEN)],
         [custom(clientSecret="hunter2", secret="hunter2", serviceAccount="me@project.example.com")],
         [custom(secretName="{{ inputs.name }}", volumes="all", containers=3, securityContext=[])],
         [custom("HTTPRoute.gateway.networking.k8s.io", parentRefs=[THERE])],

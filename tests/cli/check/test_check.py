@@ -308,3 +308,23 @@ def test_the_labels_of_a_namespace_are_judged(checking, repository):
     assert "grant.allow.namespaces" in checking.run(labelled(team="a"), policy=policy()).output
     for lowerer in (labelled(**lowering), application(allow={"clusterResources": ["Namespace"]})):
         assert "would lower Pod Security" in checking.run(lowerer, policy=granted).output
+
+
+@pytest.mark.parametrize(
+    ("lookup", "granted"),
+    [('"Node" "" ""', {"clusterResources": ["Node"]}), ('"Secret" "" ""', {"namespaces": ["*"]})],
+)
+def test_a_wide_lookup_needs_its_grant_although_it_finds_nothing(checking, repository, lookup, granted):
+    repository.commit(chart_files(template=f'a: {{{{ lookup "v1" {lookup} | toJson | quote }}}}'))
+    subject = application({"chart": {"path": "chart"}})
+    assert checking.answer(1, subject, policy=policy())["grant"] == granted
+    checking.answer(0, subject, policy=policy(grant={"allow": granted}))
+    assert checking.answer(0, subject)["notes"][0].startswith("it needs a grant")
+
+
+def test_a_lookup_in_the_destination_finds_nothing_and_needs_nothing(checking, repository):
+    lookups = ('"v1" "Secret" "shop" "db"', '"v1" "Namespace" "" "shop"', '"example.com/v1" "Thing" "" ""')
+    template = "".join(f'{{{{ if lookup {each} }}}}{{{{ fail "found" }}}}{{{{ end }}}}' for each in lookups)
+    listed = 'a: {{ (lookup "apps/v1" "Deployment" "shop" "").items | len | quote }}'
+    repository.commit(chart_files(template=template + listed))
+    assert checking.answer(0, application({"chart": {"path": "chart"}}), policy=policy())["notes"] == []

@@ -33,8 +33,15 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     )
     found = '{{ (lookup "apps/v1" "Deployment" .Release.Namespace "billing").kind | quote }}'
     reader = chart(f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: copy}}\ndata:\n  a: {found}\n")
+    shedding = stateful_set("sheds")
+    shedding["spec"] |= {"replicas": 2, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+    repository.commit({"shrinks/all.yaml": shedding})
+    shrinks = apps.create("shrinks", source={"path": "shrinks"}, automated=True, stabilityWindow="0s")
+    shrinks.synced()
+    shedding["spec"]["replicas"] = 1
     repository.commit(
         {
+            "shrinks/all.yaml": shedding,
             "fine/all.yaml": [config_map("map"), ingress("web", "tls"), stateful_set("own")],
             "takes/all.yaml": [stateful_set(), ingress("other", "theirs")],
             **{f"wide/{name}": text for name, text in chart('{{ lookup "v1" "Node" "" "" }}').items()},
@@ -55,6 +62,7 @@ def test_it_says_what_each_stored_application_must_add(apps, repository, cluster
     assert items["fine"]["result"] == "Passed", items["fine"]
     assert items["takes"].get("allow") == {"secrets": ["theirs"], "volumes": ["data-db-0"]}, items["takes"]
     assert items["reads"].get("allow") == {"objects": ["Deployment.apps/billing"]}, items["reads"]
+    assert "would delete the claim data-sheds-1" in items["shrinks"]["message"]
     assert 'observe: ["bank"]' in items["waits"]["message"]
     assert "grant.endpoints" in items["inside"]["message"]
     assert items["wide"].get("grant") == {"clusterResources": ["Node"]}, items["wide"]

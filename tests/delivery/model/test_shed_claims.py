@@ -35,9 +35,11 @@ def test_the_claims_that_a_write_sheds(live, predicted, ordinals):
     assert shed_claims(live, predicted) == [f"data-db-{each}" for each in ordinals]
 
 
-def test_an_autoscaler_in_the_render_needs_the_consent_beforehand():
+@pytest.mark.parametrize("annotations", [{}, {"helm.sh/hook": "post-install"}])
+def test_an_autoscaler_in_the_render_needs_the_consent_beforehand(annotations):
     target = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db"}
     head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "db"}}
+    head["metadata"]["annotations"] = annotations
     bodies = [database(2), head | {"spec": {"scaleTargetRef": target}}]
     release = Release(name="", objects=[Manifest(file="a.yaml", body=each) for each in bodies])
     kinds = {key: Resource(*key, "", True) for key in ((each["apiVersion"], each["kind"]) for each in bodies)}

@@ -13,9 +13,9 @@ def pod(namespace, *addresses, **spec):
     return of_pod({"metadata": {"namespace": namespace}, "spec": spec, "status": status})
 
 
-def service(namespace, name, *addresses, **spec):
-    metadata = {"namespace": namespace, "name": name}
-    return of_service({"metadata": metadata, "spec": {"clusterIPs": addresses, **spec}})
+def service(namespace, name, *addresses, balancer=(), **spec):
+    metadata, status = {"namespace": namespace, "name": name}, {"loadBalancer": {"ingress": balancer}}
+    return of_service({"metadata": metadata, "spec": {"clusterIPs": addresses, **spec}, "status": status})
 
 
 @pytest.fixture
@@ -53,6 +53,21 @@ def test_an_address_follows_its_pod(book):
     book.replace(pod("shop", "10.1.0.5", "fd00::5"), None)
     assert [each.holder for each in book.find("10.1.0.5")] == ["bank"]
     assert book.find("fd00::5") == []
+
+
+@pytest.mark.parametrize(("callers", "by_name"), [([], []), (["0.0.0.0/0"], []), (["10.0.0.0/8"], ["bank"])])
+def test_a_load_balancer_is_its_services_unless_a_name_leads_to_an_open_one(book, callers, by_name):
+    balancer = [{"ip": "203.0.113.7"}, {"hostname": "LB.example.com"}]
+    book.replace(None, service("bank", "edge", balancer=balancer, loadBalancerSourceRanges=callers))
+    for host in ("203.0.113.7", "lb.example.com", "198.51.100.1"):
+        assert [each.holder for each in book.find(host, is_spelt_out=True)] == ["bank"]
+    assert [each.holder for each in book.find("203.0.113.7")] == by_name
+
+
+def test_publishing_an_address_of_the_cluster_does_not_make_it_a_tenants(book):
+    book.replace(None, service("shop", "grab", externalIPs=["10.1.0.1", "192.0.2.1"]))
+    for host in ("10.1.0.1", "192.0.2.1"):
+        assert THE_CLUSTER in [each.holder for each in book.find(host, is_spelt_out=True)]
 
 
 class OnePort:
