@@ -162,7 +162,7 @@ class _Check:
         self._require_signed(content, home, order.checkout)
         self._require(await self._verdict(desired) + check_autoscaled(desired, unit.policy.prune_volumes))
         if self._target and not unit.policy.prune_volumes:
-            self._require(await self._target.check_scaling(desired))
+            self._require(await self._target.check_scaling(unit, desired))
         self._require(Verdict(tuple(self._against_namespaces(desired, home))))
         await _require_valid(desired, renderer.sources.limits)
         if kinds.doubts:

@@ -19,7 +19,7 @@ from forestay.cli.check.stand_in import StandIn, policies_among
 from forestay.cli.client.input_files import Given
 from forestay.cli.client.session import path
 from forestay.delivery.model.desired import Desired, manifests_in
-from forestay.delivery.model.shed_claims import shed_claims, sheds, without_consent
+from forestay.delivery.model.shed_claims import as_written, shed_claims, sheds, without_consent
 from forestay.delivery.model.unit import Unit
 from forestay.delivery.sources.cluster_addresses import ClusterAddresses
 from forestay.delivery.survey.name_holders import NameHolders
@@ -102,14 +102,14 @@ class Live:
             promised, await NameHolders(self.cluster, unit, desired, promises_of, nothing).taken(promised)
         )
 
-    async def check_scaling(self, desired: Desired) -> Verdict:
+    async def check_scaling(self, unit: Unit, desired: Desired) -> Verdict:
         """For a unit without `pruneVolumes`. The manifest stands in for a dry run, which would be a write."""
         verdict = Verdict()
         for target in desired.objects.values():
-            if sheds(target.body) and (live := await self.cluster.find(target.path)):
-                declared = {key: each for key, each in target.body["spec"].items() if each is not None}
-                if claims := shed_claims(live, live | {"spec": live["spec"] | declared}):
-                    verdict += without_consent(claims, f"{target}: ")
+            live = await self.cluster.find(target.path) if sheds(target.body) else None
+            rules = unit.spec.ignore_differences
+            if live and (claims := shed_claims(live, as_written(live, target.body, rules))):
+                verdict += without_consent(claims, f"{target}: ")
         return verdict
 
     async def _list(self, address: str, kind: str, api_version: str = API_VERSION) -> list[Given]:

@@ -1,6 +1,9 @@
 """A StatefulSet with `whenScaled: Delete` deletes claims as it shrinks, which needs `pruneVolumes` too."""
 
+from collections.abc import Iterable
+
 from forestay.admission.policy.verdict import Verdict
+from forestay.api.application import IgnoredDifference
 from forestay.api.model import Json
 from forestay.delivery.model.desired import AUTOSCALERS, STATEFUL_SET, Desired, scale_target
 from forestay.kube.objects import ObjectRef, dig
@@ -25,9 +28,25 @@ def shed_claims(live: Json, predicted: Json) -> list[str]:
     return [f"{template}-{name}-{number}" for number in leaving for template in templates]
 
 
+def as_written(live: Json, declared: Json, rules: Iterable[IgnoredDifference]) -> Json:
+    """As much of a prediction as `shed_claims` needs, for a caller that may make no dry run."""
+    covering = (rule for rule in rules if rule.covers(*STATEFUL_SET, live["metadata"]["name"]))
+    ignored = {pointer for rule in covering for pointer in rule.json_pointers}
+    spec = {
+        key: value
+        for key, value in declared["spec"].items()
+        if value is not None and ignored.isdisjoint(("/spec", f"/spec/{key}"))
+    }
+    return live | {"spec": live["spec"] | spec}
+
+
 def without_consent(claims: list[str], prefix: str = "") -> Verdict:
     denial = f"{prefix}scaling it down would delete the claim {claims[0]}, {_ADVICE}"
     return Verdict((denial,), consents=_CONSENTS)
+
+
+def with_autoscaler(who: str) -> Verdict:
+    return Verdict((f"{who} would delete claims by scaling it down, {_ADVICE}",), consents=_CONSENTS)
 
 
 def check_autoscaled(desired: Desired, has_consent: bool) -> Verdict:
@@ -37,12 +56,7 @@ def check_autoscaled(desired: Desired, has_consent: bool) -> Verdict:
     # A hook counts too, since it may stay for good.
     refs = {scale_target(each.body) for each in desired.targets if each.ref.group_kind in AUTOSCALERS}
     scaled = (each for each in desired.targets if each.ref in refs)
-    denials = tuple(
-        f"{target}: its autoscaler would delete claims by scaling it down, {_ADVICE}"
-        for target in scaled
-        if sheds(target.body)
-    )
-    return Verdict(denials, consents=_CONSENTS if denials else ())
+    return sum((with_autoscaler(f"{each}: its autoscaler") for each in scaled if sheds(each.body)), Verdict())
 
 
 def sheds(body: Json) -> bool:

@@ -23,10 +23,10 @@ from forestay.delivery.model.changes import (
     was_applied,
     with_version,
 )
-from forestay.delivery.model.desired import NAMESPACE, Desired, Target
+from forestay.delivery.model.desired import AUTOSCALERS, NAMESPACE, Desired, Target, scale_target
 from forestay.delivery.model.immutable_fields import asks_for_replacement
 from forestay.delivery.model.protection import protection
-from forestay.delivery.model.shed_claims import shed_claims, without_consent
+from forestay.delivery.model.shed_claims import shed_claims, sheds, with_autoscaler, without_consent
 from forestay.delivery.ownership.neighbours import describe
 from forestay.delivery.render.config_sync.annotations import pointers_to_all
 from forestay.delivery.runtime.session import Session
@@ -263,14 +263,29 @@ class Survey:
         return change
 
     async def _objection_to_shedding(self, live: Json, predicted: Json) -> str | None:
+        has_consent = self._session.unit.policy.prune_volumes
+        starts_shedding = sheds(predicted) and not sheds(live)
+        if starts_shedding and not has_consent and (left := await self._autoscaler_of(ObjectRef.of(live))):
+            return with_autoscaler(f"its autoscaler {left.name}, which must be pruned first,").message
         if not (names := shed_claims(live, predicted)):
             return None
-        if not self._session.unit.policy.prune_volumes:
+        if not has_consent:
             return without_consent(names).message
         path = f"/api/v1/namespaces/{live['metadata']['namespace']}/persistentvolumeclaims"
         async for claim in self._session.shared.cluster.items(path):
             if (name := claim["metadata"]["name"]) in names and (why := protection(claim)):
                 return f"scaling it down would delete the claim {name}, and {why}"
+        return None
+
+    async def _autoscaler_of(self, scaled: ObjectRef) -> ObjectRef | None:
+        """One that an earlier revision declared goes on scaling until it is pruned."""
+        shared = self._session.shared
+        for ref, entry in list(self._session.journal.inventory.items()):
+            if ref.group_kind in AUTOSCALERS and ref.namespace == scaled.namespace:
+                resource = await shared.discovery.find(entry.api_version, ref.kind)
+                live = await shared.cluster.find(resource.path(ref)) if resource else None
+                if live and scale_target(live) == scaled:
+                    return ref
         return None
 
     async def ownership(self, ref: ObjectRef, live: Json) -> tuple[Action, str]:

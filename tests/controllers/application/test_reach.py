@@ -84,6 +84,29 @@ def test_scaling_down_sheds_claims_only_with_consent(tenant, apps):
     assert apps.live("statefulsets", "db")["spec"]["replicas"] == 1
 
 
+def test_an_autoscaler_that_is_left_over_cannot_be_made_to_shed_claims(tenant, apps):
+    body = deployment("db", kind="StatefulSet")
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    body["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    scaling = {
+        "maxReplicas": 1,
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db"},
+    }
+    tenant.commit(
+        {"a.yaml": [body, manifest("autoscaling/v2", "HorizontalPodAutoscaler", "db", spec=scaling)]}
+    )
+    app = tenant.create()
+    app.synced()
+    body["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": "Delete"}
+    tenant.commit({"a.yaml": body})
+    app.refresh()
+    assert "its autoscaler db" in app.reports("NotAllowed")
+    assert (
+        apps.live("statefulsets", "db")["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"]
+        == "Retain"
+    )
+
+
 def test_an_app_set_bounds_its_applications_consents(syncs, repository):
     policy = {"prune": True, "pruneVolumes": True}
     entry = {"name": "db", "source": {"repoURL": repository.url, "path": "db"}, "syncPolicy": policy}

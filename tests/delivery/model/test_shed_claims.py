@@ -1,9 +1,10 @@
 import pytest
 
+from forestay.api.application import IgnoredDifference
 from forestay.api.content import Manifest, Release
 from forestay.api.ledger import Content
 from forestay.delivery.model.desired import build
-from forestay.delivery.model.shed_claims import check_autoscaled, shed_claims
+from forestay.delivery.model.shed_claims import as_written, check_autoscaled, shed_claims
 from forestay.kube.discovery import Resource
 
 
@@ -46,3 +47,10 @@ def test_an_autoscaler_in_the_render_needs_the_consent_beforehand(annotations):
     desired = build(Content(namespace="shop", releases=[release]), "", kinds, "mark", bool)
     assert "pruneVolumes: true" in check_autoscaled(desired, has_consent=False).message
     assert check_autoscaled(desired, has_consent=True).allowed
+
+
+def test_without_a_dry_run_replicas_count_unless_they_are_left_to_others():
+    live, rule = database(2), IgnoredDifference(kind="StatefulSet", json_pointers=["/spec/replicas"])
+    assert shed_claims(live, as_written(live, database(1), [])) == ["data-db-1"]
+    assert shed_claims(live, as_written(live, database(1), [rule])) == []
+    assert shed_claims(live, as_written(live, database(None), [])) == []
