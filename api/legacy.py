@@ -27,6 +27,11 @@ def origin_of(source: Source) -> str:
     return _digest([*map(repository_key, source.urls()), chart[0] if chart else ""])
 
 
+def with_declarer(origin: str, mark: str) -> str:
+    """`mark` is the owner mark on the Application itself, if a Sync declares it."""
+    return f"{origin}:{_digest([mark])}" if mark else origin
+
+
 class Legacy:
     """Of all the deleted objects of one kind, namespace and name."""
 

@@ -16,10 +16,10 @@ from forestay.api.cluster import record_name
 from forestay.api.content import ChartVersion
 from forestay.api.errors import forbidden
 from forestay.api.ledger import LEDGER_RECORD, Ledger
-from forestay.api.legacy import Identity, Legacy, origin_of
+from forestay.api.legacy import Identity, Legacy, origin_of, with_declarer
 from forestay.api.limits import Limits
 from forestay.api.model import Json, Kind
-from forestay.api.names import DELIVERY_FINALIZER
+from forestay.api.names import DELIVERY_FINALIZER, OWNER_ANNOTATION
 from forestay.api.policy import POLICY
 from forestay.api.source import Source
 from forestay.api.sync import Scope
@@ -31,7 +31,7 @@ from forestay.apiserver.subresources.pauses import post_resume, post_suspend
 from forestay.apiserver.subresources.previews import post_diff
 from forestay.apiserver.subresources.reads import get_diff, get_history, get_resources
 from forestay.apiserver.subresources.requests import post_rollback, post_sync
-from forestay.kube.objects import dig, group_of
+from forestay.kube.objects import annotation, dig, group_of
 from forestay.storage.errors import StorageError
 from forestay.storage.objects import Key, Premise
 from forestay.storage.open import Storage
@@ -81,7 +81,7 @@ class DeliveredStrategy(Strategy):
         owner = Owner(Key(self.kind.plural, request.namespace, request.name), old["metadata"]["uid"])
         try:
             if objects := await self._inventory(owner):
-                origin = origin_of(source)
+                origin = with_declarer(origin_of(source), annotation(old, OWNER_ANNOTATION) or "")
                 await self._storage.legacies.change(
                     owner.key, lambda stored: Legacy(stored).with_objects(objects, origin)
                 )

@@ -7,7 +7,7 @@ from functools import partial
 from forestay.api.application import ApplicationSpec
 from forestay.api.delivery_status import DeliveryStatus, PendingPreview, Suspension
 from forestay.api.model import Json, Metadata, Resource
-from forestay.api.names import DELIVERY_FINALIZER
+from forestay.api.names import DELIVERY_FINALIZER, OWNER_ANNOTATION
 from forestay.api.reasons import Reason
 from forestay.controllers.delivery.index import Index, Term
 from forestay.controllers.delivery.status import merged
@@ -40,6 +40,7 @@ def unit_of(index: Index, of: Resource, spec: ApplicationSpec, calls: DeliverySt
         calls.request,
         suspended=spec.sync_policy.suspend or bool(calls.suspended and calls.suspended.seconds_left() > 0),
         deleting=metadata.deletion_timestamp is not None,
+        declared_by=(metadata.annotations or {}).get(OWNER_ANNOTATION, ""),
     )
 
 

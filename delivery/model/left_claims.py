@@ -5,17 +5,26 @@ Kubernetes makes them from a template that can never change, so they carry no ow
 
 from collections.abc import Mapping
 
-from forestay.api.legacy import origin_of
+from forestay.api.legacy import origin_of, with_declarer
 from forestay.api.model import Json
 from forestay.api.names import GROUP
 from forestay.delivery.model.desired import digest
+from forestay.delivery.model.same_source import is_same_source
 from forestay.delivery.model.unit import Unit
-from forestay.kube.objects import dig
+from forestay.kube.objects import annotation, dig
 
 LEFT_BY = f"{GROUP}/left-by"
 
 
-def source_mark(unit: Unit) -> str:
+def left_by(unit: Unit) -> str:
+    return with_declarer(_source_mark(unit), unit.declared_by)
+
+
+def is_left_to(claim: Json, heir: Unit, declarer: Unit | None) -> bool:
+    return is_same_source(annotation(claim, LEFT_BY) or "", _source_mark(heir), heir, declarer)
+
+
+def _source_mark(unit: Unit) -> str:
     """The same for every unit of a namespace that could inherit the StatefulSet itself."""
     if unit.platform:  # each version of a module may have a source of its own
         return digest([unit.namespace, unit.platform, unit.name], "")

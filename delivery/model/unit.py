@@ -57,6 +57,8 @@ class Unit:
     """Those of the Cluster that it delivers to, if its source has variables."""
     parent: Owner | None = None
     """The Platform whose chart module this is, for as long as that Platform exists."""
+    declared_by: str = ""
+    """The owner mark on the Application or Sync itself, which is that of the Sync that declares it."""
     is_frozen: bool = False
     """Automation repairs drift but applies nothing new, since that has to be an update of the Platform."""
 

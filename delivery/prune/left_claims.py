@@ -3,7 +3,7 @@
 from forestay.admission.policy.promises import CLAIM, promised_as, promises
 from forestay.api.errors import StatusError
 from forestay.api.model import Json
-from forestay.delivery.model.left_claims import LEFT_BY, has_labels, source_mark
+from forestay.delivery.model.left_claims import LEFT_BY, has_labels, left_by
 from forestay.delivery.runtime.session import Session
 from forestay.kube.client import MERGE_PATCH, METADATA_LIST
 from forestay.kube.objects import ObjectRef
@@ -14,7 +14,7 @@ async def mark_left_claims(session: Session, ref: ObjectRef, stateful_set: Json)
     if not labels:
         return
     path = f"/api/v1/namespaces/{ref.namespace}/persistentvolumeclaims"
-    patch = {"metadata": {"annotations": {LEFT_BY: source_mark(session.unit)}}}
+    patch = {"metadata": {"annotations": {LEFT_BY: left_by(session.unit)}}}
     for claim in [each async for each in session.shared.cluster.items(path, accept=METADATA_LIST)]:
         name = claim["metadata"]["name"]
         stem = promised_as(ObjectRef(*CLAIM, ref.namespace, name))

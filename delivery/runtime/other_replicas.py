@@ -71,6 +71,11 @@ class Distant:
         if (owner := self._neighbours.by_mark.get(mark)) and owner.is_distant:
             await self._read(owner)
 
+    def declarer_of(self, unit: Unit) -> Unit | None:
+        """The Sync that declares the unit, if it still exists. A mark may be any text."""
+        is_known = unit.declared_by in self._neighbours.by_mark
+        return self._directory.describe(unit.declared_by) if is_known else None
+
     async def legacy_of(self, mark: str) -> Legacy:
         """What the deleted units with this mark left behind. A mark may be any text."""
         _, kind, namespace, name = [*split_mark(mark)[0].split("/", 3), "", "", ""][:4]

@@ -126,7 +126,8 @@ class Session:
             return True
         if mark not in self.legacies:
             self.legacies[mark] = await self.shared.distant.legacy_of(mark)
-        return may_inherit(self.unit, mark, marker, self.legacies[mark].origin(ref))
+        declarer = self.shared.distant.declarer_of(self.unit)
+        return may_inherit(self.unit, mark, marker, self.legacies[mark].origin(ref), declarer)
 
     async def inherited(self, refs: Collection[ObjectRef]) -> set[ObjectRef]:
         """The objects among `refs` that another unit declares, and will take over when this one lets go."""

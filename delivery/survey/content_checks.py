@@ -186,7 +186,8 @@ class Checks:
         if not rules[claim.namespace].grants_cluster(claim.cluster):
             granted = set()
         within = [each for each in promised if {each.target.namespace, each.maker.namespace} <= granted]
-        holders = NameHolders(session.shared.cluster, unit, desired, promises_of, applied, session.may_take)
+        cluster, declarer = session.shared.cluster, session.shared.distant.declarer_of(unit)
+        holders = NameHolders(cluster, unit, desired, promises_of, applied, session.may_take, declarer)
         return Names(promised, await holders.taken(within))
 
     async def _rules(self, *namespaces: str) -> dict[str, Rules]:

@@ -10,7 +10,7 @@ from forestay.admission.policy.promises import CLAIM, Promise, promised_as
 from forestay.api.model import Json
 from forestay.api.names import OWNER_ANNOTATION
 from forestay.delivery.model.desired import Desired
-from forestay.delivery.model.left_claims import LEFT_BY, has_labels, source_mark
+from forestay.delivery.model.left_claims import has_labels, is_left_to
 from forestay.delivery.model.unit import Unit
 from forestay.kube.client import METADATA_LIST, Cluster
 from forestay.kube.objects import ObjectRef, annotation, dig
@@ -27,12 +27,15 @@ class NameHolders:
         promises_of: Callable[[Iterable[Json]], list[Promise]],
         applied: Callable[[], Awaitable[Iterable[Json]]],
         may_take: Callable[[str, ObjectRef], Awaitable[bool]] | None = None,
+        declarer: Unit | None = None,
     ) -> None:
         """`applied` gives the manifests that the unit last applied.
 
         `may_take` tells an object of the unit's from one that a namesake with another source left behind.
+        `declarer` is the Sync that declares the unit.
         """
         self._may_take = may_take
+        self._declarer = declarer
         self._cluster = cluster
         self._unit = unit
         self._desired = desired
@@ -74,7 +77,7 @@ class NameHolders:
             return self._may_take is None or await self._may_take(mark, ref)
         if mark is None and may_adopt:
             return True
-        if mark is None and ref.group_kind == CLAIM and annotation(live, LEFT_BY) == source_mark(unit):
+        if mark is None and ref.group_kind == CLAIM and is_left_to(live, unit, self._declarer):
             return True
         for declared in promised:
             if maker := await self._live_maker(declared.maker):

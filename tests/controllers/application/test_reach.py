@@ -54,6 +54,36 @@ def test_a_chart_of_another_source_cannot_look_up_what_was_left_behind(tenant, t
     assert reason == "NotAllowed"
 
 
+def test_an_app_set_inherits_only_what_its_own_applications_left(tenant, syncs, repository, tmp_path):
+    theirs = Repository(tmp_path / "theirs")
+    theirs.commit({"db/a.yaml": config_map("db"), "own/a.yaml": config_map("own")})
+    old = tenant.create("old", source={"repoURL": theirs.url, "path": "db"})
+    old.synced()
+    remove(old)
+
+    def declare(**paths):
+        policy = {"automated": True, "stabilityWindow": "0s"}
+        entries = [
+            {"name": name, "source": {"repoURL": theirs.url, "path": path}, "syncPolicy": policy}
+            for name, path in paths.items()
+        ]
+        return repository.commit({"applications.yaml": {"applications": entries}})
+
+    declare(taker="db", first="own")
+    sync = syncs.create(sourceFormat="appSet")
+    sync.synced()
+    assert "left it behind" in tenant.app("taker").reports("Conflict")
+    tenant.app("first").synced()
+    commit = declare(taker="db")
+    sync.refresh()
+    sync.synced(commit)
+    remove(tenant.app("first"))
+    commit = declare(taker="db", second="own")
+    sync.refresh()
+    sync.synced(commit)
+    tenant.app("second").synced()
+
+
 def test_a_forged_mark_hands_nothing_over(tenant):
     mark = f"default/Application/{tenant.namespace}/never-was"
     tenant.add(config_map("by-hand", {"annotations": {OWNER: mark}}))

@@ -2,8 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from forestay.api.legacy import Legacy, origin_of
+from forestay.api.legacy import Legacy, origin_of, with_declarer
 from forestay.api.source import Source
+from forestay.delivery.model.left_claims import LEFT_BY, is_left_to, left_by
 from forestay.delivery.ownership.inheritance import is_handed_over, may_inherit
 from forestay.delivery.ownership.neighbour import Neighbour
 from forestay.kube.objects import ObjectRef
@@ -16,9 +17,15 @@ def source(url=None, **fields):
     return Source.model_validate(fields | ({"repoURL": url} if url else {}))
 
 
-def unit(mark, url, deleting=False):
+def unit(mark, url, deleting=False, declared_by="", scope=None):
     return SimpleNamespace(
-        mark=mark, platform="", deleting=deleting, spec=SimpleNamespace(source=source(url))
+        mark=mark,
+        namespace="shop",
+        declared_by=declared_by,
+        scope=scope,
+        platform="",
+        deleting=deleting,
+        spec=SimpleNamespace(source=source(url)),
     )
 
 
@@ -57,3 +64,23 @@ def test_a_later_namesake_changes_the_note_only_for_its_own_objects():
     other = REF._replace(name="other")
     legacy = Legacy(Legacy(Legacy().with_objects([REF, other], "first")).with_objects([other], "second"))
     assert (legacy.origin(REF), legacy.origin(other)) == ("first", "second")
+
+
+@pytest.mark.parametrize(
+    ("left_under", "declarer", "passes"),
+    [
+        ("", unit("set", THEIRS, scope="namespace"), False),
+        ("another-set", unit("set", THEIRS, scope="namespace"), False),
+        ("set", unit("set", THEIRS, scope="namespace"), True),
+        ("", unit("set", OURS, scope="namespace"), True),
+        ("", unit("set", THEIRS, scope="root"), True),
+        ("set", None, True),
+    ],
+)
+def test_a_namespace_sync_gains_nothing_by_naming_the_source_of_another(left_under, declarer, passes):
+    heir = unit("new", OURS, declared_by=declarer.mark if declarer else "")
+    assert (
+        may_inherit(heir, "old", None, with_declarer(origin_of(source(OURS)), left_under), declarer) == passes
+    )
+    claim = {"metadata": {"annotations": {LEFT_BY: left_by(unit("old", OURS, declared_by=left_under))}}}
+    assert is_left_to(claim, heir, declarer) == passes
