@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from forestay.admission.policy.endpoints import Endpoints
+from forestay.admission.policy.rules import Rules
 from forestay.admission.webhooks.image_records import name_of
 from forestay.admission.webhooks.index import PolicyIndex
 from forestay.admission.webhooks.policy_copy import COLLECTION
@@ -24,8 +26,9 @@ from forestay.storage.broadcast import Broadcast
 log = logging.getLogger(__name__)
 
 MOST_RECORDS = 1000
-"""In one namespace, so that none can push out another's."""
+"""In one namespace, so that none can push out another's. Those that a workload needs stay in any case."""
 
+_FEWEST_SPARE = 100  # a new image needs its record before any workload names it
 _AT_ONCE = 4
 _MOST_WAITING = 200
 _FAILURE_SECONDS = 7 * 24 * 3600
@@ -41,6 +44,8 @@ class ImageExaminations:
         sources: Sources,
     ) -> None:
         self.records = index.images
+        self.in_use: Callable[[str, Rules], Iterable[str] | None] = lambda namespace, rules: None
+        """The images that a namespace's workloads name, or None while that is not known."""
         self._index = index
         self._questions = questions
         self._cluster = cluster
@@ -99,22 +104,51 @@ class ImageExaminations:
             await self._cluster.find(f"/api/v1/namespaces/{namespace}")
         )
 
+    async def _surplus(self, namespace: str, records: list[ImageRecord]) -> set[str]:
+        if len(records) <= MOST_RECORDS:
+            return set()
+        in_use = self.in_use(namespace, await self._index.rules_for(namespace))
+        return set() if in_use is None else beyond_the_limit(records, in_use)
+
     async def _tidy(self, namespace: str) -> None:
         """What is signed goes last, since a workload may need it for as long as its registry is down."""
-
-        def is_signed(record: ImageRecord) -> bool:
-            return any(check.signers for check in record.checks)
-
         kept = [*self.records.by_namespace.get(namespace, {}).values()]
-        kept.sort(key=lambda each: (is_signed(each.record), each.record.checked_at), reverse=True)
+        kept.sort(key=lambda each: (_is_signed(each.record), each.record.checked_at), reverse=True)
         exists = await self._exists(namespace)
-        for place, (record, uid) in enumerate(kept):
+        surplus = await self._surplus(namespace, [each.record for each in kept]) if exists else set()
+        for record, uid in kept:
             age = time.time() - record.checked_at
             is_unclaimed = not exists and age > _SWEEP_SECONDS  # a render may be about to make the namespace
             if (
                 is_unclaimed
-                or place >= MOST_RECORDS
+                or record.image in surplus
                 or (age > _FAILURE_SECONDS and not any(check.digest for check in record.checks))
             ):
                 with housekeeping():
                     await self._cluster.delete(f"{COLLECTION}/{name_of(namespace, record.image)}", uid)
+
+
+def beyond_the_limit(records: list[ImageRecord], in_use: Iterable[str]) -> set[str]:
+    """The images to forget, given records in the order of their worth.
+
+    Without its record, a template whose tag has moved to an unsigned image would look older than the rule,
+    and its Pods would get that image. Names are not compared, since a mirror may have changed them.
+    """
+    needed = set()
+    for reference in in_use:
+        with suppress(ValueError):
+            needed.add(_version(reference))
+    spare = [
+        record.image for record in records if not (_is_signed(record) and _version(record.image) in needed)
+    ]
+    room = max(0, MOST_RECORDS - (len(records) - len(spare)))
+    return set(spare[max(room, _FEWEST_SPARE) :])
+
+
+def _version(reference: str) -> str:
+    image = parse_image(reference)
+    return image.digest or image.tag or "latest"
+
+
+def _is_signed(record: ImageRecord) -> bool:
+    return any(check.signers for check in record.checks)

@@ -100,6 +100,7 @@ class Violations:
         """`on_change` gets the name of a Policy whose violations may have changed."""
         self._on_change = on_change
         self._images = images
+        images.in_use = self._images_in
         self._workloads: dict[str, dict[str, Seen]] = {}
         self._findings: dict[str, _Findings] = {}
         self._judging = asyncio.Lock()
@@ -142,6 +143,12 @@ class Violations:
                         await asyncio.sleep(0)
                     findings.judge(uid, self._workloads.get(namespace, {}).get(uid))
             return findings
+
+    def _images_in(self, namespace: str, rules: Rules) -> list[str] | None:
+        if not self.synced:
+            return None
+        workloads = self._workloads.get(namespace, {}).values()
+        return [image for seen in workloads for image in live_images(seen.kind, seen.workload, rules)]
 
     def images_changed(self, namespace: str) -> None:
         if findings := self._findings.get(namespace):

@@ -13,6 +13,7 @@ from forestay.admission.webhooks.mutation import image_patch, new_images
 from forestay.admission.webhooks.validation import live_breaches
 from forestay.api.keys.reading import read_keys
 from forestay.api.signatures import ImageCheck, ImageRecord, Signer
+from forestay.controllers.policy.images import MOST_RECORDS, beyond_the_limit
 from forestay.storage.errors import Unavailable
 from tests.admission.policy.builders import DIGEST, OTHER_DIGEST, workload
 from tests.support.signing import rules_of
@@ -125,6 +126,17 @@ async def test_a_pin_takes_the_verified_digest_of_its_version_and_no_other(webho
     webhook.hear(webhook.check(OTHER_DIGEST, signed=True, image="example.com/web:2"))
     assert (await webhook.admit(rules))[2].allowed
     assert "breaks a pin" in (await webhook.admit(rules, f"{IMAGE}@{OTHER_DIGEST}"))[2].message
+
+
+def test_the_limit_spares_the_signed_records_that_workloads_need(webhook):
+    def record(number, signed=True):
+        check = webhook.check(DIGEST, signed=signed, image=f"example.com/web:{number}")
+        return ImageRecord(namespace="shop", image=check.image, checked_at=0, checks=[check])
+
+    records = [*map(record, range(MOST_RECORDS + 1)), record("unsigned", signed=False)]
+    *_, last_but_one, oldest, unsigned = (each.image for each in records)
+    assert beyond_the_limit(records, []) == {oldest, unsigned}
+    assert beyond_the_limit(records, [oldest, unsigned, "not an image"]) == {last_but_one, unsigned}
 
 
 async def test_a_pod_that_missed_the_mutation_is_refused(webhook):
