@@ -26,6 +26,7 @@ from forestay.delivery.model.cluster_facts import ClusterFacts
 from forestay.delivery.model.desired import content_digest
 from forestay.delivery.model.layout import Surroundings
 from forestay.delivery.render.config_sync.lost_folders import filled_folders
+from forestay.delivery.render.image_checks import ImageOrder
 from forestay.delivery.render.order import Capabilities, Numbering, Order
 from forestay.delivery.runtime.session import Session
 from forestay.delivery.survey.content_checks import Checks, require_allowed
@@ -69,14 +70,19 @@ class Fetch:
         return self.revision
 
     async def render(
-        self, revision: str, inputs: str, known: Sequence[Release], *, keeps_digests: bool = False
+        self,
+        revision: str,
+        inputs: str,
+        known: Sequence[Release],
+        *,
+        keeps_digests: bool = False,
+        images: ImageOrder | None = None,
     ) -> Rendered:
         """With `keeps_digests`, another render of the last revision does not follow tags that have moved."""
         unit, session = self._unit, self._session
         order = await self._order(await self._filled_folders())
-        order = replace(
-            order, images=await image_order(session, self._checks, revision if keeps_digests else None)
-        )
+        images = images or await image_order(session, self._checks, revision if keeps_digests else None)
+        order = replace(order, images=images)
         if self._has_charts:
             order = replace(order, capabilities=await self._capabilities())
             if unit.policy.adopt:

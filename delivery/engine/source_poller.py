@@ -8,9 +8,11 @@ from typing import NamedTuple
 from forestay.api.content import Selection
 from forestay.api.delivery_status import Hold, PendingRequest
 from forestay.api.errors import StatusError
+from forestay.api.ledger import Content
 from forestay.api.reasons import Reason
 from forestay.delivery.core.findings import CheckState, SourceCheck
 from forestay.delivery.core.history import is_source_held
+from forestay.delivery.engine.earlier_revisions import verify_earlier_revisions
 from forestay.delivery.engine.image_orders import has_open_images, signing_inputs
 from forestay.delivery.engine.poll_schedule import Schedule, oldest_shared_look
 from forestay.delivery.engine.release_numbers import known_releases, releases_of
@@ -56,6 +58,10 @@ class SourcePoller:
         self._request_id = ""
         self._reselection: list[Selection] | None = None
         self._renders_again = False
+        self._verified_under: list[object] = []
+        """The rules under which this process has last verified the earlier revisions."""
+        self._verified: dict[str, Content] = {}
+        """What that found, until a pass stores it."""
 
     def check_again(self) -> None:
         self._needed_at, self.last = time.monotonic(), replace(self.last, state=CheckState.OUTDATED)
@@ -155,6 +161,8 @@ class SourcePoller:
         ledger = self._session.ledger
         same_spec = self._inputs + fetch.cluster_version  # after a cluster upgrade, check the charts again
         inputs = same_spec + self._listed
+        if ledger.assessed and ledger.assessed.inputs != inputs:
+            await self._verify_earlier_revisions()
         if request and request.force and not request.refresh_only:
             # A new render of held content would differ in its random values, and so slip past the hold.
             may_differ = request.override_hold or not ledger.held
@@ -179,10 +187,18 @@ class SourcePoller:
             raise Stalled(failure.reason, failure.message)
         return await fetch.render(revision, inputs, await known_releases(self._session), keeps_digests=True)
 
+    async def _verify_earlier_revisions(self) -> None:
+        """This precedes the first render under a new rule, since its failure may call for a rollback."""
+        if (rules := await signing_inputs(self._session)) and rules != self._verified_under:
+            self._verified = await verify_earlier_revisions(self._session, self._checks)
+            self._verified_under = rules
+
     async def _collect(self, running: _Running) -> None:
         session = self._session
         self._running, failure = None, None
         try:
+            while self._verified:
+                await session.journal.keep_content(*self._verified.popitem())
             if rendered := running.task.result():
                 session.note_secrets(rendered.content.secret_strings)
                 await session.journal.keep_content(rendered.assessed.content, rendered.content)

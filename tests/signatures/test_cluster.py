@@ -65,6 +65,38 @@ def test_an_application_runs_only_signed_commits(apps, repository, policies, git
     app.synced(second)
 
 
+def test_a_rollback_restores_what_was_signed_before_there_was_a_rule(
+    apps, repository, policies, git_keys, images
+):
+    alice = git_keys.ssh("alice@example.com")
+    for tag in ("v1", "v2"):
+        images.signed(f"earlier:{tag}", "a")
+
+    def files(tag, **data):
+        web = deployment("web", f"{images.registry}/earlier:{tag}", replicas=0)
+        return {"all.yaml": [web, config_map("a", **data)]}
+
+    def follows(commit):
+        app.refresh()
+        app.synced(commit)
+
+    repository.commit(files("v2", by="nobody"))
+    app = apps.create(automated=True, stabilityWindow="0s")
+    app.synced()
+    follows(alice.commit(repository, files("v1", by="alice")))
+    follows(repository.commit(files("v2", by="nobody again")))
+    signatures = [{"sources": [repository.url], "keys": [alice.public]}, *of_images(images, "a")]
+    policies.enforce(signatures=signatures)
+    app.reports("NotAllowed")
+    follows(alice.commit(repository, files("v2", by="alice again")))
+
+    assert "stored before the rule" in app.ask("rollback", to=1)["lastRequest"]["refusal"]
+    assert not app.ask("rollback", to=2)["lastRequest"].get("refusal")
+    eventually(lambda: apps.live("configmaps", "a")["data"] == {"by": "alice"})
+    signers = app.read("history")["revisions"][0]["signers"]
+    assert signers[0]["key"] == alice.fingerprint and "earlier:v1" in signers[1]["subject"]
+
+
 def test_a_moved_tag_changes_nothing_until_a_new_revision(apps, repository, policies, images):
     image, first = f"{images.registry}/moving:v1", images.push("moving:v1")
     policies.condition(policies.write(resolveDigests=True), "Ready", "True")
