@@ -36,7 +36,11 @@ class RequiredSigners:
         """Why none of the keys counts as having signed, or None if one does."""
         objection = None
         for signer in found.signers:
-            for key in self._by_fingerprint.get(signer.key, ()):
+            copies = self._by_fingerprint.get(signer.key, ())
+            if any(key.is_revoked(signer.key) for key in copies):  # an older export does not undo that
+                objection = f"it is signed by {_described(signer)}, which was revoked"
+                continue
+            for key in copies:
                 if not (why := key.objection(signer.key, datetime.now(UTC))):
                     return None
                 objection = f"it is signed by {_described(signer)}, which {why}"

@@ -1,1 +1,1 @@
-"""Public keys as people paste them, and the signatures that they verify. No program is run."""
+"""Public keys as people paste them. Reading one runs no program, so the webhooks can do it too."""

@@ -1,118 +1,103 @@
-"""OpenPGP keys: which of their subkeys may sign, and until when. Only what a key says of itself counts."""
+"""OpenPGP keys: which of their subkeys may sign, and until when.
 
-import math
+Sequoia parses the text, and `gpgv` verifies. Sequoia's own verification would refuse a commit that is older
+than the last renewal of its key. What a key says of itself is believed here, since an administrator wrote it
+into a Policy. `gpgv` checks that a subkey belongs to its key.
+"""
+
 import re
-import time
-from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from forestay.api.keys import openpgp_packets as fields
-from forestay.api.keys.openpgp_packets import Key, Signature, packets
+from pysequoia.packet import Packet, PacketPile, PublicKeyAlgorithm, SignatureType, Tag
+
 from forestay.api.keys.public_key import PublicKey, decode_base64
 
-_SIGNATURE, _PRIMARY_KEY, _USER_ID, _SUBKEY, _USER_ATTRIBUTE = 2, 6, 13, 14, 17
-_OF_BYTES, _OF_TEXT, _BINDING, _OF_THE_KEY, _REVOCATION, _SUBKEY_REVOCATION = (
-    0x00,
-    0x01,
-    0x18,
-    0x1F,
-    0x20,
-    0x28,
+_COMPONENTS = (Tag.PublicKey, Tag.UserID, Tag.PublicSubkey, Tag.UserAttribute)
+_CERTIFICATIONS = (
+    SignatureType.GenericCertification,
+    SignatureType.PersonaCertification,
+    SignatureType.CasualCertification,
+    SignatureType.PositiveCertification,
 )
-_CERTIFICATIONS = range(0x10, 0x14)
-_MAY_SIGN = 0x02
-_UNDERSTOOD = {fields.CREATED, fields.LIFETIME, fields.ISSUER_ID, fields.ISSUER}
+_REVOCATIONS = (SignatureType.KeyRevocation, SignatureType.SubkeyRevocation)
+_FEWEST_RSA_BITS = 2048
+_NEVER = datetime.max.replace(tzinfo=UTC)
+_DAMAGED = "must be a whole public key, but this OpenPGP block is damaged or cut short"
 
 # The data starts with a key's packet. Before it may be headers such as `Comment:`, and after it a checksum.
 _KEY_DATA = re.compile(r"(?<!\S)([mx][A-Za-z0-9+/]{40}[^=]*={0,2}?)\s*(?:=[A-Za-z0-9+/]{4}\s*)?$")
-_SIGNATURE_DATA = re.compile(
-    rb"-----BEGIN PGP SIGNATURE-----\r?\n(?:[^\r\n]+\r?\n)*\r?\n((?:[A-Za-z0-9+/]+=*\r?\n)+)"
-)
 
 
 class _Part(NamedTuple):
     """A key, user ID or subkey, with the signatures that follow it."""
 
-    type: int
-    body: bytes
-    key: Key | None
-    signatures: list[Signature]
+    packet: Packet
+    signatures: list[Packet]
+
+    @property
+    def is_revoked(self) -> bool:
+        return any(each.signature_type in _REVOCATIONS for each in self.signatures)
+
+    def newest(self, primary: Packet, *types: SignatureType) -> Packet | None:
+        """Of the signatures of these types that the primary key made."""
+        own = [
+            each
+            for each in self.signatures
+            if each.signature_type in types
+            and (each.issuer_key_id == primary.key_id or each.issuer_fingerprint == primary.fingerprint)
+        ]
+        return max(reversed(own), key=_created, default=None)
 
 
-class _SigningKey(NamedTuple):
-    key: Key
-    expires: float
+class _Validity(NamedTuple):
+    expires: datetime
     is_revoked: bool
 
 
 class OpenPgpKey(PublicKey):
     def __init__(self, parts: list[_Part]) -> None:
-        if not (primary := parts[0].key) or not primary.is_supported:
+        first, primary = parts[0], parts[0].packet
+        if not _is_supported(primary):
             raise ValueError(
                 "must be an OpenPGP key of version 4: Ed25519, ECDSA, or RSA of 2048 bits or more"
             )
-
-        def own(part: _Part, types: Iterable[int], signed: bytes = b"") -> list[Signature]:
-            """Those that the primary key made, the newest last."""
-            valid = (
-                each
-                for each in part.signatures
-                if each.type in types and primary.made(each, primary.as_signed + signed)
-            )
-            return sorted(valid, key=_created)
-
         users = [
-            (found[-1], part.body)
+            (found, name)
             for part in parts
-            if part.type == _USER_ID
-            and (found := own(part, _CERTIFICATIONS, b"\xb4" + len(part.body).to_bytes(4) + part.body))
+            if (name := part.packet.user_id) is not None and (found := part.newest(primary, *_CERTIFICATIONS))
         ]
-        about_itself = [*sorted((each for each, _ in users), key=_created), *own(parts[0], [_OF_THE_KEY])]
-        if not about_itself:
-            raise ValueError(
-                "must be a whole public key, but this OpenPGP key lacks a valid signature of its own"
-            )
+        if not users:
+            raise ValueError("must be a whole public key, but this OpenPGP key lacks a signed user ID")
         # A signature over the key alone overrides those over its user IDs, in what it mentions.
-        lifetime, flags = (_deciding(about_itself, each) for each in (fields.KEY_LIFETIME, fields.KEY_FLAGS))
-        expires, is_revoked = _end(primary, lifetime), bool(own(parts[0], [_REVOCATION]))
-        keys = [_SigningKey(primary, expires, is_revoked)] if _may_sign(flags) else []
-        for part, subkey in ((part, part.key) for part in parts[1:] if part.key):
-            bindings = own(part, [_BINDING], subkey.as_signed)
-            if bindings and subkey.is_supported and _may_sign(bindings[-1]):
-                is_withdrawn = is_revoked or bool(own(part, [_SUBKEY_REVOCATION], subkey.as_signed))
-                keys.append(_SigningKey(subkey, min(expires, _end(subkey, bindings[-1])), is_withdrawn))
-        if not keys:
+        of_user = max((each for each, _ in users), key=_created)
+        direct = first.newest(primary, SignatureType.DirectKey) or of_user
+        expires = _end(primary, direct if direct.key_validity_period else of_user)
+        self._keys = {}
+        if _may_sign(direct if direct.key_flags else of_user):
+            self._keys[_fingerprint(primary)] = _Validity(expires, first.is_revoked)
+        for part in parts:
+            binding = part.newest(primary, SignatureType.SubkeyBinding)
+            if (
+                part.packet.tag == Tag.PublicSubkey
+                and binding
+                and _may_sign(binding)
+                and _is_supported(part.packet)
+            ):
+                end = min(expires, _end(part.packet, binding))
+                self._keys[_fingerprint(part.packet)] = _Validity(end, first.is_revoked or part.is_revoked)
+        if not self._keys:
             raise ValueError("must be able to sign, but neither this OpenPGP key nor a subkey of it can")
-        self._keys = {each.key.fingerprint: each for each in keys}
-        main = max(users, key=lambda user: user[0].number(fields.IS_PRIMARY_USER), default=None)
-        self.name = main[1].decode(errors="replace") if main else ""
+        self.name = max(users, key=lambda user: bool(user[0].primary_userid))[1]
         self.fingerprints = frozenset(self._keys)
+        self.keyring = b"".join(bytes(each) for part in parts for each in (part.packet, *part.signatures))
 
-    def verify(self, message: bytes, signature: bytes) -> str | None:
-        parsed = _read_signature(signature)
-        if not parsed or parsed.type not in (_OF_BYTES, _OF_TEXT) or parsed.critical - _UNDERSTOOD:
-            return None
-        lifetime = parsed.number(fields.LIFETIME)
-        if (
-            not parsed.hash
-            or parsed.hash.name == "sha1"
-            or (lifetime and _created(parsed) + lifetime < time.time())
-        ):
-            return None
-        signed = re.sub(rb"\r?\n", b"\r\n", message) if parsed.type == _OF_TEXT else message
-        return next((name for name, each in self._keys.items() if each.key.made(parsed, signed)), None)
+    def is_revoked(self, fingerprint: str) -> bool:
+        return self._keys[fingerprint].is_revoked
 
     def objection(self, fingerprint: str, now: datetime) -> str | None:
-        _, expires, is_revoked = self._keys[fingerprint]
-        if is_revoked:
-            return "was revoked"
-        return (
-            f"expired on {datetime.fromtimestamp(expires, UTC):%Y-%m-%d}"
-            if now.timestamp() > expires
-            else None
-        )
+        expires = self._keys[fingerprint].expires
+        return f"expired on {expires:%Y-%m-%d}" if now > expires else None
 
 
 def read_block(armoured: str) -> list[PublicKey]:
@@ -120,50 +105,40 @@ def read_block(armoured: str) -> list[PublicKey]:
     found = _KEY_DATA.search(armoured)
     keys: list[list[_Part]] = []
     try:
-        for kind, body in packets(decode_base64(found[1]) if found else b""):
-            if kind == _PRIMARY_KEY:
+        for packet in PacketPile.from_bytes(decode_base64(found[1]) if found else b""):
+            if packet.tag == Tag.PublicKey:
                 keys.append([])
-            if keys and kind in (_PRIMARY_KEY, _USER_ID, _SUBKEY, _USER_ATTRIBUTE):
-                key = Key(body) if kind in (_PRIMARY_KEY, _SUBKEY) else None
-                keys[-1].append(_Part(kind, body, key, []))
-            elif keys and kind == _SIGNATURE:
-                with suppress(ValueError):  # others may have certified it, in any version
-                    keys[-1][-1].signatures.append(Signature(body))
-    except ValueError:
-        keys = []
-    if not keys:
-        raise ValueError("must be a whole public key, but this OpenPGP block is damaged or cut short")
-    return [*map(OpenPgpKey, keys)]
+            if keys and packet.tag in _COMPONENTS:
+                keys[-1].append(_Part(packet, []))
+            elif keys and packet.tag == Tag.Signature:
+                keys[-1][-1].signatures.append(packet)
+        if keys:
+            return [*map(OpenPgpKey, keys)]
+    except RuntimeError:  # Sequoia has no narrower type, and reports some damage only when a field is read
+        pass
+    raise ValueError(_DAMAGED)
 
 
-def claimed_signer(signature: bytes) -> str | None:
-    """The fingerprint that a signature names, which proves nothing. None if it is no OpenPGP signature."""
-    return parsed.issuer if (parsed := _read_signature(signature)) else None
+def _is_supported(key: Packet) -> bool:
+    if not key.fingerprint or key.body[0] != 4:
+        return False
+    if key.key_algorithm in (PublicKeyAlgorithm.RSAEncryptSign, PublicKeyAlgorithm.RSASign):
+        return int.from_bytes(key.body[6:8]) >= _FEWEST_RSA_BITS  # Sequoia does not tell the modulus's length
+    return key.key_algorithm in (PublicKeyAlgorithm.ECDSA, PublicKeyAlgorithm.EdDSA)
 
 
-def _read_signature(armoured: bytes) -> Signature | None:
-    """Git takes only a single signature, too."""
-    with suppress(ValueError):
-        found = _SIGNATURE_DATA.match(armoured)
-        [(kind, body)] = packets(decode_base64(found[1].decode()) if found else b"")
-        return Signature(body) if kind == _SIGNATURE else None
-    return None
+def _fingerprint(key: Packet) -> str:
+    return str(key.fingerprint).upper()
 
 
-def _created(signature: Signature) -> int:
-    return signature.number(fields.CREATED)
+def _created(signature: Packet) -> float:
+    return signature.signature_created.timestamp() if signature.signature_created else 0
 
 
-def _deciding(signatures: list[Signature], field: int) -> Signature:
-    fitting = [each for each in signatures if each.type != _OF_THE_KEY or field in each.fields]
-    return (fitting or signatures)[-1]
+def _end(key: Packet, signature: Packet) -> datetime:
+    lifetime = signature.key_validity_period
+    return key.key_created + lifetime if lifetime and key.key_created else _NEVER
 
 
-def _end(key: Key, signature: Signature) -> float:
-    lifetime = signature.number(fields.KEY_LIFETIME)
-    return key.created + lifetime if lifetime else math.inf
-
-
-def _may_sign(signature: Signature) -> bool:
-    flags = signature.fields.get(fields.KEY_FLAGS)
-    return flags is None or bool(int.from_bytes(flags[:1]) & _MAY_SIGN)
+def _may_sign(signature: Packet) -> bool:
+    return signature.key_flags is None or signature.key_flags.signing

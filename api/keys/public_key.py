@@ -2,22 +2,22 @@
 
 import base64
 import binascii
-from abc import ABC, abstractmethod
 from datetime import datetime
 
 
-class PublicKey(ABC):
+class PublicKey:
     name: str
     """Whose it is, as far as the key itself says. It may be empty."""
     fingerprints: frozenset[str]
     """As the key's own tool prints them. An OpenPGP key has one more for each subkey."""
+    keyring = b""
+    """An OpenPGP key as `gpgv` reads it."""
 
-    @abstractmethod
-    def verify(self, message: bytes, signature: bytes) -> str | None:
-        """The fingerprint that made the signature, or None if this key did not."""
+    def is_revoked(self, fingerprint: str) -> bool:
+        return False
 
     def objection(self, fingerprint: str, now: datetime) -> str | None:
-        """Why its signatures do not count now, such as `was revoked`.
+        """Why its signatures do not count now, such as `expired on 2020-01-02`.
 
         The time in a signature is not asked, since whoever has stolen an old key can write any.
         """

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from forestay.api.keys import openpgp, ssh
+from forestay.api.keys import ssh
 from forestay.api.keys.cosign import CosignKey
 from forestay.api.keys.public_key import PublicKey
 
@@ -37,6 +37,8 @@ def _in_block(label: str, body: str) -> list[PublicKey]:
     if label in ("PUBLIC KEY", "RSA PUBLIC KEY"):
         return [CosignKey(body)]
     if label == "PGP PUBLIC KEY BLOCK":
+        from forestay.api.keys import openpgp  # Sequoia is large, and most processes never need it
+
         return openpgp.read_block(body)
     if label == "SSH2 PUBLIC KEY":
         return [ssh.SshKey(_SSH2_HEADER.sub("", body))]

@@ -27,7 +27,13 @@ from forestay.install.errors import InstallError
 from forestay.install.tools import cache_directory, install_program
 from forestay.kube.objects import dig
 
-_PACKAGES = {"helm": "kubernetes-helm", "kustomize": "kustomize", "sops": "go-sops"}
+_PACKAGES = {
+    "helm": "kubernetes-helm",
+    "kustomize": "kustomize",
+    "sops": "go-sops",
+    "ssh-keygen": "openssh",
+    "gpgv": "gnupg",
+}
 
 
 def check_all(

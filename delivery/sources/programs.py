@@ -65,10 +65,10 @@ async def run_offline(
 
 
 async def run_online(
-    command: Sequence[str], folder: Path, limits: Limits, environment: Mapping[str, str]
+    command: Sequence[str], folder: Path, limits: Limits, environment: Mapping[str, str], stdin: bytes = b""
 ) -> Outcome:
     path = {"PATH": os.environ.get("PATH", os.defpath)}
-    return await _run(command, folder, path | dict(environment), limits, b"", ("", "0"))
+    return await _run(command, folder, path | dict(environment), limits, stdin, ("", "0"))
 
 
 async def _run(

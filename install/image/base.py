@@ -25,6 +25,7 @@ PACKAGES = (
     "pip",
     "git>=2.37",
     "openssh",
+    "gnupg>=2.2",
     "bash",  # git starts ssh through a shell
     tools.pinned("kubernetes-helm"),
     tools.pinned("kustomize"),
@@ -33,7 +34,7 @@ PACKAGES = (
 
 _KEPT = (
     *(f"bin/{name}" for name in (PYTHON, "python3", "python", "git", "ssh", "bash")),
-    *(f"bin/{name}" for name in ("helm", "kustomize", "sops")),
+    *(f"bin/{name}" for name in ("helm", "kustomize", "sops", "ssh-keygen", "gpgv")),
     *(f"libexec/git-core/git{name}" for name in ("", "-remote-http", "-remote-https", "-upload-pack")),
     "ssl/cacert.pem",
     "ssl/cert.pem",

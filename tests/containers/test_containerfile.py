@@ -70,9 +70,12 @@ git clone -q file:///tmp/a b && git -C b log --format=%s
 helm create chart >/dev/null && helm template chart
 echo 'configMapGenerator: [{name: settings}]' >kustomization.yaml && kustomize build .
 ssh -G git.example.com
+ssh-keygen -q -t ed25519 -N '' -f key && ssh-keygen -Y sign -n git -f key key.pub
+ssh-keygen -Y check-novalidate -n git -s key.pub.sig <key.pub
+gpgv --version
 """
     output = run("-c", script, program="sh")
-    for expected in ("first\n", "kind: Deployment", "kind: ConfigMap", "user forestay"):
+    for expected in ("first\n", "kind: Deployment", "kind: ConfigMap", "user forestay", "Good", "GnuPG"):
         assert expected in output
 
 

@@ -263,3 +263,24 @@ async def test_a_full_etcd_passes_its_probes(rendered, tools, tmp_path):
         ]
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
             assert [(await session.get(path)).status for path in paths] == [503, 200, 200]
+
+
+def test_the_controllers_may_write_the_records_of_images_and_the_api_may_watch_them(tools):
+    """The local cluster runs both roles as one user, so no other test sees a right on the wrong account."""
+    parsed = chart.parse(chart.render(tools / "helm", {"image": "a.example/b:1"}, []))
+    here = [each for each in parsed if each["metadata"].get("namespace") in (None, "forestay-system")]
+    rules = {(each["kind"], each["metadata"]["name"]): each.get("rules") for each in here}
+
+    def verbs(account):
+        return {
+            verb
+            for binding in here
+            if any(each["name"] == account for each in binding.get("subjects", ()))
+            for rule in rules.get((binding["roleRef"]["kind"], binding["roleRef"]["name"])) or ()
+            if {"", "*"} & {*rule["apiGroups"]} and {"configmaps", "*"} & {*rule["resources"]}
+            if "resourceNames" not in rule
+            for verb in rule["verbs"]
+        }
+
+    assert verbs("forestay-api") == {"get", "list", "watch", "create"}  # it creates the store's ConfigMap
+    assert verbs("forestay-controllers") == {"get", "list", "watch", "create", "update", "delete"}

@@ -2,7 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from forestay.api.keys.reading import read_keys
+from forestay.api.limits import Limits
 from forestay.delivery.failures import Failure
+from forestay.delivery.sources.git.signatures import Signed, examine
 from tests.support.applications import apps
 from tests.support.policies import policies
 from tests.support.rendering import rendering
@@ -45,6 +48,15 @@ class Renders:
             await self.release(rules, **source)
         assert caught.value.reason == reason, caught.value
         return caught.value.message
+
+
+@pytest.fixture
+def examined(tmp_path_factory):
+    async def examined(keys, message, signature):
+        signed, folder = Signed("it", message, signature), tmp_path_factory.mktemp("examined")
+        return await examine("url", signed, read_keys(keys), folder, Limits())
+
+    return examined
 
 
 @pytest.fixture

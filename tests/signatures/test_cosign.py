@@ -4,7 +4,7 @@ import json
 
 import pytest
 from aiohttp import web
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from forestay.admission.policy.endpoints import NO_ENDPOINTS
@@ -95,11 +95,12 @@ async def test_an_attestation_is_no_signature(renders, images):
 
 
 @FORMS
-@pytest.mark.parametrize("kind", ["rsa", "p384"])
+@pytest.mark.parametrize("kind", ["rsa", "p384", "ed25519"])
 async def test_the_other_kinds_of_key_that_cosign_takes(renders, images, kind, bundle):
     private = {
         "rsa": lambda: rsa.generate_private_key(65537, 2048),
         "p384": lambda: ec.generate_private_key(ec.SECP384R1()),
+        "ed25519": ed25519.Ed25519PrivateKey.generate,
     }[kind]()
     name = f"{kind}-{bundle}".lower()
     images.import_key(name, private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))

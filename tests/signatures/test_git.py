@@ -3,7 +3,6 @@
 import pytest
 
 from forestay.admission.policy.signed_sources import check_origins, demands_on
-from forestay.api.keys.reading import read_keys
 from forestay.api.signatures import Origin
 from tests.support.rendering import chart_files, config_map, names
 from tests.support.repository import Repository
@@ -67,7 +66,7 @@ async def test_a_signature_that_was_copied_onto_another_commit(renders, reposito
         )
         (file := repository.path / ".git/copied").write_text(signed.replace(*trees) + "\n")
         repository.git("update-ref", "HEAD", repository.git("hash-object", "-w", "-t", "commit", file))
-        assert "but is not valid" in await renders.refusal(signed_by(key))
+        assert "has a signature that is not valid" in await renders.refusal(signed_by(key))
 
 
 async def test_a_repository_with_sha_256(renders, tmp_path, alice):
@@ -114,16 +113,27 @@ async def test_an_expired_key_counts_for_nothing_whatever_time_the_signature_cla
     )
 
 
-async def test_a_revoked_key_and_a_weak_hash(renders, repository, git_keys):
+async def test_a_revoked_key_and_a_weak_hash(renders, repository, git_keys, examined):
     key = git_keys.openpgp("Dave", "rsa2048")
     key.commit(repository, FILES)
-    [parsed] = read_keys(key.public)
-    for options, counts in (([], True), (["--textmode"], True), (["--digest-algo=SHA1"], False)):
-        signature = git_keys.gpg("-bsau", key.fingerprint, *options, input="a\nb\n").encode()
-        assert bool(parsed.verify(b"a\nb\n", signature)) == counts
-        assert not any(parsed.verify(b"a\nb\n", signature[:cut]) for cut in range(0, len(signature) - 40, 7))
+    message = b"a\nb\n"
+
+    def sign(*options):
+        return git_keys.gpg("-au", key.fingerprint, *options, input=message.decode()).encode() + b"\n"
+
+    good = sign("-b")
+    for signature in (good, sign("-b", "--textmode")):
+        assert (await examined(key.public, message, signature)).signers
+    inline = sign("-s").replace(b"PGP MESSAGE", b"PGP SIGNATURE")
+    expired = git_keys.openpgp("Brief", at=LONG_AGO)
+    brief = git_keys.gpg("-bau", expired.fingerprint, "--default-sig-expire=1d", input="a\nb\n", at=LONG_AGO)
+    for signature in (sign("-b", "--digest-algo=SHA1"), good + good, good[:200], inline, brief.encode()):
+        found = await examined(key.public + expired.public, message, signature)
+        assert not found.signers and "is not valid" in found.cause
     git_keys.gpg("--command-fd=0", "--edit-key", "=Dave", input="revkey\ny\n1\n\ny\nsave\n")
     assert "which was revoked" in await renders.refusal(signed_by(git_keys.export("=Dave")))
+    for texts in ((key, git_keys.export("=Dave")), (git_keys.export("=Dave"), key)):
+        assert "which was revoked" in await renders.refusal(signed_by(*texts))
 
 
 async def test_a_subkey_signs_until_it_is_revoked(renders, repository, git_keys):
@@ -223,6 +233,19 @@ async def test_what_http_serves_cannot_be_signed(renders, rendering, repository,
     }
     for pattern in (f"{server.url}/**", f"{server.url}/index.yaml", f"{server.url}/base"):
         assert "cannot carry one" in await renders.refusal(signed_by(alice, sources=[pattern]), **published)
+
+    index = (server.folder / "index.yaml").read_text()
+    images.run(
+        "helm", "push", "--plain-http", server.folder / "base-1.0.0.tgz", f"oci://{images.registry}/to"
+    )
+    (server.folder / "index.yaml").write_text(
+        index.replace("base-1.0.0.tgz", f"oci://{images.registry}/to/base")
+    )
+    rendering.restart()
+    by_index = signed_by(images.key("a"), sources=[f"{server.url}/index.yaml"])
+    assert "has no signature" in await renders.refusal(by_index, **published)
+    (server.folder / "index.yaml").write_text(index)
+    rendering.restart()
 
     own = signed_by(alice, sources=[repository.url])
     await renders.release(own, **published)

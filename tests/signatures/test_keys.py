@@ -120,7 +120,7 @@ def test_a_rule_needs_one_subject_and_keys_that_can_sign_it(texts):
     assert errors() and errors(texts["cosign"], images=[]) and errors(texts["cosign"], images=["redis:7"])
 
 
-def test_a_signature_of_a_hardware_key():
+async def test_a_signature_of_a_hardware_key(examined):
     """No such device is at hand, so this one is put together as OpenSSH's PROTOCOL.u2f describes it."""
 
     def wire(*parts):
@@ -135,5 +135,6 @@ def test_a_signature_of_a_hardware_key():
     inner = wire(kind, private.sign(sha256(b"ssh:") + state + sha256(signed))) + state
     body = base64.b64encode(b"SSHSIG\0\0\0\1" + wire(blob, b"git", b"", b"sha256", inner))
     signature = b"-----BEGIN SSH SIGNATURE-----\n%s\n-----END SSH SIGNATURE-----\n" % body
-    [key] = read_keys(f"{kind.decode()} {base64.b64encode(blob).decode()}")
-    assert key.verify(b"text", signature) and not key.verify(b"other", signature)
+    key = f"{kind.decode()} {base64.b64encode(blob).decode()}"
+    assert (await examined(key, b"text", signature)).signers
+    assert not (await examined(key, b"other", signature)).signers

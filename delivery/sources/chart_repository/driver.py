@@ -25,7 +25,7 @@ class RepositoryChart(ChartDriver):
         entry = await self._find(repository, name, revision, max_age)
         url = join_url(f"{repository}/", entry.url)
         if is_oci(url):  # an index may point into a registry, with or without the tag
-            named_by = [self.remote.url, *self.remote.named_by]
+            named_by = [self.remote.url, first_chart_url(repository, name), *self.remote.named_by]
             chart = OciChart(self.remote._replace(url=url.removesuffix(f":{revision}"), named_by=named_by))
             return await chart.fetch(revision, max_age)
 

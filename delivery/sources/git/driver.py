@@ -24,7 +24,7 @@ from forestay.delivery.sources.git.commands import (
     no_such_revision,
     read_tag,
 )
-from forestay.delivery.sources.git.signatures import examine_commit, examine_tag
+from forestay.delivery.sources.git.signatures import Signed, examine, signed_commit, signed_tag
 from forestay.delivery.sources.git.submodules import TREE, assemble, read_submodules
 from forestay.delivery.sources.paths import printable, too_large
 from forestay.delivery.sources.programs import in_worker
@@ -105,8 +105,8 @@ async def _commit(remote: Remote, commit: str) -> Entry:
     # A repository that has been renamed answers under its old name too, so the rules of both apply.
     for url in dict.fromkeys([remote.url, *entry.urls]) if keeps_object else ():
         named_by = remote.named_by if url == remote.url else ()
-        examine = partial(_signers, remote, commit, entry)
-        await remote._replace(url=url, named_by=named_by).require_signed(commit, examine)
+        signers = partial(_signers, remote, commit, entry)
+        await remote._replace(url=url, named_by=named_by).require_signed(commit, signers)
     return entry
 
 
@@ -115,13 +115,20 @@ async def _signers(
 ) -> Examined:
     """Those of the commit and, if they are not enough, those of a tag that points to it."""
     url, data = remote.url, await asyncio.to_thread((entry.files / COMMIT_OBJECT).read_bytes)
-    found = await asyncio.to_thread(examine_commit, url, commit, data, keys)
+
+    async def look_at(signed: Signed) -> Examined:
+        return await examine(url, signed, keys, await remote.fetcher.scratch(), remote.fetcher.sources.limits)
+
+    found = await look_at(signed_commit(commit, data))
     if is_enough(found):
         return found
     refs = await remote.ask(("refs",), FAILURE_SECONDS, partial(list_refs, url))
     for name, object_id in _tags_of(refs, commit, remote.asked_for):
         data = await remote.ask(("tag", name, object_id), math.inf, partial(read_tag, url, name, object_id))
-        of_tag = await asyncio.to_thread(examine_tag, url, commit, name, data, keys)
+        if tag := signed_tag(commit, name, data):
+            of_tag = await look_at(tag)
+        else:
+            of_tag = Examined(cause=f"the tag {name} was made for another name or commit")
         causes = ", and ".join(filter(None, (found.cause, of_tag.cause)))
         found = Examined(signers=[*found.signers, *of_tag.signers], cause=causes or None)
         if is_enough(found):

@@ -12,9 +12,21 @@ from tests.support.commands import SCRIPTS, forestay
 from tests.support.platforms import acme_images, own_kit
 from tests.support.policies import policies
 from tests.support.remotes import clusters
+from tests.support.signing import git_keys
+from tests.support.source_servers import source_tools
 from tests.support.syncs import syncs
 
-__all__ = ["acme_images", "apps", "clusters", "forestay", "own_kit", "policies", "syncs"]
+__all__ = [
+    "acme_images",
+    "apps",
+    "clusters",
+    "forestay",
+    "git_keys",
+    "own_kit",
+    "policies",
+    "source_tools",
+    "syncs",
+]
 
 _PATIENCE_MS = 1000 * float(os.environ.get("FORESTAY_TEST_PATIENCE") or 60)
 

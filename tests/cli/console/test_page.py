@@ -90,6 +90,19 @@ def test_an_editor_syncs_and_rolls_back(forestay, consoles, browse, namespace, r
     expect(page.get_by_role("alert")).to_contain_text("run forestay console again")
 
 
+@pytest.mark.long
+def test_history_names_the_signer(forestay, consoles, browse, repository, apps, policies, git_keys):
+    key = git_keys.ssh(MARKUP)
+    rule = {"sources": [repository.url], "keys": [key.public]}
+    policies.condition(policies.write(signatures=[rule]), "Ready", "True")
+    key.commit(repository, {"a.yaml": config_map("settings")})
+    apps.create(automated=True).synced()
+    page = browse(consoles(forestay.holding("view")).link)
+    page.get_by_role("link", name="web").click()
+    tab(page, "History")
+    expect(page.locator(".timeline > li")).to_contain_text(f"Signed by {MARKUP}")
+
+
 def test_a_viewer_sees_and_cannot_act(forestay, consoles, browse, namespace, repository, apps):
     repository.commit({"a.yaml": config_map("settings")})
     app = apps.create(automated=True)
