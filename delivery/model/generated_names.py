@@ -9,7 +9,7 @@ import re
 from collections import Counter
 
 from forestay.api.hook_phases import phases_of
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 from forestay.kube.objects import dig
 
 _BLANK = "xxxxx"

@@ -8,13 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forestay.api.reasons import Reason
-from forestay.api.source_options import Directory
 from forestay.api.text import decode_text
 from forestay.delivery.failures import Stalled
 from forestay.delivery.sources.paths import find_file
 
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
 _MOST_CHOICES = 1000
+
+
+class DirectoryOptions(NamedTuple):
+    """`source.directory` as plain values, since a worker that loads the models is slow to start."""
+
+    recurse: bool = True
+    include: str | None = None
+    exclude: str | None = None
 
 
 class _Rule(NamedTuple):
@@ -75,7 +82,7 @@ def _fits(text: str, pattern: str) -> bool:
     return fnmatchcase(text, escaped.replace("[^", "[!"))
 
 
-def is_chosen(directory: Directory, path: str) -> bool:
+def is_chosen(directory: DirectoryOptions, path: str) -> bool:
     """`path` is a file's, from the source's folder."""
     if directory.exclude and any(_fits(path, each) for each in _choices(directory.exclude)):
         return False

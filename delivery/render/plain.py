@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from forestay.api.limits import Limits
 from forestay.api.reasons import Reason
-from forestay.api.source_options import Directory
 from forestay.api.text import as_utf8
 from forestay.delivery.failures import Stalled
 from forestay.delivery.model.layout import FOLDERS
 from forestay.delivery.render import documents
 from forestay.delivery.render.documents import Collector, Encoded
-from forestay.delivery.render.file_choice import SourceIgnore, is_chosen
+from forestay.delivery.render.file_choice import DirectoryOptions, SourceIgnore, is_chosen
 from forestay.delivery.render.inputs import Inputs
 from forestay.delivery.sources.paths import Budget, SubmodulesNeeded, find_folder, printable, resolve, walk
 from forestay.kube.yaml_reader import YamlError, read_documents
@@ -36,13 +35,13 @@ def read_folder(
     root: Path,
     path: str,
     sync_format: str | None,
-    directory: Directory | None,
+    directory: DirectoryOptions | None,
     inputs: Inputs,
     limits: Limits,
 ) -> Folder | None:
     """The manifests in a folder and its subfolders, or None if the folder itself is a kustomization."""
     folder = find_folder(root, path, "source.path")
-    choice = _Choice(root, folder, sync_format == "hierarchy", directory or Directory())
+    choice = _Choice(root, folder, sync_format == "hierarchy", directory or DirectoryOptions())
     if choice.has_kustomization(""):
         if directory:
             advice = "remove it, or exclude the kustomization to read the folder as plain manifests"
@@ -90,7 +89,7 @@ def _left_out(files: list[str]) -> str:
 
 
 class _Choice:
-    def __init__(self, root: Path, folder: str, is_hierarchy: bool, directory: Directory) -> None:
+    def __init__(self, root: Path, folder: str, is_hierarchy: bool, directory: DirectoryOptions) -> None:
         self.kustomizations: list[str] = []
         self._root = root
         self._folder = folder

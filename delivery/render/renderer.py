@@ -18,6 +18,7 @@ from forestay.delivery.clouds.logins import CloudLogins
 from forestay.delivery.failures import Failure, Retryable
 from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.compatibility import Compatibility
+from forestay.delivery.render.file_choice import DirectoryOptions
 from forestay.delivery.render.helm.dependencies import assemble_chart
 from forestay.delivery.render.helm.listed import ListedCharts
 from forestay.delivery.render.helm.published_charts import CHART_MAX_AGE, fetch_ref
@@ -196,7 +197,8 @@ async def _render_folder(job: Job, builder: Builder) -> Release:
     path, sync_format = source.path or ".", layout.format if layout else None
     # Decrypting may wait for a key service, which must not hold up the folders of others.
     async with nullcontext() if source.decryption else job.folder_turns.take():
-        folder = await job.run_on_files(read_folder, job.root, path, sync_format, source.directory)
+        options = DirectoryOptions(**dict(source.directory)) if source.directory else None
+        folder = await job.run_on_files(read_folder, job.root, path, sync_format, options)
     left_out = folder.warnings if folder else []
     if folder is None:
         built = await builder.build(Recipe(path, path, source.kustomize))
