@@ -93,29 +93,35 @@ class Built:
         _set_empty(entry, self._draft, references_in(delivered, with_defaults=False) - values.keys())
         return values
 
+    def outside_variables(self, written: Any) -> dict[str, str]:
+        return {name: self._outside[name] for name in sorted(references_in(written) & self._outside.keys())}
+
     def hand_down(self, child: Entry, index: int) -> None:
         """Keep what ConfigMaps and Secrets give out of a child's file: it must follow them, not copy them."""
-        written, filled = self.written[index].get("spec") or {}, child.spec
-        if _is_switched_off(self.written[index]):
+        if _is_switched_off(written := self.written[index]):
             return
-        is_release = child.given.kind == flux.HELM_RELEASE
-        for key in written.keys() & filled.keys():
-            names = sorted(references_in(written[key]) & self._outside.keys())
-            if names and is_release and key in _FOLLOWING:
-                child.inherited |= {
-                    each: copy.deepcopy(written[each]) for each in _FOLLOWING if each in written
-                }
-            elif any(self._outside[name] == "Secret" for name in names):
-                advice = "which must not be written to a file; write the value in its place"
-                child.refusal = (
-                    f"spec.{key} holds ${{{names[0]}}} from a Secret or an unknown source, {advice}"
-                )
-            elif names:
-                child.note(f"spec.{key}", f"${{{names[0]}}} is fixed at today's value")
+        spec = written["spec"] if isinstance(written.get("spec"), dict) else {}
+        following = {
+            key: spec[key] for key in _FOLLOWING if key in spec and child.given.kind == flux.HELM_RELEASE
+        }
+        if references_in(following) & self._outside.keys():
+            child.inherited = copy.deepcopy(following)
+        copied = [written["metadata"], {key: spec[key] for key in spec.keys() - following.keys()}]
+        judge_copied(child, "it", self.outside_variables(copied))
         if child.inherited:
             child.stand_ins = self._entry.stand_ins
             given = self._outside.keys() | self._draft.source.get("variables", {}).keys()
             child.unset = references_in(child.inherited, with_defaults=False) - given
+
+
+def judge_copied(entry: Entry, holder: str, variables: dict[str, str]) -> None:
+    """These variables are in fields that the Application would get as fixed text."""
+    for name, kind in variables.items():
+        if kind == "Secret":
+            advice = "which must not reach a file; write the value in its place"
+            entry.refusal = f"{holder} holds ${{{name}}} from a Secret or an unknown place, {advice}"
+        else:
+            entry.note(f"${{{name}}}", f"{holder} holds this variable, which is fixed at today's value")
 
 
 def inherit_variables(entry: Entry, draft: Draft) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from forestay.api.limits import Limits
 from forestay.api.model import Json
 from forestay.api.plain_json import merged_over
 from forestay.cli.client.input_files import Given
 from forestay.cli.importing import argo, flux
 from forestay.cli.importing.conversion import Imported, draft_of, finish
 from forestay.cli.importing.draft import Draft, Floating
-from forestay.cli.importing.flux_sources import Sources
+from forestay.cli.importing.flux_sources import Sources, is_source
 from forestay.cli.importing.original import Original, Unconvertible
 from forestay.cli.importing.repository import application_sets, argo_side, flux_side, own_objects, roots
 from forestay.cli.importing.repository.entry import Entry
@@ -20,8 +21,10 @@ from forestay.cli.importing.repository.materials import Materials
 from forestay.cli.importing.repository.remotes import remotes_in
 from forestay.cli.importing.tools.argo_server import RepoServer
 from forestay.cli.importing.tools.running import Unavailable
+from forestay.delivery.masking import mask
 from forestay.delivery.render.documents import KUSTOMIZATION_FILES
 from forestay.delivery.render.order import Capabilities
+from forestay.delivery.render.secret_leaves import with_leaves
 from forestay.kube.objects import dig
 
 _ANY_VERSION = "0.0.0"
@@ -35,6 +38,8 @@ class Walk:
         self._folders: set[str] = set()
         self._materials, self._known, self._server, self._told = materials, known, server, told
         self._ahead: list[Entry] = []
+        self._variables_in: dict[str, dict[str, str]] = {}
+        """For each of Flux's sources, the variables that a ConfigMap or Secret has filled in."""
 
     async def from_roots(self, given: Sequence[Given]) -> None:
         """Roots wait for each other too, since one may declare another's source."""
@@ -52,7 +57,13 @@ class Walk:
             except Unconvertible as error:
                 entry.refusal = str(error)
             except Unavailable as error:
-                entry.doubts.append(str(error))
+                entry.doubts.append(mask(str(error), self._secrets_of(entry)))
+
+    def _secrets_of(self, entry: Entry) -> set[str]:
+        """A program's error may quote a value that it was given."""
+        needs = [(there, what.partition(" ")) for there, what in (entry.draft.needs if entry.draft else ())]
+        read = [self._known.texts(kind, there, name) for there, (kind, _, name) in needs if kind == "Secret"]
+        return with_leaves({text for each in read for text in (each or {}).values()}, Limits())
 
     def has_reached(self, given: Given) -> bool:
         """Whether a render declared this file's original, perhaps patched or in another namespace."""
@@ -68,6 +79,11 @@ class Walk:
             if (parent and not earlier.parent) or earlier.part or earlier.spec == entry.spec:
                 return []  # a root often declares itself
             entry.refusal = f"{earlier.given.place} has another of that name; choose one cluster with --path"
+        if not parent and (
+            owner := dig(given.body, "metadata", "labels", "kustomize.toolkit.fluxcd.io/name")
+        ):
+            advice = "its values may hold a Secret's; import the repository that declares it"
+            entry.refusal = f"it comes from the Kustomization {owner}, which was not rendered, and {advice}"
         added = [entry]
         try:
             added = argo_side.split(entry) if given.kind == argo.APPLICATION and not entry.refusal else added
@@ -87,6 +103,10 @@ class Walk:
                 self._add(each, entry)
             return
         draft = entry.draft = await self._draft(entry)
+        for source in map(str, draft.sources):
+            flux_side.judge_copied(entry, source, self._variables_in.get(source, {}))
+        if entry.refusal:
+            return
         finish(
             Imported(draft.original), draft, (entry.namespace, entry.given.name), (), manual=True
         )  # validates
@@ -137,6 +157,8 @@ class Walk:
             given = placed(body, draft.destination, str(entry))
             if given.kind not in roots.ORIGINALS:
                 self._known.add(given)
+                if built and is_source(given):
+                    self._variables_in[str(Entry(given))] = built.outside_variables(built.written[index])
                 continue
             for child in self._add(given, entry):
                 if draft.cluster:

@@ -96,9 +96,15 @@ def test_a_secret_variable_reaches_no_file(importing, is_given):
     original = folder("web", postBuild={"substituteFrom": [{"kind": "Secret", "name": "vars"}]})
     inner = folder("inner", postBuild={"substitute": {"A": "${PASSWORD}"}})
     release = helm_release(IN_GIT, values={"password": "${PASSWORD}"})
-    importing.commit(chart_files() | {"cluster/web.yaml": original, "web/all.yaml": [release, inner]})
+    hidden = [charts(url="https://${PASSWORD}.example.com"), helm_release(name="hidden")]
+    importing.commit(
+        chart_files() | {"cluster/web.yaml": original, "web/all.yaml": [release, inner, *hidden]}
+    )
     live = [secret("vars", {"namespace": "flux-system"}, PASSWORD="hunter2")] if is_given else []
+    live.append(helm_release(IN_GIT, name="unseen", values={"password": "hunter2"}))
+    live[-1]["metadata"]["labels"] = {"kustomize.toolkit.fluxcd.io/name": "elsewhere"}
     rows = importing.rows(live=live)
+    assert rows["HelmRelease shop/hidden"][0] == rows["HelmRelease shop/unseen"][0] == "refused"
     assert rows["HelmRelease shop/web"][0] == ("whole" if is_given else "not compared")
     assert rows["Kustomization flux-system/inner"][0] == "refused"
     source = importing.spec("flux-system.web")["source"]
