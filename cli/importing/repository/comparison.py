@@ -9,6 +9,7 @@ from forestay.kube.objects import dig, group_of
 
 Key = tuple[str, str, str, str, int]
 """Group, kind, namespace and name, and a count for hooks that share those."""
+Keyed = dict[Key, Json]
 
 _TYPES = {
     str: "a string",
@@ -36,9 +37,9 @@ def is_test(body: Json) -> bool:
     return bool(events) and all(each.startswith("test") for each in events)
 
 
-def by_key(bodies: Iterable[Json], namespace: str) -> dict[Key, Json]:
+def by_key(bodies: Iterable[Json], namespace: str) -> Keyed:
     """Without what tells nothing: a chart's tests, the default namespace, and empty labels or annotations."""
-    keyed: dict[Key, Json] = {}
+    keyed: Keyed = {}
     for body in (each for each in bodies if not is_test(each)):
         metadata = {key: value for key, value in (body.get("metadata") or {}).items() if value}
         there = str(metadata.pop("namespace", namespace))
@@ -50,7 +51,7 @@ def by_key(bodies: Iterable[Json], namespace: str) -> dict[Key, Json]:
     return keyed
 
 
-def differences(theirs: dict[Key, Json], ours: dict[Key, Json]) -> Iterator[Difference]:
+def differences(theirs: Keyed, ours: Keyed) -> Iterator[Difference]:
     for key in sorted(theirs.keys() | ours.keys()):
         for field, what in _between(theirs.get(key, _ABSENT), ours.get(key, _ABSENT), ""):
             yield Difference(key, field.removeprefix("."), what)

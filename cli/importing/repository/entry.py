@@ -14,6 +14,9 @@ from forestay.cli.importing.draft import Draft
 from forestay.cli.importing.original import Loss, Note
 from forestay.cli.importing.repository.materials import Local
 
+MADE_UP = "isMadeUp"
+"""Marks an original that the import invents, only to find the originals in a chart or kustomization."""
+
 
 class Verdict(StrEnum):
     WHOLE = "whole"
@@ -86,7 +89,7 @@ class Entry:
     @property
     def is_delivered(self) -> bool:
         """Whether an Application takes its place."""
-        return bool(self.draft) and not self.refusal and self.theirs != []
+        return bool(self.draft) and not self.refusal and self.theirs != [] and MADE_UP not in self.given.body
 
     def __str__(self) -> str:
         return "{} {}/{}".format(*self.key) + (f", source {self.part}" if self.part else "")

@@ -46,12 +46,8 @@ class Known:
         return {(key[0][1], *key[1:]): each for key, each in self._all.items() if is_source(each)}
 
     def data(self, kind: str, namespace: str, name: str) -> dict[str, bytes] | None:
-        if not (found := self._all.get((("", kind), namespace, name))):
-            return None
-        with suppress(CannotTell):
-            holder = StandIn([found], namespace, None, KUBERNETES_VERSION)
-            return holder.data_of("Secret" if kind == "Secret" else "ConfigMap", namespace, name)
-        return None
+        found = self._all.get((("", kind), namespace, name))
+        return data_in(found) if found else None
 
     def texts(self, kind: str, namespace: str, name: str) -> dict[str, str] | None:
         data = self.data(kind, namespace, name)
@@ -62,6 +58,15 @@ class Known:
         for each in self.of_kind(("", "Secret")):
             if dig(each.body, "metadata", "labels", _ARGO_SECRET) == purpose:
                 yield each, self.texts("Secret", each.namespace("default"), each.name) or {}
+
+
+def data_in(given: Given) -> dict[str, bytes] | None:
+    """That of a Secret or ConfigMap, or None if it is malformed."""
+    namespace = given.namespace("default")
+    with suppress(CannotTell):
+        holder = StandIn([given], namespace, None, KUBERNETES_VERSION)
+        return holder.data_of("Secret" if given.kind[1] == "Secret" else "ConfigMap", namespace, given.name)
+    return None
 
 
 def _key(given: Given) -> tuple[tuple[str, str], str, str]:

@@ -41,14 +41,19 @@ def _bases(tree: Path, paths: list[str]) -> Iterator[str]:
         files = [folder / name for name in KUSTOMIZATION_FILES if (folder / name).is_file()]
         ahead += [] if files else [each.resolve() for each in folder.iterdir()]
         for file in files:
-            named = [each for key in _LISTS for each in _items(file, key)]
-            named += [dig(each, "path") for each in _items(file, "patches")]
-            named += [dig(each, "repo") for each in _items(file, "helmCharts")]
-            for text in (each for each in named if isinstance(each, str) and "\n" not in each):
+            for text in named_in(file):
                 if is_remote(text):
                     yield text.partition("?")[0]
                 else:
                     ahead.append((folder / text).resolve())
+
+
+def named_in(kustomization: Path) -> list[str]:
+    """The files, folders and URLs from which it takes objects and patches."""
+    named = [each for key in _LISTS for each in _items(kustomization, key)]
+    named += [dig(each, "path") for each in _items(kustomization, "patches")]
+    named += [dig(each, "repo") for each in _items(kustomization, "helmCharts")]
+    return [each for each in named if isinstance(each, str) and "\n" not in each]
 
 
 def _items(file: Path, key: str) -> list[Any]:

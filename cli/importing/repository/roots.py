@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from forestay.api.model import Json
@@ -13,8 +13,11 @@ from forestay.cli.client.input_files import Given
 from forestay.cli.importing import argo, flux
 from forestay.cli.importing.draft import as_name, repository_path
 from forestay.cli.importing.flux_sources import is_source
+from forestay.cli.importing.repository.entry import MADE_UP
 from forestay.cli.importing.repository.known import placed
+from forestay.cli.importing.repository.remotes import named_in
 from forestay.cli.importing.tools.running import Unavailable, objects_in
+from forestay.delivery.render.documents import KUSTOMIZATION_FILES
 from forestay.kube.objects import dig
 
 ORIGINALS = (argo.APPLICATION, argo.APPLICATION_SET, flux.KUSTOMIZATION, flux.HELM_RELEASE)
@@ -32,6 +35,8 @@ class Survey:
     """The charts whose templates make Applications."""
     clusters: list[str]
     """The folders that `flux bootstrap` has set up."""
+    listers: dict[str, set[str]] = field(default_factory=dict)
+    """For a file or folder, the folders whose kustomizations name it."""
     tracks_digests: bool = True
     """Whether Flux adds an OCI chart's digest to its version, which a feature gate switches off."""
 
@@ -41,6 +46,9 @@ def survey(tree: Path) -> Survey:
     charts = {file.parent for file in tree.rglob("Chart.yaml")}
     for file in _files(tree):
         name, data = file.relative_to(tree).as_posix(), as_utf8(file.read_bytes())
+        for named in named_in(file) if file.name in KUSTOMIZATION_FILES else ():
+            folder = repository_path(posixpath.dirname(name))
+            found.listers.setdefault(repository_path(folder, named), set()).add(folder)
         if file.match("flux-system/gotk-sync.yaml"):
             found.clusters.append(repository_path(posixpath.dirname(name), ".."))
         if b"DisableChartDigestTracking=true" in data:
@@ -86,14 +94,29 @@ def own_source(url: str, branch: str) -> Given:
     return _made("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX_HOME, FLUX_HOME, "", spec)
 
 
-def of_chart(path: str, url: str) -> Given:
-    """An app of apps is often created by a command, so that only its chart is in the repository."""
-    spec = {
-        "source": {"repoURL": url, "path": path},
-        "destination": {"name": "in-cluster", "namespace": "argocd"},
-    }
-    name = as_name(posixpath.basename(path)) or "apps"
-    return _made("argoproj.io/v1alpha1", "Application", name, "argocd", f"{path}/Chart.yaml", spec)
+def reader_of(path: str, url: str, place: str, *, is_flux: bool = False) -> Given:
+    """Roots are often applied by a command, so the repository has only their chart or kustomization."""
+    name = as_name(f"folder-{path}"[-63:])
+    if is_flux:
+        spec: Json = {"path": path, "sourceRef": {"kind": "GitRepository", "name": FLUX_HOME}}
+        made = _made("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, FLUX_HOME, place, spec)
+    else:
+        destination = {"name": "in-cluster", "namespace": "argocd"}
+        spec = {"source": {"repoURL": url, "path": path}, "destination": destination}
+        made = _made("argoproj.io/v1alpha1", "Application", name, "argocd", place, spec)
+    made.body[MADE_UP] = True
+    return made
+
+
+def overlays_of(found: Survey, file: str, start: str) -> list[str]:
+    """The outermost kustomizations under `start` that take in the file, and so may change what it says."""
+    ahead, seen = list(found.listers.get(file, ())), set()
+    while ahead:
+        if (folder := ahead.pop()) not in seen:
+            seen.add(folder)
+            ahead += found.listers.get(folder, ())
+    inside = {each for each in seen if is_under(each, start)}
+    return sorted(each for each in inside if not inside & found.listers.get(each, set()))
 
 
 def _made(api_version: str, kind: str, name: str, namespace: str, place: str, spec: Json) -> Given:
@@ -103,8 +126,14 @@ def _made(api_version: str, kind: str, name: str, namespace: str, place: str, sp
 
 def loose(found: Survey, start: str, url: str) -> list[Given]:
     """The originals under `start`. Those come first that are least likely to be declared by another."""
-    originals = [each for each in found.objects if each.kind in ORIGINALS and is_under(each.place, start)]
-    originals += [of_chart(path, url) for path in found.charts if is_under(path, start)]
+    originals = [
+        each
+        for each in found.objects
+        if each.kind in ORIGINALS and (is_under(each.place, start) or overlays_of(found, each.place, start))
+    ]
+    originals += [
+        reader_of(path, url, f"{path}/Chart.yaml") for path in found.charts if is_under(path, start)
+    ]
     read = [(each.place, folder) for each in originals for folder in _folders_of(each)]
 
     def rank(given: Given) -> tuple[bool, bool, int]:

@@ -17,7 +17,7 @@ from forestay.cli.client.terminal import one_line, say
 from forestay.cli.importing import argo, flux
 from forestay.cli.importing.draft import as_name, repository_path
 from forestay.cli.importing.repository import roots
-from forestay.cli.importing.repository.entry import Entry
+from forestay.cli.importing.repository.entry import MADE_UP, Entry
 from forestay.cli.importing.repository.files import APP_SETS, files_of, write_all
 from forestay.cli.importing.repository.known import Known
 from forestay.cli.importing.repository.materials import Checkout, Materials
@@ -152,10 +152,21 @@ class _Import:
         live = (each for each in self._request.live if each.kind == argo.APPLICATION)
         # The cluster's own Application for a chart of Applications has the values that a made-up one lacks.
         await walk.from_roots([each for each in live if dig(each.body, "spec", "source", "path") in charts])
-        for given in roots.loose(self._found, start, self._request.checkout.url):
-            has_tree = any(each.given.kind == flux.KUSTOMIZATION for each in walk.entries)
-            if not (walk.has_reached(given) or (given.kind == flux.HELM_RELEASE and has_tree)):
+        url = self._request.checkout.url
+        for given in roots.loose(self._found, start, url):
+            trees = (each.given for each in walk.entries if each.given.kind == flux.KUSTOMIZATION)
+            has_tree = any(MADE_UP not in each.body for each in trees)
+            if walk.has_reached(given) or (given.kind == flux.HELM_RELEASE and has_tree):
+                continue
+            overlays = roots.overlays_of(self._found, given.place, start)
+            is_flux = given.kind in (flux.KUSTOMIZATION, flux.HELM_RELEASE)
+            await walk.from_roots([roots.reader_of(each, url, each, is_flux=is_flux) for each in overlays])
+            failed = [each for each in walk.entries if each.given.place in overlays and each.theirs is None]
+            if not overlays or (failed and not walk.has_reached(given)):
+                first = len(walk.entries)
                 await walk.from_roots([given])
+                for entry in walk.entries[first:] if failed else ():
+                    entry.doubts.append(f"{failed[0].given.place} could not be built, and may change it")
 
 
 def _progress(text: str) -> None:

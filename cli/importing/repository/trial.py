@@ -16,8 +16,9 @@ from forestay.cli.importing import flux
 from forestay.cli.importing.draft import without_empty
 from forestay.cli.importing.repository import comparison, own_objects
 from forestay.cli.importing.repository.behaviour import note_behaviour
+from forestay.cli.importing.repository.comparison import Keyed
 from forestay.cli.importing.repository.entry import Entry
-from forestay.cli.importing.repository.known import Known, is_sealed
+from forestay.cli.importing.repository.known import Known, data_in, is_sealed, placed
 from forestay.cli.importing.repository.materials import Materials
 from forestay.cli.importing.tools.running import Unavailable, provide
 from forestay.delivery.failures import MissingProgram
@@ -84,9 +85,7 @@ class Trials:
         if "variables" in entry.draft.source or entry.stand_ins:
             source["variables"] = entry.stand_ins | entry.draft.source.get("variables", {})
         objects = [*self._read_by(entry, source), *self._assumed_kinds(entry)]
-        if sealed := [each for each in theirs if is_sealed(each)]:
-            names = ", ".join(f"{each['kind']} {each['metadata']['name']}" for each in sealed)
-            entry.doubts.append(f"flux build does not decrypt, so the values of {names} were not compared")
+        sealed = [each for each in theirs if is_sealed(each)]
         if sealed and "decryption" in entry.draft.source and "decryption" not in source:
             targets = ({"kind": each["kind"], "name": each["metadata"]["name"]} for each in sealed)
             body["spec"]["source"] = own_objects.with_patches(source, own_objects.dropping(targets))
@@ -154,6 +153,17 @@ class Trials:
                 f"allow rests on a guess at the scope of {', '.join(guessed)}; give the CRDs with -f"
             )
 
+    def _compare_sealed(self, entry: Entry, sealed: Keyed, ours: Keyed) -> None:
+        """`flux build` does not decrypt, but the cluster has what Flux has made of each Secret."""
+        for key in sealed:
+            _, kind, namespace, name, _ = key
+            live = self._known.data(kind, namespace, name) if kind == "Secret" else None
+            if live is None or key not in ours:
+                advice = "give it and its key with -f" if kind == "Secret" else "read its diff"
+                entry.doubts.append(f"flux build does not decrypt {kind} {namespace}/{name}; {advice}")
+            elif data_in(placed(ours[key], namespace, "")) != live:
+                entry.differences.append(f"Secret {namespace}/{name} would have other data than it has")
+
     async def _compare(
         self, entry: Entry, releases: list[Release], sealed: list[Json], secrets: list[str]
     ) -> None:
@@ -170,6 +180,7 @@ class Trials:
             if each.key not in hidden
             or (each.field.startswith("metadata") and "ENC[" not in str(hidden[each.key]))
         ]
+        self._compare_sealed(entry, hidden, ours)
         entry.objects = len(theirs.keys() - hidden.keys() - {each.key for each in found})
         if found and entry.render_again:
             try:

@@ -15,7 +15,7 @@ from forestay.cli.importing.draft import Draft, Floating
 from forestay.cli.importing.flux_sources import Sources, is_source
 from forestay.cli.importing.original import Original, Unconvertible
 from forestay.cli.importing.repository import application_sets, argo_side, flux_side, own_objects, roots
-from forestay.cli.importing.repository.entry import Entry
+from forestay.cli.importing.repository.entry import MADE_UP, Entry
 from forestay.cli.importing.repository.known import Known, placed
 from forestay.cli.importing.repository.materials import Materials
 from forestay.cli.importing.repository.remotes import remotes_in
@@ -117,7 +117,7 @@ class Walk:
             )
         entry.local = await self._materials.localised(draft.source)
         if entry.local.tree == self._materials.working_copy:
-            self._record(draft.source, entry.local.tree)
+            self._record(draft.source, entry.local.tree, is_made_up=MADE_UP in entry.given.body)
         _drop_missing(entry, draft)
         if not self._materials.may_fetch and (url := next(remotes_in(*entry.local), None)):
             raise Unavailable(f"it needs {url}, and --offline is set")
@@ -135,9 +135,9 @@ class Walk:
             rendered, entry.render_again = await render(), render if "chart" in draft.source else None
         self._take_in(entry, draft, rendered, built)
 
-    def _record(self, source: Json, tree: Path) -> None:
+    def _record(self, source: Json, tree: Path, *, is_made_up: bool) -> None:
         folder = dig(source, "chart", "path") or source["path"]
-        if dig(source, "directory", "recurse") is False:
+        if dig(source, "directory", "recurse") is False or (is_made_up and "chart" not in source):
             return
         self._folders.add(folder)
         if "chart" not in source and not any((tree / folder / name).exists() for name in KUSTOMIZATION_FILES):
@@ -147,6 +147,8 @@ class Walk:
         self, entry: Entry, draft: Draft, rendered: list[Json], built: flux_side.Built | None
     ) -> None:
         entry.theirs = own_objects.leave_out(rendered, draft)
+        if entry.theirs and MADE_UP in entry.given.body:
+            entry.note("other objects", "no original delivers them; if one does, give it with -f")
         if not rendered:
             entry.note(
                 "source", "it renders nothing today, so what is added to it later needs an Application"

@@ -118,3 +118,23 @@ def test_application_sets_become_for_each_where_that_says_the_same(importing):
     assert "new clusters add none" in rows["ApplicationSet argocd/clusters"][1]
     assert rows["ApplicationSet argocd/pulls"][0] == "refused"
     importing.check()
+
+
+def test_roots_that_only_a_kustomization_or_a_chart_makes_are_found(importing):
+    patch = {"target": {"kind": "Application"}, "patch": "- {op: add, path: /spec/source/path, value: prod}"}
+    importing.commit(
+        {
+            "base/web.yaml": app("web"),
+            "base/kustomization.yaml": {"resources": ["web.yaml"]},
+            "overlay/kustomization.yaml": {"resources": ["../base"], "patches": [patch]},
+            "apps/Chart.yaml": {"apiVersion": "v2", "name": "apps", "version": "1.0.0"},
+            "apps/values.yaml": {"path": "db"},
+            "apps/templates/db.yaml": app("db", path="{{ .Values.path }}"),
+            "prod/a.yaml": config_map("a", a="b"),
+            "db/b.yaml": config_map("b", a="b"),
+        }
+    )
+    rows = importing.rows()
+    assert rows["Application argocd/web"] == rows["Application argocd/db"] == ("whole", "")
+    assert [importing.spec(name)["source"]["path"] for name in ("shop.web", "shop.db")] == ["prod", "db"]
+    assert len(list(importing.out.glob("applications/*"))) == 2

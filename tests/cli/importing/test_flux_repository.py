@@ -14,6 +14,9 @@ from tests.cli.importing.originals import URL, charts, helm_release, kustomizati
 from tests.support.applications import config_map, deployment, secret
 from tests.support.rendering import chart_files
 from tests.support.repository import Repository
+from tests.support.sops import AGE_KEY, ONLY_DATA, encrypt
+
+__all__ = ["encrypt"]
 
 OWN = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
 IN_GIT = {"chart": "./chart", "sourceRef": OWN, "reconcileStrategy": "Revision"}
@@ -114,15 +117,21 @@ def test_a_secret_variable_reaches_no_file(importing, is_given):
     assert "hunter2" not in written and "stand-in" not in written
 
 
-def test_encrypted_secrets_keep_their_key_and_are_not_called_compared(importing):
-    sealed = secret("db", password="ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]")
-    sealed["sops"] = {"mac": "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]", "version": "3.9.0"}
+def test_an_encrypted_secret_is_compared_with_what_flux_made_of_it(importing, encrypt):
     original = folder("web", decryption={"provider": "sops", "secretRef": {"name": "age"}})
-    files = {"web/db.yaml": sealed, "web/a.yaml": config_map("a", a="b")}
-    importing.commit(files | {"cluster/web.yaml": original})
-    verdict, remarks = importing.rows()["Kustomization flux-system/web"]
-    assert (verdict, "does not decrypt" in remarks) == ("not compared", True), remarks
-    assert importing.spec("flux-system.web")["source"]["decryption"] == {"secretRef": {"name": "age"}}
+    home = {"namespace": "flux-system"}
+    files = {"web/db.yaml": encrypt(secret("db", home, password="hunter2"), ONLY_DATA)}
+    importing.commit(files | {"cluster/web.yaml": original, "web/a.yaml": config_map("a", a="b")})
+    key = secret("age", home, **{"age.agekey": AGE_KEY})
+    for live, expected in (
+        ([], "not compared"),
+        ([key], "not compared"),
+        ([key, secret("db", home, password="hunter3")], "differs"),
+        ([key, secret("db", home, password="hunter2")], "whole"),
+    ):
+        verdict, remarks = importing.rows("--overwrite", live=live)["Kustomization flux-system/web"]
+        assert (verdict, "hunter" in remarks) == (expected, False), remarks
+        assert importing.spec("flux-system.web")["source"]["decryption"] == {"secretRef": {"name": "age"}}
 
 
 def test_verify_becomes_a_policy_once_its_keys_are_known(importing, tmp_path):
