@@ -65,6 +65,7 @@ def start_controllers(site: Site, launcher: Command) -> None:
         "root-ca-file": site.credentials.authority("cluster"),
         "service-account-private-key-file": site.credentials.token_key,
         "node-monitor-period": "1s",
+        "feature-gates": ",".join(_job_gates(site.settings)),
         "flex-volume-plugin-dir": site.directory.state / "volume-plugins",
     }
     site.daemons.ensure(_CONTROLLER_MANAGER, [*launcher, site.tools / _CONTROLLER_MANAGER, *flags(settings)])
@@ -109,11 +110,16 @@ def _api_server_flags(site: Site) -> dict[str, object]:
     } | _flags_of_version(site.settings)
 
 
+def _job_gates(settings: Settings) -> list[str]:
+    """The tests end Jobs themselves, which takes a feature that later versions have by default."""
+    return [] if settings.is_at_least("1.32") else ["JobManagedBy=true"]
+
+
 def _flags_of_version(settings: Settings) -> dict[str, object]:
     # With WatchList, a watch that names no version waits for the cache to reach etcd's newest revision.
     # This etcd is too old to be asked for progress, so after a write to any other kind the watch would
     # fail with "Too large resource version".
-    gates = ["WatchList=false"]
+    gates = ["WatchList=false", *_job_gates(settings)]
     found: dict[str, object] = {}
     if settings.is_at_least("1.33"):
         found["requestheader-uid-headers"] = "X-Remote-Uid"

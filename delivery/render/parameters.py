@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from forestay.api.model import Json
+from forestay.api.plain_json import Json
 
 _STEP = re.compile(r"((?:\\.|[^\\.\[])+)((?:\[[0-9]{1,4}\])*)(?:\.(?=.)|\Z)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "null": None}

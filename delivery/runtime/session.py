@@ -119,15 +119,17 @@ class Session:
         await self.shared.distant.learn_of_owner(mark)
         return self.shared.neighbours.keeps(mark, ref, self.unit.mark, self.source_seen_at)
 
-    async def may_take(self, mark: str, ref: ObjectRef) -> bool:
+    async def may_take(self, mark: str, ref: ObjectRef, uid: str = "") -> bool:
         """Whether an object with this mark, which no other unit claims, may become this unit's."""
         marker = self.shared.neighbours.by_mark.get(mark)
         if self.unit.policy.adopt or is_handed_over(marker, ref):
             return True
         if mark not in self.legacies:
             self.legacies[mark] = await self.shared.distant.legacy_of(mark)
-        declarer = self.shared.distant.declarer_of(self.unit)
-        return may_inherit(self.unit, mark, marker, self.legacies[mark].origin(ref), declarer)
+        origin, entry = self.legacies[mark].origin(ref), self.journal.inventory.get(ref)
+        if origin is None and uid and entry and entry.uid == uid:
+            return True  # no unit left it behind: it is this one's own, and someone has edited its mark
+        return may_inherit(self.unit, mark, marker, origin, self.shared.distant.declarer_of(self.unit))
 
     async def inherited(self, refs: Collection[ObjectRef]) -> set[ObjectRef]:
         """The objects among `refs` that another unit declares, and will take over when this one lets go."""

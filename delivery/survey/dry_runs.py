@@ -301,7 +301,7 @@ class Survey:
             return Action.CONFLICT, f"it exists, and Forestay does not own it; {advice}"
         if mark != session.unit.mark and await session.is_kept_by(mark, ref):
             return Action.CONFLICT, f"it belongs to {describe(mark)}, and passes here when that lets go of it"
-        if not await session.may_take(mark, ref):
+        if not await session.may_take(mark, ref, live["metadata"]["uid"]):
             advice = "set spec.syncPolicy.adopt to take it"
             return Action.CONFLICT, f"{describe(mark)} left it behind, and not from this source; {advice}"
         return Action.TAKE_OVER, ""

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from forestay.api.source_options import Kustomize
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.kustomize.remote_bases import RemoteBase
 from forestay.delivery.render.listed_charts import ListedChart
+
+if TYPE_CHECKING:  # a worker that loads the models is slow to start
+    from forestay.api.source_options import Kustomize
 
 _MOST_NAMED = 5
 
@@ -16,7 +19,7 @@ class Recipe:
     path: str
     label: str
     """What messages call the build."""
-    changes: Kustomize | None
+    changes: "Kustomize | None"
     given: dict[int, Encoded] | None = None
     """With these, the folder's own kustomization is not read. One that lists them takes its place."""
     subfolders: tuple[str, ...] = ()

@@ -4,9 +4,11 @@ from forestay.cli.check.built_in import IS_NAMESPACED, KUBERNETES_VERSION
 from tests.delivery.render.config_sync.building import obj
 from tests.support.applications import config_map, deployment
 from tests.support.policies import POLICIES
+from tests.support.versions import skip_before
 
 
 def test_the_table_of_kinds_is_what_the_cluster_serves(kubernetes):
+    skip_before("1.34", "the kinds that the table was made from")
     assert kubernetes.get("/version")["gitVersion"].startswith(KUBERNETES_VERSION)
     services = kubernetes.get("/apis/apiregistration.k8s.io/v1/apiservices")["items"]
     built_in = [

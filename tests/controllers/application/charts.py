@@ -7,6 +7,7 @@ import yaml
 
 from forestay.api.model import timestamp
 from tests.support.applications import MERGE_PATCH
+from tests.support.versions import is_at_least
 from tests.support.waiting import eventually
 
 CHART = {"chart": {"path": "chart"}}
@@ -49,6 +50,7 @@ def finish(apps, cluster, name, failure=None):
     __tracebackhide__ = True
     live = running_job(apps, name)
     kinds = ("FailureTarget", "Failed") if failure else ("SuccessCriteriaMet", "Complete")
+    kinds = kinds if is_at_least("1.31") else kinds[1:]  # the first of each pair is newer
     outcome = {"status": "True", "message": failure or "", "lastTransitionTime": timestamp()}
     conditions = [{"type": kind, **outcome} for kind in kinds]
     status = {"startTime": timestamp(), "conditions": conditions}
