@@ -7,7 +7,7 @@ anyone who can write the object can write one.
 
 from forestay.api.legacy import origin_of, with_declarer
 from forestay.delivery.model.same_source import is_same_source
-from forestay.delivery.model.unit import Unit
+from forestay.delivery.model.unit import Unit, split_mark
 from forestay.delivery.ownership.neighbour import Neighbour
 from forestay.kube.objects import ObjectRef
 
@@ -23,7 +23,7 @@ def may_inherit(
 
     `declarer` is the Sync that declares the heir.
     """
-    is_namesake = mark == heir.mark
+    is_namesake = split_mark(mark)[0] == split_mark(heir.mark)[0]  # its Cluster may have been renamed
     if is_namesake and heir.platform:  # a module's source is the administrator's, and nobody can set `adopt`
         return True
     if origin is None and not is_namesake and marker and marker.unit:

@@ -48,6 +48,7 @@ def test_the_noted_source_decides_whatever_the_name(name):
 
 def test_a_mark_with_no_note_behind_it_serves_only_that_name_or_its_source():
     assert may_inherit(unit("old", OURS), "old", None, None)
+    assert may_inherit(unit("old@east", OURS), "old@renamed", None, None)
     assert not may_inherit(unit("new", OURS), "old", None, None)
     living = Neighbour("old", unit=unit("old", OURS))
     assert may_inherit(unit("new", OURS), "old", living, None)
