@@ -3,6 +3,7 @@
 import pytest
 
 from tests.apiserver.twin import differences
+from tests.support.versions import skip_before
 
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 METADATA = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
@@ -83,6 +84,8 @@ def test_a_list_at_a_past_version(pair):
     ids=query_id,
 )
 def test_odd_list_options_are_answered_as_by_a_crd(applications, params):
+    if params == {"resourceVersion": "soon"}:
+        skip_before("1.34", "a CRD that answers this with 400, where 1.30 gives 500")
     applications.create()
     applications.list(**params)
 
