@@ -29,7 +29,6 @@ _PACKAGES = (
     "libxtables12",
     "runc",
 )
-_DEBIAN = "http://deb.debian.org/debian"
 _PLAIN_PROGRAMS = ("busybox", "containerd", "containerd-shim-runc-v2", "docker-registry")
 _IPTABLES = [
     f"{family}{action}" for family in ("iptables", "ip6tables") for action in ("", "-save", "-restore")
@@ -49,11 +48,17 @@ def install_runtime(report: Callable[[str], None]) -> Path:
 
 
 def unpack_from_debian(suite: str, packages: Sequence[str], root: Path) -> None:
-    """From a release that this machine need not run. Its own sources vouch for Debian's keys."""
+    """From another release at this machine's Debian mirror. Any other distribution gives its own packages."""
+    system = platform.freedesktop_os_release()
+    if system["ID"] != "debian":
+        unpack(packages, root)
+        return
     keys, sources = root.with_name("keys"), root.with_name("sources.list")
     unpack(["debian-archive-keyring"], keys)
     keyring = keys / "usr/share/keyrings/debian-archive-keyring.gpg"
-    sources.write_text(f"deb {_DEBIAN} {suite} main\n")
+    own_release = f"Release: {system['VERSION_CODENAME']}", "Component: main"
+    mirrors = run(["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)", *own_release])
+    sources.write_text("".join(f"deb {mirror} {suite} main\n" for mirror in sorted(set(mirrors.split()))))
     only_these = {"SourceList": sources, "SourceParts": "-", "Trusted": keyring, "TrustedParts": "-"}
     unpack(packages, root, [f"Dir::Etc::{name}={value}" for name, value in only_these.items()])
 
