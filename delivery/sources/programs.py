@@ -143,10 +143,25 @@ async def _spawned(
                     writer.write_eof()
             yield process, (await connect(near[1]))[0], (await connect(near[2]))[0]
         except BaseException:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await asyncio.to_thread(process.wait)
+            _kill_group(process)
+            await asyncio.to_thread(_reap_group, process)
             raise
+        if process.returncode and os.getpid() == 1:  # a program that failed may not have waited for its own
+            _kill_group(process)
+            await asyncio.to_thread(_reap_group, process)
+
+
+def _kill_group(leader: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
+def _reap_group(leader: subprocess.Popen[bytes]) -> None:
+    """In a container the server is process 1 and inherits the orphans, whose zombies would use up its ids."""
+    leader.wait()
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-leader.pid, 0)
 
 
 def _abort(writer: asyncio.StreamWriter) -> None:

@@ -1,15 +1,13 @@
 """SIGTERM while the image's command starts, as the first process of a namespace of its own."""
 
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from forestay.install.image.build import _COMMAND
-from tests.support.prerequisites import skip_as_unobtainable
+from tests.support.processes import as_first_process
 
-AS_FIRST_PROCESS = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
 SURVIVED = 99
 SIGNAL_AT_IMPORT = """
 import os, signal, sys
@@ -39,9 +37,7 @@ SETUP = ["setup", "--lifetime=6h", "--authority-lifetime=6h", "--settle-time=1h"
     ids=["any", "api", "controllers", "setup", "join"],
 )
 def test_sigterm_ends_a_command_that_is_still_importing(arguments, module):
-    if not shutil.which("unshare") or subprocess.run([*AS_FIRST_PROCESS, "true"]).returncode:
-        skip_as_unobtainable("a process namespace")
     script = SIGNAL_AT_IMPORT.format(module=module, survived=SURVIVED) + _COMMAND.decode()
-    command = [*AS_FIRST_PROCESS, sys.executable, "-c", script, *arguments]
+    command = [*as_first_process(), sys.executable, "-c", script, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (143, "")

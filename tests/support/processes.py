@@ -1,10 +1,13 @@
 """Wait for the end of a process that is not the test's own child."""
 
+import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.waiting import eventually_async
 
 
@@ -18,3 +21,11 @@ async def until_gone(pid):
         return True
 
     await eventually_async(gone)
+
+
+def as_first_process():
+    """A prefix that runs a command as process 1, as a container does."""
+    prefix = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        skip_as_unobtainable("a process namespace")
+    return prefix

@@ -15,7 +15,7 @@ from forestay.api.limits import MIB, Limits
 from forestay.delivery.failures import Failure, MissingProgram, Retryable
 from forestay.delivery.sources.programs import run_offline, run_online
 from tests.support.prerequisites import skip_as_unobtainable
-from tests.support.processes import until_gone
+from tests.support.processes import as_first_process, until_gone
 from tests.support.rendering import chart_files
 from tests.support.waiting import eventually_async
 
@@ -139,3 +139,36 @@ async def test_a_helm_that_is_killed_says_so_and_is_tried_again(rendering, repos
 async def test_a_launcher_that_is_killed_says_so(tmp_path):
     with pytest.raises(Retryable, match=r"sh was killed by SIGKILL; .* memory"):
         await run_online(["sh", "-c", "kill -KILL $PPID"], tmp_path, Limits(), {})
+
+
+AS_THE_SERVER_OF_A_POD = """
+import asyncio, os, pathlib
+from forestay.api.limits import Limits
+from forestay.delivery.sources.programs import run_online
+
+async def main():
+    running = asyncio.create_task(run_online(["sh", "-c", {script!r}], pathlib.Path.cwd(), Limits(), {{}}))
+    while not os.path.exists("pid"):
+        await asyncio.sleep(0.01)
+    if {is_cancelled}:
+        running.cancel()
+    await asyncio.gather(running, return_exceptions=True)
+
+asyncio.run(main())
+try:
+    print(os.waitpid(-1, os.WNOHANG))
+except ChildProcessError:
+    print("no children")
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "is_cancelled"),
+    [(WITH_A_CHILD[-1], True), ("touch pid; kill -KILL 0", False), ("touch pid & exit 1", False)],
+    ids=["cancelled", "killed", "failed"],
+)
+def test_the_first_process_of_a_container_is_left_with_no_zombies(tmp_path, script, is_cancelled):
+    code = AS_THE_SERVER_OF_A_POD.format(script=script, is_cancelled=is_cancelled)
+    command = [*as_first_process(), sys.executable, "-c", code]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (result.stdout, result.stderr) == ("no children\n", "")
