@@ -5,7 +5,8 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 
@@ -73,17 +74,28 @@ class Provisioner:
             time.sleep(_RETRY_SECONDS)
 
     def _reconcile(self) -> None:
+        """One volume or claim that fails, such as a claim whose class is gone, holds up no other."""
+        failure = None
+        for step in self._steps():
+            try:
+                step()
+            except _FAILURES as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _steps(self) -> Iterator[Callable[[], None]]:
         for volume in self._api.probe(_VOLUMES).json["items"]:
             if (
                 volume["metadata"].get("annotations", {}).get(_MADE_BY) == NAME
                 and volume["status"].get("phase") == "Released"
                 and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
             ):
-                self._delete(volume["metadata"]["name"])
+                yield partial(self._delete, volume["metadata"]["name"])
         for claim in self._api.probe(_CLAIMS).json["items"]:
             annotations = claim["metadata"].get("annotations", {})
             if annotations.get(_WANTED_FROM) == NAME and not claim["spec"].get("volumeName"):
-                self._provide(claim, annotations.get(_SELECTED_NODE))
+                yield partial(self._provide, claim, annotations.get(_SELECTED_NODE))
 
     def _delete(self, name: str) -> None:
         for root in self._roots.values():
