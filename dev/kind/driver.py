@@ -14,7 +14,7 @@ from forestay.dev.daemons import NotYet
 from forestay.dev.in_cluster import tagged
 from forestay.dev.kind import near_end
 from forestay.dev.kind.configuration import configuration, node_image
-from forestay.dev.kind.engine import Engine, find_engine
+from forestay.dev.kind.engine import Engine, find_engine, install_kind
 from forestay.dev.kind.images import BUSYBOX, PYTHON, Images, build_containerfile
 from forestay.dev.network import REGISTRY
 from forestay.dev.node.images import NOBODY, check_name, web_server_files
@@ -107,6 +107,7 @@ class Kind:
         site, file = self._site, self._state / _CONFIGURATION
         delete_cluster(self._state)  # what an `up` that was killed has left
         (self._state / _ENGINE).write_text(find_engine().name)
+        install_kind()  # before the file is written, from when on `down` and the next driver need the program
         self._engine.image(node_image(site.settings.kubernetes), site.report)
         site.report(f"Starting Kubernetes with kind and {self._engine.name}")
         file.write_text(json.dumps(configuration(site.settings)))
