@@ -20,6 +20,7 @@ from forestay.dev.applying import apply_all
 from forestay.dev.daemons import NotYet
 from forestay.dev.node import relay
 from forestay.dev.node.machine import SYSTEM_PATH
+from forestay.dev.node.packages import install_runtime
 from forestay.dev.site import Site
 from forestay.install.errors import InstallError
 from forestay.install.running import Command
@@ -135,7 +136,9 @@ class ArgoCD:
     def _start_network(self, home: Path) -> int:
         """Return the id of the process that holds the namespace."""
         is_up, is_relayed = home / "network.ready", home / "relay.ready"
-        hold = ["sh", "-c", 'ip link set lo up && : > "$0" && exec sleep infinity', str(is_up)]
+        busybox = install_runtime(self._site.report) / "bin/busybox"  # a plain Debian has no `ip`
+        script = '"$0" ip link set lo up && : > "$1" && exec sleep infinity'
+        hold: Command = ["sh", "-c", script, busybox, is_up]
         self._daemons.ensure(_NETWORK, [_system("unshare"), "--net", *hold], {"PATH": SYSTEM_PATH})
         self._daemons.wait_for(_NETWORK, is_up.stat, needs=[_NETWORK])
         holder = self._daemons.process(_NETWORK)

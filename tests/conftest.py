@@ -18,6 +18,7 @@ from tests.support.cluster import ClusterHandle
 from tests.support.prerequisites import skip_as_unobtainable
 from tests.support.repository import Repository
 from tests.support.sharing import Sharing
+from tests.support.source_servers import provide_openssh
 from tests.support.versions import KUBERNETES
 from tests.support.waiting import eventually
 from tests.support.watchdog import guarded_cluster
@@ -95,6 +96,7 @@ def driver():
 @pytest.fixture(scope="session")
 def kubernetes(driver, pytestconfig):
     """The shared cluster, for tests that do not need Forestay. It may be running there all the same."""
+    provide_openssh()
     local = LocalCluster(_SHARING.folder, print)
     # With no default StorageClass, a claim stays as a test made it.
     local.up_without_forestay(driver, shape=Shape(kubernetes=KUBERNETES, addons=False))

@@ -21,7 +21,7 @@ for folder in /run /dev/shm /var/lib /var/cache; do mount -t tmpfs tmpfs $folder
 if [ ! -d /lib/modules ]; then  # kind mounts it into every node
     mkdir -p /run/lib/modules && mount -t overlay overlay -o lowerdir=/run/lib:/usr/lib /usr/lib
 fi
-ip link show lo | grep -q UP || ip link set lo up
+{busybox} ip link show lo | grep -q UP || {busybox} ip link set lo up
 "$@"
 """
 # Podman puts containers at the top of each hierarchy. On v1 the session's own cgroups are made that top.
@@ -63,7 +63,7 @@ class Podman:
         Unless it is `online`, it has a network of its own with no way out, in which Podman may make bridges.
         """
         namespaces = ["--mount", "--pid", "--mount-proc", *([] if online else ["--net"])]
-        script = _INIT
+        script = _INIT.format(busybox=shlex.quote(f"{install_runtime(print)}/bin/busybox"))
         if not is_v2():
             namespaces.append("--cgroup")
             script = f"{shlex.join([sys.executable, '-c', _OWN_CGROUPS.format(not online)])} || exit{script}"

@@ -14,7 +14,7 @@ import pytest
 from forestay.admission.policy.rules import CompiledPolicy, Rules
 from forestay.api.policy import PolicySpec
 from forestay.api.validation import field_errors
-from forestay.install.tools import install_packages, install_program, installed_once
+from forestay.install.tools import install_program
 
 LONG_AGO = "20200101T000000"
 
@@ -89,11 +89,7 @@ def _as_options(settings):
 
 @pytest.fixture(scope="session")
 def git_keys(source_tools):
-    packages = ["gnupg>=2.2"]
-    gpg = shutil.which("gpg")
-    gpg = Path(
-        gpg or installed_once("gnupg", packages, lambda to: install_packages(packages, to)) / "bin/gpg"
-    )
+    gpg = Path(shutil.which("gpg") or install_program("gpg", "gnupg>=2.2"))
     with tempfile.TemporaryDirectory(prefix="keys-") as folder:  # the agent's socket needs a short path
         yield GitKeys(Path(folder), source_tools / "ssh-keygen", gpg)
         _run(gpg.with_name("gpgconf"), "--homedir", folder, "--kill", "gpg-agent")

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import getpass
 import os
+import shutil
 import socket
 import ssl
 import subprocess
@@ -134,7 +135,17 @@ async def other_server(tmp_path_factory, authority):
 @pytest.fixture(scope="session")
 def source_tools():
     """The folder that holds sshd, ssh and oras."""
+    provide_openssh()
+    return _install_source_tools()
 
+
+def provide_openssh():
+    """Forestay takes ssh and ssh-keygen from the PATH, and a plain Debian has neither."""
+    if not (shutil.which("ssh") and shutil.which("ssh-keygen")):
+        os.environ["PATH"] += f"{os.pathsep}{_install_source_tools()}"
+
+
+def _install_source_tools():
     async def install(prefix):
         downloads = prefix.parent / "conda"
         gateway = rattler.Gateway(cache_dir=downloads / "index")

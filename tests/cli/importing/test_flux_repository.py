@@ -15,8 +15,9 @@ from tests.support.applications import config_map, deployment, secret
 from tests.support.rendering import chart_files
 from tests.support.repository import Repository
 from tests.support.sops import AGE_KEY, ONLY_DATA, encrypt
+from tests.support.source_servers import source_tools
 
-__all__ = ["encrypt"]
+__all__ = ["encrypt", "source_tools"]
 
 OWN = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
 IN_GIT = {"chart": "./chart", "sourceRef": OWN, "reconcileStrategy": "Revision"}
@@ -134,8 +135,10 @@ def test_an_encrypted_secret_is_compared_with_what_flux_made_of_it(importing, en
         assert importing.spec("flux-system.web")["source"]["decryption"] == {"secretRef": {"name": "age"}}
 
 
-def test_verify_becomes_a_policy_once_its_keys_are_known(importing, tmp_path):
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+def test_verify_becomes_a_policy_once_its_keys_are_known(importing, source_tools, tmp_path):
+    subprocess.run(
+        [source_tools / "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True
+    )
     key = (tmp_path / "key.pub").read_text()
     spec = {"url": URL, "ref": {"branch": "main"}, "verify": {"secretRef": {"name": "keys"}}}
     cluster = [folder("web"), make("GitRepository", "flux-system", "flux-system", spec)]
