@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 
 from forestay.api.content import Release, Unarranged
+from forestay.api.hook_phases import HELM_HOOK, listed_in
 from forestay.api.limits import Limits
 from forestay.delivery.render.documents import Encoded
 from forestay.delivery.render.kustomize.build import Builder
@@ -65,7 +66,10 @@ async def change_charts(builder: Builder, releases: list[Release]) -> list[Relea
     digest = hashlib.sha256(changes.model_dump_json(exclude={"replicas"}).encode()).hexdigest()
     parts: list[dict[str, list[object]]] = [{"objects": [], "hooks": []} for _ in releases]
     for each, manifest in zip(built, await job.decode([each.encoded for each in built]), strict=True):
-        number, part = (0, "objects") if each.given is None else places[each.given][:2]
+        number, part, before = (0, "objects", None) if each.given is None else places[each.given]
+        events = listed_in(manifest.body, HELM_HOOK)
+        if events != (listed_in(before.body, HELM_HOOK) if before else []):  # as if the chart had said so
+            part = "hooks" if events else "objects"
         parts[number][part].append(manifest)
     return [
         release.model_copy(

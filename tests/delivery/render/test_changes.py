@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from forestay.delivery.model.hook_events import with_events
 from tests.support.rendering import chart_files, config_map, names, refusing
 from tests.support.repository import Repository
 
@@ -76,6 +77,17 @@ async def test_hooks_are_changed_too_and_the_chart_is_not_rendered_again(renderi
     for source, name in (({"kustomize": {"namePrefix": "b-"}}, "b-app-web"), ({}, "app-web")):
         again = await rendering.release(chart={"path": "chart"}, known=[first], **source)
         assert (names(again), again.objects[0].body["data"]) == ([name], first.objects[0].body["data"])
+
+
+async def test_a_patch_can_make_a_hook_of_an_object_and_an_object_of_a_hook(rendering, repository):
+    repository.commit(chart_files() | {"chart/templates/hook.yaml": hook("pre-install")})
+    patches = [
+        {"patch": yaml.safe_dump(config_map(name) | {"metadata": {"name": name, "annotations": marks}})}
+        for name, marks in (("hook", {"helm.sh/hook": None}), ("app-web", {"helm.sh/hook": "post-install"}))
+    ]
+    release = await rendering.release(chart={"path": "chart"}, kustomize={"patches": patches})
+    events = {manifest.body["metadata"]["name"]: events for manifest, events in with_events(release)}
+    assert events == {"hook": None, "app-web": {"post-install"}}
 
 
 async def test_a_chart_for_another_kubernetes_is_refused_before_it_is_changed(rendering, repository):
