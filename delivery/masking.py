@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -11,6 +12,8 @@ MASK = "***"
 
 # A shorter string is hidden only where it is a whole word: "1" must not blot out every number.
 _SHORTEST_INSIDE_A_WORD = 6
+# Messages cut the values that they quote, to 100 characters or more, so the start of a secret is hidden too.
+_SHORTEST_WHEN_CUT = 80
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _BASE64_LETTER = re.compile(r"[A-Za-z0-9+/]")
 _MOST_TO_SCAN_FOR = 200
@@ -42,6 +45,10 @@ class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
         distinct = {secret for secret in secrets if secret.strip()}
         self._forms = _Parts({form for secret in distinct for form in _forms(secret) if form})
+        self._long: dict[str, list[str]] = {}
+        for form in (each for each in self._forms.all if len(each) > _SHORTEST_WHEN_CUT):
+            self._long.setdefault(form[:_SHORTEST_WHEN_CUT], []).append(form)
+        self._openings = _Parts(set(self._long))
         self._cores = _Parts({core for secret in distinct for core in _base64_cores(secret.strip())})
 
     def text(self, text: str) -> str:
@@ -68,9 +75,12 @@ class Masker:
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         for form in self._forms.within(text):
             for start, end in _occurrences(form, text):
-                inside_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
-                if len(form) >= _SHORTEST_INSIDE_A_WORD or not inside_a_word:
+                if _stands_out(text, start, end):
                     yield start, end
+        for opening in self._openings.within(text):
+            for start, _ in _occurrences(opening, text):
+                found = ([form, text[start : start + len(form)]] for form in self._long[opening])
+                yield start, start + max(len(commonprefix(pair)) for pair in found)  # noqa: RUF071
         for core in self._cores.within(text):
             done = 0
             for start, end in _occurrences(core, text):
@@ -86,6 +96,19 @@ def mask(text: str, secrets: Iterable[str]) -> str:
     return Masker(secrets).text(text)
 
 
+def words_around(secret: str, text: str) -> Iterator[str]:
+    """The words of `text` in which a secret is too short to be masked by itself."""
+    done = 0
+    for start, end in _occurrences(secret.strip(), text) if secret.strip() else ():
+        if end > done and not _stands_out(text, start, end):
+            while text[start - 1 : start].isalnum():
+                start -= 1
+            done = end
+            while text[done : done + 1].isalnum():
+                done += 1
+            yield text[start:done]
+
+
 def strings_in(value: Any) -> Iterator[str]:
     """The strings and numbers of a JSON value: what must be masked if it came from a Secret."""
     if isinstance(value, dict | list):
@@ -97,6 +120,11 @@ def strings_in(value: Any) -> Iterator[str]:
             # Helm holds it as a float, and prints 1.234567e+06.
             digits, _, exponent = f"{value:.14e}".partition("e")
             yield f"{digits.rstrip('0').rstrip('.')}e{exponent}"
+
+
+def _stands_out(text: str, start: int, end: int) -> bool:
+    inside_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+    return end - start >= _SHORTEST_INSIDE_A_WORD or not inside_a_word
 
 
 def _occurrences(part: str, text: str) -> Iterator[tuple[int, int]]:

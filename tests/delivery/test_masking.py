@@ -5,6 +5,7 @@ from urllib.parse import quote
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from forestay.admission.policy.verdict import quoted
 from forestay.delivery.masking import Masker, mask
 
 SECRET = 'p@ss "wörd"<1>'
@@ -48,6 +49,11 @@ def test_the_lines_of_a_secret_are_hidden_when_indented():
 
 def test_overlapping_secrets_leave_nothing_of_either():
     assert mask("<abcdefghij>", ["abcdefg", "defghij"]) == "<***>"
+
+
+def test_a_long_secret_is_hidden_after_a_refusal_has_cut_it():
+    token = "".join(f"{number:x}" for number in range(300))
+    assert mask(f"uses the Secret {quoted(f'db-{token}')}", [token]) == 'uses the Secret "db-***..."'
 
 
 def test_a_short_secret_is_hidden_only_as_a_word():

@@ -15,7 +15,7 @@ import orjson
 import yaml
 
 from forestay.api.text import decode_text
-from forestay.delivery.masking import strings_in
+from forestay.delivery.masking import strings_in, words_around
 from forestay.delivery.render.variables.expressions import UnsetVariable, VariableError, expand
 from forestay.kube.objects import dig
 from forestay.kube.yaml_scalars import Scalar, as_json_number, resolve
@@ -105,6 +105,8 @@ class Variables:
             raise VariableError(f"{path[:200]}: {problem}") from None
         result = _as_bare(expanded) if written.endswith(_BARE) else expanded
         self.secret_strings.update(from_secrets)
+        for secret in from_secrets:
+            self.secret_strings.update(words_around(secret, expanded))
         if holds_secret or (from_secrets and result != expanded):
             self.secret_strings.update(strings_in(result))
         return result

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from forestay.delivery.failures import Stalled
+from forestay.delivery.masking import Masker
 from tests.support.rendering import chart_files, config_map, names
 
 THING = """apiVersion: example.com/v1
@@ -125,6 +126,16 @@ async def test_later_variables_win_and_those_of_secrets_are_masked(rendering, re
     assert "Secret shop/absent does not" in await rendering.failure(
         "ReferenceNotFound", variablesFrom=missing
     )
+
+
+async def test_a_short_secret_is_masked_where_it_becomes_part_of_a_word(rendering, repository):
+    repository.commit(
+        {"a.yaml": config_map("a", glued="a pin${PIN}z", apart="pin ${PIN}", cut="x${KEY:0:4}")}
+    )
+    listed = [{"kind": "Secret"} | rendering.add("Secret", "s", {"PIN": "4711", "KEY": "hunter2"})]
+    release = await rendering.release(variablesFrom=listed)
+    shown = Masker(release.secret_strings).value(release.objects[0].body["data"])
+    assert shown == {"glued": "a ***", "apart": "pin ***", "cut": "***"}
 
 
 @pytest.mark.parametrize("source", [{}, {"kustomize": {"annotations": {"n": "${N}"}}}])
