@@ -7,7 +7,6 @@ Helm learns a chart's capabilities from `/version`, `/api` and `/apis`, which ar
 import base64
 import re
 import secrets
-import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
@@ -18,6 +17,7 @@ from forestay.api.content import FoundObject
 from forestay.api.errors import StatusError, forbidden, unavailable
 from forestay.api.model import Json
 from forestay.delivery.failures import Failure
+from forestay.delivery.render.loopback import on_loopback
 from forestay.kube.objects import dig, group_of
 
 _NOWHERE = "unread-"
@@ -57,20 +57,15 @@ class LookupProxy:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[bytes]:
         """Yield a kubeconfig."""
-        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            listener = socket.create_server(("127.0.0.1", 0))
-            self.port = listener.getsockname()[1]
-            await web.SockSite(runner, listener).start()
+        async with on_loopback(self._handle) as self.port:
             cluster = {"server": f"http://127.0.0.1:{self.port}{self._prefix}"}
             clusters = [{"name": "render", "cluster": cluster}]
             contexts = [{"name": "render", "context": {"cluster": "render"}}]
-            yield orjson.dumps({"clusters": clusters, "contexts": contexts, "current-context": "render"})
-        finally:
-            if self._unanswered:  # Helm stopped waiting
-                self.failure = unavailable("the cluster did not answer in time")
-            await runner.cleanup()
+            try:
+                yield orjson.dumps({"clusters": clusters, "contexts": contexts, "current-context": "render"})
+            finally:
+                if self._unanswered:  # Helm stopped waiting
+                    self.failure = unavailable("the cluster did not answer in time")
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         prefix, path = request.path[: len(self._prefix)], request.path[len(self._prefix) :]

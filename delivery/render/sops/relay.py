@@ -5,13 +5,13 @@ sops has no flag that takes a file's key, so the relay answers it as a Vault ser
 
 import base64
 import secrets
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from forestay.api.model import Json
+from forestay.delivery.render.loopback import on_loopback
 
 
 class KeyRelay:
@@ -34,15 +34,8 @@ class KeyRelay:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            listener = socket.create_server(("127.0.0.1", 0))
-            self.port = listener.getsockname()[1]
-            await web.SockSite(runner, listener).start()
+        async with on_loopback(self._handle) as self.port:
             yield
-        finally:
-            await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         given = request.headers.get("X-Vault-Token", "").encode(errors="replace")
