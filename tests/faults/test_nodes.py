@@ -28,6 +28,8 @@ def nodes(driver):
 
 @pytest.fixture(scope="module")
 def installed(bare):
+    if not hasattr(bare.local.driver, "cut_power"):  # `auto` has taken kind
+        pytest.skip("only the node driver can cut a node's power")
     bare.local.start_forestay()  # as `forestay dev up --in-cluster` does
     return bare
 

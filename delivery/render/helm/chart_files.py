@@ -29,6 +29,7 @@ _BUILT_IN_SCHEMA = re.compile(
     r"https?://json-schema\.org/((draft-0[467]|draft/2019-09|draft/2020-12)/)?schema#?"
 )
 _ALWAYS_READ = re.compile(r"values\.yaml|values\.schema\.json|crds/.*\.(ya?ml|json)")
+_MAKES_OBJECTS = re.compile(r"(charts/[^/]+/)*((templates|crds)(/.*)?|charts(/[^/]+)?)")
 _LOOKUP = re.compile(rb"\blookup\b")
 _REVISION = re.compile(rb'[."]Revision\b|to\w+ \$?\.Release\b(?!\.)|\.Release *\| *to[A-Z]')
 
@@ -55,7 +56,9 @@ def copy_chart(root: Path, path: str, field_name: str, target: Path, budget: Bud
     is_for_it = not source_ignore.skips(f"{folder}/Chart.yaml", False)
 
     def skips(name: str, is_folder: bool) -> bool:
-        is_left_out = is_for_it and source_ignore.skips(f"{folder}/{name}", is_folder)
+        # Any file that goes renders the chart anew, with new passwords. A rule for READMEs must not do that.
+        may_go = is_for_it and _MAKES_OBJECTS.fullmatch(name) is not None
+        is_left_out = may_go and source_ignore.skips(f"{folder}/{name}", is_folder)
         return is_left_out or _is_ignored(rules, name, is_folder)
 
     for name, file in walk(root, folder, budget, skips):

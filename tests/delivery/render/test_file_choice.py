@@ -63,6 +63,13 @@ async def test_sourceignore_leaves_out_a_charts_files(rendering, repository):
     assert names(await rendering.release(chart={"path": "chart"})) == ["app-web"]
 
 
+async def test_a_rule_for_other_files_does_not_render_a_chart_again(rendering, repository):
+    repository.commit(chart_files() | {"chart/README.md": "Read me."})
+    before = await rendering.release(chart={"path": "chart"})
+    repository.commit({".sourceignore": "*.md"})
+    assert (await rendering.release(chart={"path": "chart"})).inputs == before.inputs
+
+
 @pytest.mark.parametrize(
     ("directory", "expected"),
     [
