@@ -12,7 +12,7 @@ APPLICATION = ("argoproj.io", "Application")
 APPLICATION_SET = ("argoproj.io", "ApplicationSet")
 PROJECT = ("argoproj.io", "AppProject")
 
-_LOCAL = ("https://kubernetes.default.svc", "https://kubernetes.default.svc:443", "in-cluster")
+LOCAL = ("https://kubernetes.default.svc", "https://kubernetes.default.svc:443", "in-cluster")
 _ALWAYS_SO = (
     "ApplyOutOfSyncOnly=true",
     "CreateNamespace=true",
@@ -31,7 +31,7 @@ _POINTERS = Loss("name the fields in jsonPointers", is_risky=True)
 _LOSSES = {
     "project": Loss("write the project's limits as a Policy"),
     "info": Loss("put it in annotations"),
-    "retry": Loss("Forestay tries again by itself, with back-off"),
+    "retry": Loss("Forestay tries again by itself, with back-off", is_general=True),
     "commonAnnotationsEnvsubst": Loss("write the values into the annotations", is_risky=True),
     "ignoreMissingComponents": Loss("every component must exist; remove those that do not"),
     "kustomize.version": Loss("Forestay uses its own Kustomize"),
@@ -59,7 +59,7 @@ def convert(original: Original) -> Draft:
     is_automated = automated.peek(dict) is not None and (automated / "enabled").take(bool) is not False
     draft.policy = {
         "automated": is_automated,
-        "prune": automated.flag("prune"),
+        "prune": automated.flag("prune") and is_automated,  # a sync by hand prunes only on request
         "allowEmpty": automated.flag("allowEmpty"),
         "historyMax": (spec / "revisionHistoryLimit").take(int),
     }
@@ -75,14 +75,14 @@ def convert(original: Original) -> Draft:
     draft.spec["ignoreDifferences"] = list(_ignored(spec))
     if any("resources-finalizer" in (each.peek(str) or "") for each in original.metadata.items("finalizers")):
         advice = "deleting the Application leaves everything running; set deletionPolicy once you have moved"
-        (original.metadata / "finalizers").lose(advice)
+        (original.metadata / "finalizers").lose(advice, is_general=True)
     draft.notes += original.losses(_LOSSES)
     return draft
 
 
 def _cluster(destination: Part) -> str:
     field = "name" if destination.text("name") else "server"
-    if (written := destination.required(field).rstrip("/")) in _LOCAL:
+    if (written := destination.required(field).rstrip("/")) in LOCAL:
         return ""
     try:
         name = as_name(written if field == "name" else parse_endpoint(written).host)

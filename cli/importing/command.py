@@ -124,7 +124,7 @@ def import_(
                 path=path,
                 live=read_objects(files or ()),
                 charts=charts or (),
-                to=(to or checkout / "forestay").resolve(),
+                to=to.resolve() if to else checkout.resolve() / "forestay",
                 write=write,
                 overwrite=overwrite,
                 offline=offline,

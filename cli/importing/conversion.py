@@ -78,6 +78,9 @@ def convert(objects: Sequence[Given], sources: Mapping[SourceKey, Given], option
 def draft_of(original: Original, sources: Sources) -> Draft:
     original.metadata.required("name")
     original.metadata.text("namespace")
+    if "sops" in original.given.body:
+        advice = "move the encrypted values to a Secret, and name that in valuesFrom"
+        raise Unconvertible(f"it is encrypted with SOPS, and an Application cannot be; {advice}")
     match original.given.kind:
         case argo.APPLICATION:
             return argo.convert(original)

@@ -30,7 +30,8 @@ _LOSSES = {
     "preserveValues": Loss("only the declared values count", is_risky=True),
     "crds": _CRDS,
     "skipCRDs": _CRDS,
-    "retryInterval": _RETRIES,
+    "retryInterval": _RETRIES._replace(is_general=True),
+    "upgrade.remediation.retries": Loss("the first failure is rolled back, and held until the next change"),
     "remediation": _RETRIES,
     "retries": _RETRIES,
     "remediateLastFailure": _RETRIES,
@@ -51,7 +52,7 @@ _LOSSES = {
     "rollback": Loss("a rollback applies the last good revision, as a sync would"),
     "uninstall": Loss("deleting the Application leaves everything running, unless deletionPolicy says so"),
     "deletionPolicy": Loss(
-        "deleting the Application leaves everything running; set this once you have moved"
+        "deleting the Application leaves everything running; set this once you have moved", is_general=True
     ),
     "persistentClient": Loss("it tunes Flux alone"),
     "chart.metadata": Loss("there is no HelmChart object to put it on"),
@@ -203,6 +204,12 @@ def _release_policy(spec: Part, draft: Draft) -> None:
         "rollbackOnFailure": not only_retries and bool(last or (remediation / "retries").peek(int)),
         "historyMax": (spec / "maxHistory").take(int),
     }
+    if only_retries:
+        remediation.take(dict)  # which Flux then ignores too
+    if draft.policy["rollbackOnFailure"]:  # a rollback prunes what the failed revision added
+        spec.take_if("upgrade.cleanupOnFail", True)
+        if (spec / "rollback").peek(dict) == {"cleanupOnFail": True}:
+            (spec / "rollback").take(dict)
 
 
 def _drift(detection: Part, draft: Draft) -> None:

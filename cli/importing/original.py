@@ -29,6 +29,8 @@ class Loss(NamedTuple):
     advice: str
     is_risky: bool = False
     """Whether the Application could write something else than what runs."""
+    is_general: bool = False
+    """Whether it holds for every Application, so that the import of a repository says it only once."""
 
 
 class Note(NamedTuple):
@@ -142,6 +144,6 @@ class Part:
         if part.peek(type(values[0])) in values:
             self._whole.mark(part._steps)
 
-    def lose(self, advice: str, *, is_risky: bool = False) -> None:
+    def lose(self, advice: str, *, is_risky: bool = False, is_general: bool = False) -> None:
         self._whole.mark(self._steps)
-        self._whole.notes.append(Note(str(self), Loss(advice, is_risky)))
+        self._whole.notes.append(Note(str(self), Loss(advice, is_risky, is_general)))

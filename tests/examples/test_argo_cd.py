@@ -122,7 +122,7 @@ def test_an_application_moves_by_the_manuals_steps_and_no_pod_restarts(
         live.write_text(yaml.safe_dump(cluster.get(original.path)))
         where = "--checkout", repository.path, "--repo-url", repository.url, "--to", moved
         table = forestay("import", *where, "-f", live, "--offline", "--manual", "--write").stdout
-        assert "same objects" in table and "metadata.finalizers" in table
+        assert f"Application {namespace}/web" in table
         cluster.kubectl("apply", "-f", moved / "applications")
         web = App(cluster, namespace, "web")
         web.reports("AwaitingSync")

@@ -27,6 +27,8 @@ def note_behaviour(entry: Entry, releases: list[Release], known: Known) -> None:
     )
     if chart and _looks_up(entry.local.tree / chart["path"]):
         entry.note("lookup", "the chart reads the cluster, which was not asked; run forestay check --live")
+    if (has_helm_hooks or has_argo_hooks) and _retries(entry.spec):
+        entry.note("retries", "a hook that fails is run again only by forestay sync")
     if entry.given.kind == argo.APPLICATION:
         if chart and has_helm_hooks and not has_argo_hooks:
             entry.note("hooks", "they follow Helm's rules, and the first sync runs those of an install")
@@ -37,6 +39,11 @@ def note_behaviour(entry: Entry, releases: list[Release], known: Known) -> None:
         entry.note("annotations", "Flux ignores Argo CD's waves and sync options, and Forestay follows them")
     if entry.given.kind == flux.HELM_RELEASE:
         _note_release(entry, bodies, releases[0], known)
+
+
+def _retries(spec: Json) -> bool:
+    strategies = [dig(spec, action, "strategy", "name") for action in ("install", "upgrade")]
+    return bool(dig(spec, "syncPolicy", "retry")) or "RetryOnFailure" in strategies
 
 
 def _annotations(body: Json) -> Json:

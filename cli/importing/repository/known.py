@@ -22,8 +22,9 @@ def is_sealed(body: Json) -> bool:
 
 
 class Known:
-    def __init__(self, live: Iterable[Given], *, tracks_digests: bool) -> None:
+    def __init__(self, live: Iterable[Given], *, tracks_digests: bool, confines_tenants: bool) -> None:
         self.tracks_digests = tracks_digests
+        self.confines_tenants = confines_tenants
         self._live = {_key(each): each for each in live}
         self._all = dict(self._live)
 
@@ -33,8 +34,11 @@ class Known:
             return
         self._all[_key(given)] = self.with_status(given)
 
+    def in_cluster(self, given: Given) -> Given | None:
+        return self._live.get(_key(given))
+
     def with_status(self, given: Given) -> Given:
-        live = self._live.get(_key(given))
+        live = self.in_cluster(given)
         status = live.body.get("status") if live else None
         return Given(given.place, given.body | {"status": status}) if status else given
 

@@ -1,5 +1,6 @@
 """The Policies: a grant for each namespace that needs one, AppProjects, and Flux's `verify`."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -13,11 +14,12 @@ from forestay.api.policy import POLICY
 from forestay.api.source import Source
 from forestay.cli.check.validity import as_stored
 from forestay.cli.client.input_files import Given
-from forestay.cli.importing import argo
+from forestay.cli.importing import argo, flux
 from forestay.cli.importing.draft import as_name, without_empty
 from forestay.cli.importing.original import Original, Unconvertible
 from forestay.cli.importing.repository.entry import Entry
 from forestay.cli.importing.repository.known import Known
+from forestay.cli.importing.repository.roots import FLUX_HOME
 from forestay.kube.objects import dig
 
 _CARRIED = {"description", "sourceRepos", "destinations", "clusterResourceWhitelist"}
@@ -33,26 +35,36 @@ def _policy(name: str, namespaces: Sequence[str], spec: Json) -> Json:
     return body
 
 
-def grants(results: Sequence[Json]) -> Iterator[Json]:
-    """Each namespace gets what its Applications and Syncs ask for, and no more."""
+def needed_by(body: Json) -> Json:
+    """The grant that an Application or a Sync asks of its namespace."""
+    namespace, spec = body["metadata"]["namespace"], body["spec"]
+    destination = spec.get("destination", {})
+    claim = Claim(
+        namespace,
+        destination.get("namespace", namespace),
+        Allow.model_validate(spec.get("allow", {})),
+        observes=tuple(each["namespace"] for each in spec.get("dependsOn", ()) if "namespace" in each),
+        labels_destination="namespaceMetadata" in destination,
+    )
+    verdict = check_claim(claim, Rules())
+    grant = {"allow": without_empty(verdict.grant.to_json()) if verdict.grant else {}, **verdict.grant_lists}
+    return without_empty(grant | {"clusters": [destination["cluster"]] if "cluster" in destination else []})
+
+
+def grants(entries: Sequence[Entry], known: Known) -> Iterator[Json]:
+    """Each namespace gets what its Applications and Syncs ask for, unless Flux kept it from that."""
     needed: dict[str, Json] = defaultdict(dict)
-    for body in results:
-        namespace, spec = body["metadata"]["namespace"], body["spec"]
-        destination = spec.get("destination", {})
-        claim = Claim(
-            namespace,
-            destination.get("namespace", namespace),
-            Allow.model_validate(spec.get("allow", {})),
-            observes=tuple(each["namespace"] for each in spec.get("dependsOn", ()) if "namespace" in each),
-            labels_destination="namespaceMetadata" in destination,
-        )
-        verdict = check_claim(claim, Rules())
-        grant = {
-            "allow": without_empty(verdict.grant.to_json()) if verdict.grant else {},
-            **verdict.grant_lists,
-        }
-        clusters = [destination["cluster"]] if "cluster" in destination else []
-        needed[namespace] = united(needed[namespace], without_empty(grant | {"clusters": clusters}))
+    for entry in entries:
+        assert entry.result
+        namespace, grant = entry.result["metadata"]["namespace"], needed_by(entry.result)
+        is_confined = known.confines_tenants or "serviceAccountName" in entry.result["spec"]
+        is_tenant = entry.given.kind in (flux.KUSTOMIZATION, flux.HELM_RELEASE) and namespace != FLUX_HOME
+        if is_tenant and is_confined and (withheld := grant.pop("allow", None)):
+            entry.steps.append(
+                f"Flux held it to a ServiceAccount's rights, and a grant reaches all of {namespace}, so none "
+                f"is written; it needs grant.allow: {json.dumps(withheld)}"
+            )
+        needed[namespace] = united(needed[namespace], grant)
     for namespace, grant in sorted(needed.items()):
         if grant:
             yield _policy(f"grants-{namespace}", [namespace], {"grant": grant})
@@ -126,11 +138,15 @@ def _convert(project: Entry, everyone: Sequence[Entry]) -> None:
         project.note(
             "spec", "a grant of everything would reach whoever may write there, so only today's needs are"
         )
-    allow = {
-        "namespaces": sorted({each for each in namespaces if each.strip("*")}),
-        "clusterResources": sorted({each for each in kinds if each.strip("*.")}),
-    }
-    policy: Json = without_empty({"grant": without_empty({"allow": without_empty(allow)})})
+    allow = _grantable(project.given, namespaces, kinds)
+    if not homes <= {each.namespace for each in members}:
+        if "clusterResources" in allow or not set(allow.get("namespaces", ())) <= homes:
+            advice = (
+                "its grant would reach the destinations' administrators, so only today's needs are granted"
+            )
+            project.note("spec", advice)
+        allow = {}
+    policy: Json = {"grant": {"allow": allow}} if allow else {}
     if "*" not in repositories:
         neighbours = [each for each in everyone if each.place and each.place[0] in homes]
         if len(neighbours) > len(members):
@@ -141,6 +157,27 @@ def _convert(project: Entry, everyone: Sequence[Entry]) -> None:
             {*_as_patterns(repositories), *(u for each in neighbours for u in _urls(each))}
         )
     project.result = _policy(as_name(f"project-{name}"), sorted(homes), policy)
+
+
+def _grantable(project: Given, namespaces: list[str], kinds: list[str]) -> Json:
+    """A grant can name neither one object of a kind, nor a namespace of just one other cluster."""
+    spec = Original(project, "argocd").spec
+    here = [
+        namespace
+        for namespace, each in zip(namespaces, spec.items("destinations"), strict=False)
+        if (each.text("server") or each.text("name")).rstrip("/") in (*argo.LOCAL, "*")
+    ]
+    unnamed = [
+        kind
+        for kind, each in zip(kinds, spec.items("clusterResourceWhitelist"), strict=False)
+        if each.text("name") in ("", "*")
+    ]
+    return without_empty(
+        {
+            "namespaces": sorted({each for each in here if each.strip("*")}),
+            "clusterResources": sorted({each for each in unnamed if each.strip("*.")}),
+        }
+    )
 
 
 def _as_patterns(repositories: list[str]) -> Iterator[str]:

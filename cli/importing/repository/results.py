@@ -1,5 +1,7 @@
 """Turn the originals that a walk found into Applications, Syncs and Policies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from forestay.api.model import Json
@@ -16,6 +18,7 @@ from forestay.cli.importing.repository.for_each import NotTheSame
 from forestay.cli.importing.repository.known import Known
 from forestay.cli.importing.repository.materials import Materials
 from forestay.cli.importing.repository.ordering import Dependencies
+from forestay.cli.importing.repository.surroundings import note_surroundings
 from forestay.cli.importing.repository.trial import Trials
 
 
@@ -40,24 +43,18 @@ class Results:
         )
         sets = [each for each in self.entries if each.given.kind == argo.APPLICATION_SET and not each.refusal]
         templates = {each: found for each in sets if (found := self._template(each))}
-        taken: set[Place] = set()
         releases = {each.given.name for each in delivered if each.given.kind == flux.HELM_RELEASE}
+        taken: set[Place] = set()
         for entry in delivered:
-            assert entry.draft
-            homes = {namespace for namespace, _ in entry.draft.needs}
-            home = homes.pop() if len(homes) == 1 else None
-            if entry.parent and entry.parent in templates:
-                home = entry.parent.namespace
             # The name must not depend on the order of the walk, or a second import could swap two.
             is_beside_release = entry.given.kind == flux.KUSTOMIZATION and entry.given.name in releases
             name = entry.given.name + ("-manifests" if is_beside_release else "")
-            entry.place = free_place(entry.draft, self.into or home, taken, name)
-            taken.add(entry.place)
-        for entry in delivered:
-            try:
-                await self._application(entry, [each.place for each in dependencies.of(entry) if each.place])
-            except Unconvertible as error:
-                entry.refusal, entry.result = str(error), None
+            with _refusing(entry):
+                entry.place = await self._place(entry, name, taken, is_in_set=entry.parent in templates)
+                taken.add(entry.place)
+        for entry in (each for each in delivered if each.place):
+            with _refusing(entry):
+                self._application(entry, [each.place for each in dependencies.of(entry) if each.place])
         note_shared_objects(delivered)
         for entry in delivered:
             _hold_back(entry)
@@ -69,30 +66,49 @@ class Results:
         projects = policies.of_projects(self.entries, self.known)
         for entry in sets:
             _sum_up(entry)
-        granted = policies.grants([each.result for each in self.entries if each.result])
+        granted = policies.grants([each for each in self.entries if each.result], self.known)
         self._keep([*granted, *(each.result for each in projects if each.result)])
         self.entries += projects
 
     def _keep(self, found: list[Json]) -> None:
         self.policies |= {each["metadata"]["name"]: each for each in found}
 
-    async def _application(self, entry: Entry, needed: list[Place]) -> None:
-        assert entry.draft and entry.place
+    async def _place(self, entry: Entry, name: str, taken: set[Place], *, is_in_set: bool) -> Place:
+        """Try it out, since where it belongs depends on the `allow` block that it needs.
+
+        A grant reaches every administrator of its namespace. So one that needs a grant stays beside its
+        original, where they had that power before.
+        """
+        assert entry.draft
+        homes = {namespace for namespace, _ in entry.draft.needs}
+        home = self.into or (entry.namespace if is_in_set else homes.pop() if len(homes) == 1 else None)
+        result = Imported(entry.draft.original)
+        finish(result, entry.draft, free_place(entry.draft, home, set(), name), (), manual=True)
+        assert result.application
+        entry.result = result.application
+        if entry.theirs is None:
+            entry.steps.append("its allow block is unknown; forestay check gives it")
+        else:
+            await self.trials.run(entry)
+        if entry.theirs is None or policies.needed_by(entry.result):
+            home = home or entry.namespace
+        return free_place(entry.draft, home, taken, name)
+
+    def _application(self, entry: Entry, needed: list[Place]) -> None:
+        assert entry.draft and entry.place and entry.result
         self._keep(list(policies.carry_verification(entry, self.known)))
         policies.claim_project(entry, self.known)
         result = Imported(entry.draft.original)
         finish(result, entry.draft, entry.place, needed, manual=self.manual)
         assert result.application
+        result.application["spec"] |= without_empty({"allow": entry.result["spec"].get("allow")})
         entry.result = result.application
-        entry.notes += result.notes
+        entry.notes += [each for each in result.notes if not each.loss.is_general]
         entry.steps += [each for each in result.steps if not each.startswith("automated")]
         note_source(entry, self.known)
+        note_surroundings(entry, self.known)
         if entry.open_range:  # the API refuses it, so no version that was never chosen can be installed
             entry.result["spec"]["source"]["chart"]["version"] = entry.open_range
-        if entry.theirs is None:
-            entry.steps.append("its allow block is unknown; forestay check gives it")
-        else:
-            await self.trials.run(entry)
         policies.note_excess(entry, self.known)
 
     def _template(self, entry: Entry) -> tuple[Json, Json, str] | None:
@@ -103,6 +119,8 @@ class Results:
                 raise NotTheSame("not each of its results is one Application")
             if any(each.children or (each.draft and each.draft.needs) for each in entry.children):
                 raise NotTheSame("its results declare other Applications, or need a Secret")
+            if any(each.open_range for each in entry.children):
+                raise NotTheSame("a chart's version is a range")
             listings, revision = for_each.listings_of(entry, self.materials.checkout)
             return for_each.template_of(entry, listings, manual=self.manual), listings, revision
         except NotTheSame as reason:
@@ -130,6 +148,14 @@ class Results:
             )
         if any(each.result and "labels" in each.result["metadata"] for each in entry.children):
             entry.note("spec.template.metadata.labels", "the Applications of an app set have no labels")
+
+
+@contextmanager
+def _refusing(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except Unconvertible as error:
+        entry.refusal, entry.result = str(error), None
 
 
 def _note_expanded(entry: Entry, reason: NotTheSame) -> None:

@@ -39,6 +39,8 @@ class Survey:
     """For a file or folder, the folders whose kustomizations name it."""
     tracks_digests: bool = True
     """Whether Flux adds an OCI chart's digest to its version, which a feature gate switches off."""
+    confines_tenants: bool = False
+    """Whether Flux gives a ServiceAccount to each original that names none."""
 
 
 def survey(tree: Path) -> Survey:
@@ -53,6 +55,8 @@ def survey(tree: Path) -> Survey:
             found.clusters.append(repository_path(posixpath.dirname(name), ".."))
         if b"DisableChartDigestTracking=true" in data:
             found.tracks_digests = False
+        if b"--default-service-account" in data:
+            found.confines_tenants = True
         if not _MENTION.search(data):
             continue
         if chart := next((each for each in file.parents if each in charts), None):

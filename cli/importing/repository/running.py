@@ -18,7 +18,7 @@ from forestay.cli.importing import argo, flux
 from forestay.cli.importing.draft import as_name, repository_path
 from forestay.cli.importing.repository import roots
 from forestay.cli.importing.repository.entry import MADE_UP, Entry
-from forestay.cli.importing.repository.files import APP_SETS, files_of, write_all
+from forestay.cli.importing.repository.files import APP_SETS, UNFINISHED, files_of, write_all
 from forestay.cli.importing.repository.known import Known
 from forestay.cli.importing.repository.materials import Checkout, Materials
 from forestay.cli.importing.repository.results import Results
@@ -85,7 +85,7 @@ class _Import:
                 "the checkout has no Argo CD Application, Flux Kustomization or HelmRelease there."
             )
         if request.write:
-            write_all(files, overwrite=request.overwrite)
+            write_all(files, request.to, overwrite=request.overwrite)
         reached = {(each.given.kind, each.given.name) for entries in clusters.values() for each in entries}
         originals = (
             each for each in self._found.objects if each.kind in roots.ORIGINALS and not request.path
@@ -96,6 +96,11 @@ class _Import:
         code = summarise(clusters, unreached, request.output)
         done = "are in" if request.write else "would be written by --write, to"
         say(one_line(f"{len(files)} files {done} {request.to}"), err=True)
+        if count := sum(path.parent.name == UNFINISHED for path in files):
+            say(
+                f"{count} of them, in {UNFINISHED}/, need a chart's version before they can be applied",
+                err=True,
+            )
         return code
 
     def _starts(self) -> dict[str, bool]:
@@ -113,7 +118,11 @@ class _Import:
 
     async def _convert(self, start: str, folder: Path, *, is_cluster: bool) -> Results:
         request, materials, checkout = self._request, self._materials, self._request.checkout
-        known = Known(request.live, tracks_digests=self._found.tracks_digests)
+        known = Known(
+            request.live,
+            tracks_digests=self._found.tracks_digests,
+            confines_tenants=self._found.confines_tenants,
+        )
         if ("GitRepository", roots.FLUX_HOME, roots.FLUX_HOME) not in known.sources:
             known.add(roots.own_source(checkout.url, checkout.branch))
         for each in roots.settings(self._found, start):

@@ -20,7 +20,7 @@ _COLOURS = {
 _MOST_DIFFERENCES = 20
 _FOR_ALL = (
     "For all: deleting an Application leaves its objects running, "
-    "and claims, Namespaces and CRDs are pruned only with consent."
+    "claims, Namespaces and CRDs are pruned only with consent, and retries follow Forestay's own rules."
 )
 
 

@@ -111,9 +111,9 @@ class Walk:
             Imported(draft.original), draft, (entry.namespace, entry.given.name), (), manual=True
         )  # validates
         if entry.open_range:
-            advice = "write the version that runs in chart.version, or give the original's status with -f"
+            advice = "give the original's status with -f, or write the version that runs in its file"
             raise Unavailable(
-                f"its chart's version is the range {entry.open_range}, so it cannot be applied; {advice}"
+                f"its chart's version is the range {entry.open_range}, so it goes to unfinished/; {advice}"
             )
         entry.local = await self._materials.localised(draft.source)
         if entry.local.tree == self._materials.working_copy:

@@ -39,7 +39,7 @@ def test_an_application_goes_to_its_destination_and_adopts():
     [
         ({}, {}, None),
         ({"automated": {}}, {"automated": True}, "manifest"),
-        ({"automated": {"enabled": False}}, {}, None),
+        ({"automated": {"enabled": False, "prune": True}}, {}, None),
         (AUTOMATED | {"syncOptions": ["Prune=false"]}, {"automated": True}, None),
     ],
 )

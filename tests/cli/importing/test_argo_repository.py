@@ -70,11 +70,12 @@ def test_an_app_of_apps_moves_with_its_project(importing):
     assert [rows[name] for name in ("apps", "plain", "built", "chart")] == [("whole", "")] * 4
     assert rows["lossy"][0] == "differs"
     assert "shop does not permit other" in rows["wide"][1]
-    assert "automated" not in importing.spec("shop.wide")["syncPolicy"]
+    assert "automated" not in importing.spec("argocd.wide")["syncPolicy"]
     assert ("Jsonnet" in rows["jsonnet"][1], "plugins" in rows["plugin"][1]) == (True, True)
     assert rows["two, source 2"][0] == "same objects"
     policy = importing.spec("project-shop", "policies")
-    assert (policy["sources"], policy["grant"]) == ([URL], {"allow": {"namespaces": ["shop*"]}})
+    assert (policy["sources"], "grant" in policy) == ([URL], False)
+    assert not (importing.out / "policies/grants-shop.yaml").exists()
     importing.check()
 
 
@@ -138,3 +139,51 @@ def test_roots_that_only_a_kustomization_or_a_chart_makes_are_found(importing):
     assert rows["Application argocd/web"] == rows["Application argocd/db"] == ("whole", "")
     assert [importing.spec(name)["source"]["path"] for name in ("shop.web", "shop.db")] == ["prod", "db"]
     assert len(list(importing.out.glob("applications/*"))) == 2
+
+
+def project(name, **spec):
+    base = {"sourceRepos": ["*"], "destinations": [{"server": LOCAL, "namespace": "shop"}]}
+    return make("Application", name, "argocd", base | spec) | {"kind": "AppProject"}
+
+
+def test_a_grant_goes_only_to_those_who_had_that_power(importing):
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "a"}}
+    group = "rbac.authorization.k8s.io"
+    places = [{"server": LOCAL, "namespace": "shop*"}, {"server": "https://far", "namespace": "kube-system"}]
+    kinds = [{"group": group, "kind": "ClusterRole"}, {"group": "", "kind": "Namespace", "name": "shop"}]
+    limits = project("wide", destinations=places, clusterResourceWhitelist=kinds)
+    importing.commit({"root.yaml": [app("wide", "wide"), limits], "wide/role.yaml": role})
+    assert importing.rows()["Application argocd/wide"] == ("whole", "")
+    policies = [yaml.safe_load(each.read_text())["spec"] for each in importing.out.glob("policies/*")]
+    assert [each["namespaces"] for each in policies] == [["argocd"]] * 2
+    expected = {"namespaces": ["shop*"], "clusterResources": [f"ClusterRole.{group}"]}
+    assert importing.spec("project-wide", "policies")["grant"] == {"allow": expected}
+    importing.check()
+
+
+def test_what_steers_an_application_from_outside_its_file_holds_it_back(importing):
+    held = {
+        "window": "syncWindows",
+        "banned": "namespaceResourceBlacklist",
+        "scaled": "argocd-cm",
+        "edited": "argocd app set",
+        "stopped": "switched off",
+    }
+    projects = [
+        project("window", syncWindows=[{"kind": "deny", "schedule": "* * * * *", "duration": "1h"}]),
+        project("banned", namespaceResourceBlacklist=[{"group": "", "kind": "ConfigMap"}]),
+    ]
+    apps = [app(name, name if name in ("window", "banned") else "default") for name in (*held, "usual")]
+    apps[-1]["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io"]
+    apps[-1]["spec"]["syncPolicy"] = AUTOMATED | {"retry": {"limit": 5}}
+    files = {f"{name}/a.yaml": config_map(name, a="b") for name in (*held, "usual")}
+    importing.commit(files | {"root.yaml": [*apps, *projects], "scaled/a.yaml": deployment("web")})
+    ignored = {"resource.customizations.ignoreDifferences.apps_Deployment": "jsonPointers: [/spec/replicas]"}
+    live = [config_map("argocd-cm", {"namespace": "argocd"}, **ignored), app("edited", targetRevision="v1")]
+    live += [app("stopped"), app("usual", directory={"recurse": False})]
+    del live[2]["spec"]["syncPolicy"]
+    rows = importing.rows(live=live)
+    assert rows["Application argocd/usual"] == ("whole", "")
+    for name, words in held.items():
+        assert words in rows[f"Application argocd/{name}"][1]
+        assert "automated" not in importing.spec(f"shop.{name}")["syncPolicy"]

@@ -224,3 +224,10 @@ def test_a_value_of_the_wrong_type_is_refused_or_listed_and_never_crashes():
         holder[key] = chance.choice([None, 3, 1.5, True, "", "x", "[", [], [None], [[1]], {}, {"a": []}])
         refused += any(each.refusal for each in imported(*bodies))
     assert 100 < refused < 500
+
+
+def test_cleaning_up_after_a_failure_is_lost_only_without_a_rollback():
+    cleaning = {"cleanupOnFail": True}
+    upgrade = cleaning | {"remediation": {"remediateLastFailure": True}}
+    assert one(charts(), helm_release(upgrade=upgrade, rollback=cleaning))[1] == []
+    assert one(charts(), helm_release(upgrade=cleaning))[1] == ["spec.upgrade.cleanupOnFail"]

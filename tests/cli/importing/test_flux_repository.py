@@ -180,7 +180,8 @@ def test_offline_nothing_is_fetched_and_nothing_unseen_is_whole(importing):
     for name in ("Kustomization flux-system/web", "HelmRelease shop/web", "HelmRelease shop/open"):
         assert rows[name][0] == "not compared"
     assert "Bucket has no counterpart" in rows["Kustomization flux-system/bucket"][1]
-    assert importing.spec("shop.open")["source"]["chart"]["version"] == "1.x"
+    assert importing.spec("shop.open", "unfinished")["source"]["chart"]["version"] == "1.x"
+    assert not (importing.out / "applications/shop.open.yaml").exists()
 
 
 @pytest.mark.long
@@ -288,3 +289,49 @@ def test_what_runs_settles_a_range(importing):
     importing.commit({"all.yaml": [charts(), release]})
     importing.rows(live=[release | {"status": {"history": [{"chartVersion": "1.7.0"}]}}])
     assert importing.spec("shop.web")["source"]["chart"]["version"] == "1.7.0"
+
+
+def test_an_encrypted_release_is_refused_and_not_copied_as_ciphertext(importing, encrypt):
+    original = folder("web", decryption={"provider": "sops", "secretRef": {"name": "age"}})
+    release = encrypt(helm_release(IN_GIT, values={"data": {"password": "hunter2"}}), ONLY_DATA)
+    importing.commit(chart_files() | {"cluster/web.yaml": original, "web/release.yaml": release})
+    verdict, remarks = importing.rows()["HelmRelease shop/web"]
+    assert (verdict, "SOPS" in remarks) == ("refused", True), remarks
+
+
+def test_a_release_that_retries_its_hooks_is_not_whole(importing):
+    hook = config_map("hook", {"annotations": {"helm.sh/hook": "pre-upgrade"}})
+    release = helm_release(IN_GIT, upgrade={"strategy": {"name": "RetryOnFailure"}})
+    importing.commit(chart_files() | {"chart/templates/hook.yaml": hook, "release.yaml": release})
+    assert "only by forestay sync" in importing.rows()["HelmRelease shop/web"][1]
+
+
+def test_one_that_is_suspended_only_in_the_cluster_is_not_applied_unasked(importing):
+    importing.commit({"cluster/web.yaml": folder("web"), "web/a.yaml": config_map("a", a="b")})
+    assert (
+        "suspended" in importing.rows(live=[folder("web", suspend=True)])["Kustomization flux-system/web"][1]
+    )
+    assert "automated" not in importing.spec("flux-system.web")["syncPolicy"]
+
+
+@pytest.mark.parametrize("own", [{"serviceAccountName": "shop"}, {}])
+def test_a_tenant_gains_no_grant_by_what_it_has_committed(importing, own):
+    lockdown = {} if own else {"cluster/flux.yaml": "# --default-service-account=default\n"}
+    importing.commit(
+        lockdown | {"cluster/web.yaml": folder("web", "shop", **own), "web/a.yaml": namespace("a")}
+    )
+    assert "so none is written" in importing.rows()["Kustomization shop/web"][1]
+    assert not (importing.out / "policies").exists()
+
+
+@pytest.mark.parametrize("link", ["forestay", "forestay/applications", None])
+def test_nothing_is_written_through_a_link_or_past_a_file(importing, tmp_path, link):
+    importing.commit({"cluster/web.yaml": folder("web"), "web/a.yaml": config_map("a", a="b")})
+    (outside := tmp_path / "outside").mkdir()
+    if link:
+        (place := importing.out.parent / link).parent.mkdir(exist_ok=True)
+        place.symlink_to(outside)
+    else:
+        importing.out.write_text("mine")
+    result = importing.run("--write", "--overwrite")
+    assert (result.exit_code, "nothing was written" in result.stderr, [*outside.iterdir()]) == (2, True, [])
