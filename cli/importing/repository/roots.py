@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +23,7 @@ ORIGINALS = (argo.APPLICATION, argo.APPLICATION_SET, flux.KUSTOMIZATION, flux.HE
 FLUX_HOME = "flux-system"
 
 _MENTION = re.compile(rb"fluxcd\.io/|argoproj\.io/|argocd-cm")
+_SEEMS_ORIGINAL = re.compile(rb"kind\W+(Application|Kustomization|HelmRelease)")
 _DECLARES = re.compile(rb"""^kind: *["']?Application(Set)?\b""", re.MULTILINE)
 
 
@@ -37,6 +37,8 @@ class Survey:
     """The folders that `flux bootstrap` has set up."""
     listers: dict[str, set[str]] = field(default_factory=dict)
     """For a file or folder, the folders whose kustomizations name it."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Files that seem to hold an original, with what is wrong with them."""
     tracks_digests: bool = True
     """Whether Flux adds an OCI chart's digest to its version, which a feature gate switches off."""
     confines_tenants: bool = False
@@ -63,10 +65,15 @@ def survey(tree: Path) -> Survey:
             if _DECLARES.search(data) and (path := chart.relative_to(tree).as_posix()) not in found.charts:
                 found.charts.append(path)
             continue
-        with suppress(Unavailable):  # a render that reads the file reports it
-            for body in objects_in(data):
-                home = "argocd" if "argo" in body["apiVersion"] or body["apiVersion"] == "v1" else FLUX_HOME
-                found.objects.append(placed(body, home, name))
+        try:
+            bodies = objects_in(data)
+        except Unavailable as error:
+            if _SEEMS_ORIGINAL.search(data):
+                found.unreadable[name] = str(error)
+            continue
+        for body in bodies:
+            home = "argocd" if "argo" in body["apiVersion"] or body["apiVersion"] == "v1" else FLUX_HOME
+            found.objects.append(placed(body, home, name))
     return found
 
 

@@ -13,7 +13,7 @@ from forestay.cli.check.stand_in import StandIn
 from forestay.cli.client.failures import CommandError, Exit
 from forestay.cli.client.input_files import Given
 from forestay.cli.client.options import Format
-from forestay.cli.client.terminal import one_line, say
+from forestay.cli.client.terminal import one_line, say, warn
 from forestay.cli.importing import argo, flux
 from forestay.cli.importing.draft import as_name, repository_path
 from forestay.cli.importing.repository import roots
@@ -80,6 +80,12 @@ class _Import:
             results = await self._convert(start, request.to / name, is_cluster=is_cluster)
             clusters[name] = results.entries
             files |= files_of(results, request.to / name)
+        under = repository_path(request.path or ".")
+        unread = [
+            f"{file}: {why}" for file, why in self._found.unreadable.items() if roots.is_under(file, under)
+        ]
+        for each in unread:
+            warn(one_line(f"nothing is imported from {each}"))
         if not any(clusters.values()):
             raise CommandError(
                 "the checkout has no Argo CD Application, Flux Kustomization or HelmRelease there."
@@ -101,7 +107,7 @@ class _Import:
                 f"{count} of them, in {UNFINISHED}/, need a chart's version before they can be applied",
                 err=True,
             )
-        return code
+        return Exit.NO if unread else code
 
     def _starts(self) -> dict[str, bool]:
         """Each folder or file to start from, and whether it is the folder of a cluster that Flux reads."""

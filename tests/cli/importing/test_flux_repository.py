@@ -335,3 +335,10 @@ def test_nothing_is_written_through_a_link_or_past_a_file(importing, tmp_path, l
         importing.out.write_text("mine")
     result = importing.run("--write", "--overwrite")
     assert (result.exit_code, "nothing was written" in result.stderr, [*outside.iterdir()]) == (2, True, [])
+
+
+def test_an_original_in_a_broken_file_is_not_passed_over_in_silence(importing):
+    broken = yaml.safe_dump(folder("db")).replace("  prune", "\tprune")
+    importing.commit({"a.yaml": folder("web"), "b.yaml": broken, "web/a.yaml": config_map("a", a="b")})
+    result = importing.run()
+    assert (result.exit_code, "from b.yaml: it is not YAML" in result.stderr) == (1, True), result.stderr
