@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Collection
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -71,6 +72,10 @@ class Setup:
         self._failures.pop(part, None)
         self._undone.discard(part)
         span = self._times.settle if is_changing else self._times.lifetime
+        # A certificate that was issued under a shorter lifetime than today's must not lapse in the pause.
+        now = datetime.now(UTC)
+        ends = self._certificates[part].expiries.values() if part in self._certificates else ()
+        span = min([span, *(end - now for end in ends if end > now)])
         return Next.after(min(_LONGEST_PAUSE_SECONDS, span.total_seconds() / 10))
 
     def routes(self) -> list[web.RouteDef]:
