@@ -37,6 +37,10 @@ class ApplyArgoOverrides(RenderStep):
     async def prepare(self, job: Job) -> None:
         if files := await asyncio.to_thread(_override_files, job):
             source, job.parameters = await job.run(_overridden, job.root, files, job.order.source)
+            layout = job.order.layout
+            if layout and layout.format == "hierarchy" and (source.kustomize or source.directory):
+                message = f"{printable(files[0])} cannot be applied to a hierarchy; remove it"
+                raise Stalled(Reason.SOURCE_REFUSED, message)
             job.order = replace(job.order, source=source)
 
 

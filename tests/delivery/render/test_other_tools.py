@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 
 import orjson
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from forestay.api.limits import Limits
 from forestay.delivery.failures import Stalled
+from forestay.delivery.model.layout import Layout
 from forestay.delivery.render.app_set import read_app_set
 from forestay.delivery.render.sops_and_lfs import stand_in_problem
 from tests.support.rendering import chart_files, config_map, names
@@ -181,6 +183,13 @@ async def test_jsonnet_is_refused_only_where_it_would_have_been_run(rendering, r
         assert len((await rendering.release(**source)).objects) == 1
     repository.commit({"app/more/d.jsonnet": "{}"})
     assert "objects of app/more/d.jsonnet" in await rendering.failure("SourceRefused", path="app")
+
+
+async def test_a_hierarchy_takes_no_overrides(rendering, repository):
+    revision = repository.commit({".argocd-source.yaml": {"kustomize": {"namePrefix": "a-"}}})
+    order = replace(rendering.order(), layout=Layout("hierarchy", is_root=True))
+    with pytest.raises(Stalled, match="cannot be applied to a hierarchy"):
+        await rendering.renderer.render(order, revision, ())
 
 
 async def test_overrides_that_argo_cd_would_not_apply_here_are_no_obstacle(rendering, repository):
