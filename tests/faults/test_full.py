@@ -96,7 +96,7 @@ def test_certificates_are_renewed_by_themselves_before_they_expire(installed, lo
     assert min(expiries()) > end
     last = min(expiries())
     installed.command("install", "--set=certificates.lifetime=2160h")
-    eventually(lambda: min(expiries()) > last + 2 * lifetime, 2 * lifetime.seconds)
+    eventually(lambda: min(expiries()) > last + 100 * lifetime, 2 * lifetime.seconds)
 
 
 def test_wiping_etcd_and_restoring_it(installed, load, tmp_path):
