@@ -118,6 +118,8 @@ def test_units_in_different_replicas_respect_each_other(pair, apps, syncs, names
     owner.until(lambda status: status["sync"]["revision"] == third and "operation" not in status)
     rival.until(lambda status: "left" in status["error"] and "shared" not in status["error"])
     owner.delete()
+    rival.until(lambda status: "left it behind, and not from this source" in status["error"])
+    rival.patch(syncPolicy={"adopt": True})
     rival.synced()
     eventually(lambda: apps.live("configmaps", "mine") is None)
     assert [identity(apps, "shared"), identity(apps, "left")] == [("rival", shared[1]), ("rival", left[1])]
