@@ -21,14 +21,6 @@ def listing(*entries, **more):
 
 
 @pytest.fixture
-def helm(tools, tmp_path):
-    def run(*arguments):
-        subprocess.run([tools / "helm", *arguments], capture_output=True, check=True, env={"HOME": tmp_path})
-
-    return run
-
-
-@pytest.fixture
 def published(server, helm, tmp_path):
     work = Repository(tmp_path / "work")
     files = [chart_files(each, "db", each, "version: {{ .Chart.Version }}") for each in VERSIONS]

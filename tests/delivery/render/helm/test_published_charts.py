@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import io
-import subprocess
 import tarfile
 
 import pytest
@@ -11,14 +10,6 @@ import pytest
 from tests.support.rendering import chart_files, names, refusing
 from tests.support.repository import Repository
 from tests.support.source_servers import LOGIN
-
-
-@pytest.fixture
-def helm(tools, tmp_path):
-    def run(*arguments):
-        subprocess.run([tools / "helm", *arguments], capture_output=True, check=True, env={"HOME": tmp_path})
-
-    return run
 
 
 @pytest.fixture
